@@ -1,0 +1,1 @@
+"""Containers: each module reads the arrays out of one kind of file."""

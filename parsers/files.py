@@ -1,0 +1,50 @@
+"""Careful access to a dump's files: read only, regular files only, and never outside the dump."""
+
+import os
+import re
+import stat
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from probe_tui.parsers.errors import DumpError
+
+_DIGITS = re.compile(r"([0-9]{1,30})")
+
+
+def require_regular(path: str | Path) -> int:
+    """The size of a file. Refuses FIFOs and devices, on which a read could block for ever."""
+    status = Path(path).stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise DumpError("not a regular file")
+    return status.st_size
+
+
+def open_binary(path: str | Path) -> BinaryIO:
+    require_regular(path)
+    return Path(path).open("rb")
+
+
+def check_relative(name: str) -> str:
+    """Pass a file name that a dump's content supplied, unless it leads out of its folder."""
+    if name.startswith("/") or "\0" in name or (".." in name and ".." in PurePosixPath(name).parts):
+        raise DumpError(f"{name!r} leads outside the dump")
+    return name
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts `layer2` before `layer10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))]
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """A folder's entries in natural order, without hidden files and archive litter."""
+    with os.scandir(folder) as found:
+        visible = [entry for entry in found if entry.name[0] != "." and entry.name != "__MACOSX"]
+    return sorted(visible, key=lambda entry: natural_key(entry.name))
+
+
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a symlink loop
+        return False

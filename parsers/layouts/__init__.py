@@ -1,0 +1,31 @@
+"""Layouts: each module knows one tool's dump, and offers `find_run(path) -> Run | None`."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from probe_tui.parsers.errors import ProbeError, describe
+from probe_tui.parsers.runs import Run
+
+# Tried in this order. Plain files come last, since most other dumps contain some.
+FORMATS = ("msprobe", "plain")
+
+
+def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
+    """Recognise a dump by its content and list what it holds, without reading any array."""
+    if format is not None and format not in FORMATS:
+        raise ProbeError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    try:
+        location = Path(path).expanduser().absolute()
+        location.stat()
+        for name in (format,) if format else FORMATS:
+            run: Run | None = import_module(f"{__name__}.{name}").find_run(location)
+            if run is not None:
+                return run
+    except (OSError, ProbeError) as error:
+        raise ProbeError(f"{path}: {describe(error)}") from None
+    if format:
+        raise ProbeError(f"{path}: not a {format} dump; leave out --format to have it recognised")
+    raise ProbeError(
+        f"{path}: no dump recognised. Give a dump's folder or an array file (formats: {', '.join(FORMATS)})"
+    )

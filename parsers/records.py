@@ -1,0 +1,109 @@
+"""What a layout turns a dump into. Whatever differs between formats is data here."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+from math import inf, nan
+from typing import NamedTuple
+
+from probe_tui.parsers.lazy import ArrayRef, Shape
+
+
+class Role(IntEnum):
+    NONE = 0
+    INPUT = 1
+    ARGUMENT = 2  # an input that is no tensor
+    PARAMETER = 3
+    OUTPUT = 4
+
+
+# Which kinds of non-finite element a tensor holds. Plain bits, since they fill NumPy columns.
+HAS_NAN, HAS_POSITIVE_INF, HAS_NEGATIVE_INF = 1, 2, 4
+HAS_INF = HAS_POSITIVE_INF | HAS_NEGATIVE_INF
+
+
+def nonfinite_bits(low: float, high: float) -> int:
+    """What a recorded minimum and maximum reveal."""
+    if low != low or high != high:
+        return HAS_NAN
+    return (HAS_POSITIVE_INF if high == inf else 0) | (HAS_NEGATIVE_INF if low == -inf else 0)
+
+
+class Stats(NamedTuple):
+    """Figures that the dump recorded. NaN stands for one it did not; `nonfinite` tells of real NaNs."""
+
+    min: float = nan
+    max: float = nan
+    mean: float = nan
+    norm: float = nan
+    nonfinite: int = 0
+    nan: float = nan
+    inf: float = nan
+    zero: float = float("nan")
+
+
+Scalar = bool | int | float | str
+
+
+@dataclass(slots=True)
+class Record:
+    """One tensor or argument of one run, with whatever evidence the dump holds about it."""
+
+    name: str
+    category: str
+    source: str  # the file, relative to the run
+    key: str | None = None  # what pairs it within its call or set, where that is not its name
+    shape: Shape | None = None
+    dtype: str = ""  # a canonical name; empty where the dump names none
+    call: int = -1  # index into the block's calls
+    role: Role = Role.NONE
+    gradient: bool = False
+    line: int = 0  # in a log
+    stats: Stats | None = None
+    array: ArrayRef | None = None
+    checksum: str = ""
+    scalar: Scalar | None = None
+    problem: str = ""  # why it is unreadable
+
+
+class Trait(IntFlag):
+    """What the judge and the diagnosis must know about a call."""
+
+    NONE = 0
+    MODULE = 1  # encloses other calls
+    COLLECTIVE = 2  # takes input from every rank
+    LOOSE_SHAPES = 4  # its recorded shapes may differ between healthy runs
+    UNINITIALISED = 8  # its output is leftover memory
+    OVERWRITES = 16  # its first input is only a place to write to
+
+
+@dataclass(slots=True)
+class Call:
+    """One step of a trace."""
+
+    name: str
+    op: str
+    signature: str  # the op in words that both sides share, for sequence alignment
+    key: str = ""  # if set, it pairs by this wherever it stands, and by alignment only failing that
+    parent: int = -1  # index of the enclosing call
+    forward: int = -1  # for a backward call, the index of the forward call through which it pairs
+    module: str = ""  # dotted path of the innermost module
+    site: str = ""  # file:line of the user's code that made the call
+    code: str = ""  # the source text there
+    stack: str = ""  # a frame a line, the user's first
+    traits: Trait = Trait.NONE
+
+
+@dataclass(slots=True)
+class Block:
+    """The records of one step and rank, in cause order: a trace if it has calls, otherwise a set."""
+
+    step: int | None
+    rank: int | None
+    records: list[Record] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
+    notices: list[str] = field(default_factory=list)  # what the user should know, located
+
+    @property
+    def is_trace(self) -> bool:
+        return bool(self.calls)

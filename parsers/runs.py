@@ -1,0 +1,44 @@
+"""A run and its sources: what is known from directory entries alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from probe_tui.parsers.records import Block
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """What is read in one go: a rank's folder, a log, a loss file. Picklable.
+
+    Sources of two runs meet when step, rank and stage agree. A step or rank is None where the source
+    has none, or reveals them only when read.
+    """
+
+    step: int | None
+    rank: int | None
+    stage: int = field(default=0, kw_only=True)
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """Its file or folder, relative to the run."""
+
+    @abstractmethod
+    def read(self) -> Iterable[Block]:
+        """Parse the metadata, but no array. Whatever is raised becomes one `unreadable` row."""
+
+    @abstractmethod
+    def files(self) -> Iterable[Path]:
+        """Every file that its blocks, arrays included, depend on."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """An opened dump."""
+
+    path: Path
+    format: str
+    sources: Sequence[Source] = field(repr=False)
+    notices: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Find where two runs of a model start to differ."""

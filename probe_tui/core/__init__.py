@@ -1,0 +1,1 @@
+"""Pair, measure, judge, diagnose and export. Knows no dump format and draws nothing."""
