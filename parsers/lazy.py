@@ -90,7 +90,12 @@ def rechunk(pieces: Iterable[Array], size: int) -> Iterator[Array]:
     for piece in pieces:
         flat = piece.reshape(-1)
         if rest is not None:
-            flat = np.concatenate([rest, flat])
+            # Only the chunk that straddles two pieces is copied.
+            missing = size - rest.size
+            rest, flat = np.concatenate([rest, flat[:missing]]), flat[missing:]
+            if rest.size < size:
+                continue
+            yield rest
         full = flat.size - flat.size % size
         for start in range(0, full, size):
             yield flat[start : start + size]

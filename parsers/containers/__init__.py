@@ -1,1 +1,21 @@
-"""Containers: each module reads the arrays out of one kind of file."""
+"""Containers: each module reads arrays out of one kind of file."""
+
+from probe_tui.parsers.containers.members import Member
+from probe_tui.parsers.containers.registry import (
+    Container,
+    StoredArray,
+    container_by_content,
+    container_by_ending,
+    linked_files,
+    read_members,
+)
+
+__all__ = [
+    "Container",
+    "Member",
+    "StoredArray",
+    "container_by_content",
+    "container_by_ending",
+    "linked_files",
+    "read_members",
+]

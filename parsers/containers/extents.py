@@ -1,0 +1,113 @@
+"""Runs of bytes inside a file, plain or deflated, read by position."""
+
+import mmap
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import open_binary
+
+ReadAt = Callable[[int, int], bytes]  # (position, count) gives exactly `count` bytes
+
+_PACKED_PIECE_BYTES = 1 << 16
+_SKIPPED_PIECE_BYTES = 1 << 20
+_CUT_SHORT = "the file is cut short"
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    """`size` bytes that lie in a file as they are."""
+
+    path: str
+    start: int
+    size: int
+
+    @contextmanager
+    def reader(self) -> Iterator[ReadAt]:
+        with open_binary(self.path) as stream:
+            yield self.reader_on(stream.fileno())
+
+    def reader_on(self, descriptor: int) -> ReadAt:
+        """A reader for a caller that has the file open already."""
+        return _plain_reader(descriptor, self.start)
+
+    def mapped(self) -> memoryview | None:
+        """The bytes as a read-only mapping, if the file allows one."""
+        with open_binary(self.path) as stream:
+            try:
+                mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            except (OSError, ValueError):  # an emptied file, or a file system without mappings
+                return None
+        view = memoryview(mapping)[self.start : self.start + self.size]
+        return view if len(view) == self.size else None
+
+
+@dataclass(frozen=True, slots=True)
+class DeflatedExtent(Extent):
+    """`size` bytes that are inflated as they are read. Reading backwards starts again from the top."""
+
+    packed_size: int
+    crc: int
+
+    def reader_on(self, descriptor: int) -> ReadAt:
+        return _Inflater(self, _plain_reader(descriptor, self.start)).read
+
+    def mapped(self) -> None:
+        return None
+
+
+def _plain_reader(descriptor: int, start: int) -> ReadAt:
+    def read(position: int, count: int) -> bytes:
+        data = os.pread(descriptor, count, start + position)
+        while len(data) < count:
+            more = os.pread(descriptor, count - len(data), start + position + len(data))
+            if not more:
+                raise DumpError(_CUT_SHORT)
+            data += more
+        return data
+
+    return read
+
+
+class _Inflater:
+    def __init__(self, extent: DeflatedExtent, read_packed: ReadAt) -> None:
+        self._extent = extent
+        self._read_packed = read_packed
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._stream = zlib.decompressobj(-zlib.MAX_WBITS)
+        self._position = self._packed_position = self._crc = 0
+
+    def read(self, position: int, count: int) -> bytes:
+        if position < self._position:
+            self._rewind()
+        while self._position < position:
+            self._take(min(position - self._position, _SKIPPED_PIECE_BYTES))
+        return self._take(count)
+
+    def _take(self, count: int) -> bytes:
+        pieces = []
+        while count:
+            packed = self._stream.unconsumed_tail or self._next_packed()
+            try:
+                piece = self._stream.decompress(packed, count)
+            except zlib.error:
+                raise DumpError("damaged compressed data") from None
+            if not piece and (not packed or self._stream.eof):
+                raise DumpError("the compressed data ends early")
+            pieces.append(piece)
+            count -= len(piece)
+            self._position += len(piece)
+            self._crc = zlib.crc32(piece, self._crc)
+        if self._position == self._extent.size and self._crc != self._extent.crc:
+            raise DumpError("damaged compressed data (wrong checksum)")
+        return b"".join(pieces)
+
+    def _next_packed(self) -> bytes:
+        count = min(_PACKED_PIECE_BYTES, self._extent.packed_size - self._packed_position)
+        self._packed_position += count
+        return self._read_packed(self._packed_position - count, count)

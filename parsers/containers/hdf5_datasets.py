@@ -1,0 +1,122 @@
+"""HDF5 datasets as lazy arrays: read in place where they are plain, otherwise through h5py."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from probe_tui.parsers.containers.elements import Field, c_strides, decode, leaf_fields, plain_dtype
+from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.hdf5_files import linked_file, open_hdf5, plain_errors, require_filters
+from probe_tui.parsers.containers.limits import MAX_DEFLATE_RATIO, MAX_HDF5_CHUNK_BYTES, check_expansion
+from probe_tui.parsers.containers.members import Member, array_member, join_key
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import require_regular
+from probe_tui.parsers.lazy import Array, LazyArray, MemoryArray, Shape, Window, rechunk, slabs
+
+_SLAB_BYTES = 1 << 24  # few calls into HDF5, little memory
+
+
+@dataclass
+class Hdf5Array(LazyArray):
+    """A dataset, or one field of a compound one. Strings of varying length are objects that hold bytes."""
+
+    path: str
+    name: bytes  # reached through hard links alone
+    fields: tuple[str, ...]
+    shape: Shape
+    dtype: np.dtype[Any]
+    element_bytes: int  # in the file, all fields together
+
+    def window(self, index: Window) -> Array:
+        with self._dataset() as dataset:
+            return self._window(dataset, index)
+
+    def chunks(self, size: int) -> Iterator[Array]:
+        windows = slabs(self.shape, max(size, _SLAB_BYTES // self.element_bytes))
+        with self._dataset() as dataset:
+            yield from rechunk((self._window(dataset, window) for window in windows), size)
+
+    @contextmanager
+    def _dataset(self) -> Iterator[Any]:
+        with plain_errors(), open_hdf5(self.path) as file:
+            dataset = file[self.name]
+            require_filters(dataset)
+            yield dataset
+
+    def _window(self, dataset: Any, index: Window) -> Array:
+        shape = tuple(max(part.stop - part.start, 0) for part in index)
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        values = np.asarray(dataset[index[: dataset.ndim] or ...])
+        for name in self.fields:
+            values = values[name]
+        values = values[(..., *index[dataset.ndim :])]
+        if values.shape != shape:
+            raise DumpError("the dataset has changed since it was listed")
+        if self.dtype.hasobject:
+            return values.astype(object)
+        return decode(values.view(self.dtype), not values.dtype.isnative)
+
+
+def dataset_members(key: str, dataset: Any, root: str) -> list[Member]:
+    # Before anything else: merely asking for the shape can open a virtual dataset's source files.
+    if dataset.is_virtual:
+        raise DumpError("a virtual dataset, which is not read; compare the files that it draws on")
+    return [
+        array_member(join_key(key, *field.names), partial(_array, dataset, field, root))
+        for field in leaf_fields(dataset.dtype)
+    ]
+
+
+def _array(dataset: Any, field: Field, root: str) -> LazyArray:
+    import h5py
+
+    dtype, itemsize = _dtype(field.dtype), dataset.dtype.itemsize
+    if dataset.shape is None:
+        return MemoryArray(np.empty(0, dtype))
+    path, shape = dataset.file.filename, dataset.shape + field.shape
+    if extent := _plain_extent(dataset, path, root):
+        strides = c_strides(dataset.shape, itemsize) + field.strides
+        return StridedArray(extent, shape, dtype, strides, field.offset, swapped=not field.dtype.isnative)
+    require_filters(dataset)
+    check_expansion(dataset.shape, itemsize, MAX_DEFLATE_RATIO * require_regular(path))
+    if dataset.chunks and math.prod(dataset.chunks) * itemsize > MAX_HDF5_CHUNK_BYTES:
+        raise DumpError(f"its chunks are larger than {MAX_HDF5_CHUNK_BYTES >> 30} GB")
+    return Hdf5Array(path, h5py.h5i.get_name(dataset.id), field.names, shape, dtype, itemsize)
+
+
+def _dtype(stored: np.dtype[Any]) -> np.dtype[Any]:
+    import h5py
+
+    if not stored.hasobject:
+        return plain_dtype(stored)
+    if h5py.check_string_dtype(stored) is None:
+        raise DumpError("ragged arrays and references are not supported")
+    return np.dtype(object)
+
+
+def _plain_extent(dataset: Any, path: str, root: str) -> Extent | None:
+    """Where the elements lie, if they are in one piece and laid out as NumPy would."""
+    import h5py
+
+    stored = dataset.dtype
+    is_plain = not stored.hasobject and dataset.id.get_type() == h5py.h5t.py_create(stored, logical=True)
+    if pieces := dataset.external:
+        # Never left to HDF5, which would look for these files in the working folder.
+        files = [linked_file(name, path, root) for name, _, _ in pieces]
+        if len(pieces) > 1 or not is_plain:
+            raise DumpError("external storage is read only if it is one piece of plain elements")
+        path, (_, start, size) = files[0], pieces[0]
+    else:
+        start, size = dataset.id.get_offset(), dataset.id.get_storage_size()
+        if not is_plain or start is None or not size:
+            return None
+    if start < 0:
+        raise DumpError("damaged offset")
+    return Extent(path, start, max(min(size, require_regular(path) - start), 0))

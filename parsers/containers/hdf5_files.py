@@ -1,0 +1,79 @@
+"""Opening HDF5 files: without locks, inside the dump, and with errors in plain words."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import require_regular
+
+# Holds a band of chunks across a large array, so that a scan inflates each of them once.
+_CHUNK_CACHE = {"rdcc_nbytes": 1 << 25, "rdcc_nslots": 10_007}
+_CAUSE = re.compile(r"\((.*)\)", re.DOTALL)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """h5py reports damage through most of Python's built-in errors, with the cause in brackets."""
+    try:
+        yield
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, os.strerror(error.errno)) from None
+        found = _CAUSE.search(str(error))
+        cause = " ".join((found[1] if found else str(error)).split())
+        if "truncated file" in cause:
+            raise DumpError("the file is cut short") from None
+        if "signature not found" in cause:
+            raise DumpError("not an HDF5 file") from None
+        raise DumpError(f"damaged or unsupported HDF5 data ({cause})") from None
+
+
+def open_hdf5(path: str) -> Any:
+    """Open for reading, even while a training job still has the file open for writing."""
+    import h5py
+
+    require_regular(path)
+    try:
+        return h5py.File(path, "r", locking=False, **_CHUNK_CACHE)
+    except OSError as error:
+        if "locking" in str(error):  # this process has it open already, with locks
+            return h5py.File(path, "r", **_CHUNK_CACHE)
+        if "already open for write" in str(error):
+            return h5py.File(path, "r", locking=False, swmr=True, **_CHUNK_CACHE)
+        raise
+
+
+def linked_file(name: str | bytes, holder: str, root: str) -> str:
+    """The file that `holder` names, provided that it lies in the dump."""
+    named, folder = Path(os.fsdecode(name)), Path(holder).parent
+    if named.is_absolute() and not os.path.lexists(named):
+        target = folder / named.name  # as HDF5 does, for a dump that was moved
+    else:
+        target = folder / named
+    real = Path(os.path.realpath(target))
+    if not real.is_relative_to(os.path.realpath(root)):
+        raise DumpError(f"a link to {named}, which leads outside the dump")
+    if not real.exists():
+        raise DumpError(f"a link to the file {named}, which does not exist")
+    return str(real)
+
+
+def require_filters(dataset: Any) -> None:
+    """Load the compression filters that a dataset needs, or say how to get them."""
+    import h5py
+
+    settings = dataset.id.get_create_plist()
+    codes = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
+    if all(map(h5py.h5z.filter_avail, codes)):
+        return
+    try:
+        import hdf5plugin  # noqa: F401  (registers its filters)
+    except ImportError:
+        raise DumpError("compressed with a plugin filter; install probe-tui[hdf5]") from None
+    for code in codes:
+        if not h5py.h5z.filter_avail(code):
+            raise DumpError(f"HDF5 filter {code} is not supported")

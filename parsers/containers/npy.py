@@ -1,0 +1,96 @@
+"""NumPy's .npy: a header that is a Python literal, then the elements."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype
+
+from probe_tui.parsers.containers.elements import Field, c_strides, leaf_fields, plain_dtype
+from probe_tui.parsers.containers.extents import Extent, ReadAt
+from probe_tui.parsers.containers.limits import MAX_NPY_HEADER_BYTES, checked_sizes
+from probe_tui.parsers.containers.members import Member, OpenFile, array_member, join_key
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.dtypes import numpy_dtype
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.lazy import Shape
+
+_MAGIC = b"\x93NUMPY"
+_LENGTH_BYTES = {1: 2, 2: 4, 3: 4}  # by major version
+_PYTHON2_LONG = re.compile(r"(?<=[0-9])L(?=[,)])")
+_E5M2 = ("<f1", "|f1")  # how NumPy writes ml_dtypes' float8_e5m2, though it cannot read that back
+
+
+class _Header(NamedTuple):
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...]
+
+
+def recognises(file: OpenFile) -> bool:
+    return file.head.startswith(_MAGIC)
+
+
+def read(file: OpenFile) -> list[Member]:
+    return read_extent(file, Extent(file.path, 0, file.size), "")
+
+
+def read_extent(file: OpenFile, extent: Extent, key: str) -> list[Member]:
+    """The array in some part of a file. A structured array gives one member a field."""
+    header, offset = _read_header(extent.reader_on(file.stream.fileno()), extent.size)
+    if header.dtype.hasobject or not (header.dtype.names or header.dtype.subdtype):
+        return [Member(key, _field_array(extent, offset, header, Field((), header.dtype)))]
+    return list(_field_members(extent, offset, header, key))
+
+
+def _field_members(extent: Extent, offset: int, header: _Header, key: str) -> Iterator[Member]:
+    for field in leaf_fields(header.dtype):
+        yield array_member(join_key(key, *field.names), partial(_field_array, extent, offset, header, field))
+
+
+def _field_array(extent: Extent, offset: int, header: _Header, field: Field) -> StridedArray:
+    return StridedArray(
+        extent,
+        header.shape + field.shape,
+        plain_dtype(field.dtype),
+        header.strides + field.strides,
+        offset + field.offset,
+        swapped=not field.dtype.isnative,
+    )
+
+
+def _read_header(read_at: ReadAt, size: int) -> tuple[_Header, int]:
+    """The header, and where the elements start."""
+    lead = read_at(0, min(size, 8))
+    if not _MAGIC.startswith(lead[:6]):
+        raise DumpError("not a .npy file")
+    if size < 12:
+        raise DumpError("cut short in the header")
+    version = lead[6]
+    if version not in _LENGTH_BYTES:
+        raise DumpError(f".npy version {version} is not supported")
+    start = 8 + _LENGTH_BYTES[version]
+    length = int.from_bytes(read_at(8, start - 8), "little")
+    if length > MAX_NPY_HEADER_BYTES:
+        raise DumpError(f"the header is larger than {MAX_NPY_HEADER_BYTES:,} bytes")
+    if start + length > size:
+        raise DumpError("cut short in the header")
+    text = read_at(start, length).decode("utf-8" if version == 3 else "latin-1", errors="replace")
+    return _parse_header(text), start + length
+
+
+@lru_cache(maxsize=256)  # a dump's thousands of files share a few shapes
+def _parse_header(text: str) -> _Header:
+    try:
+        fields = ast.literal_eval(_PYTHON2_LONG.sub("", text))
+        descr, fortran_order = fields["descr"], fields["fortran_order"]
+        shape = checked_sizes(fields["shape"], "shape")
+        dtype = numpy_dtype("float8_e5m2") if descr in _E5M2 else descr_to_dtype(descr)
+    except (SyntaxError, ValueError, TypeError, LookupError, OverflowError, RecursionError, MemoryError):
+        raise DumpError("damaged .npy header") from None
+    if fortran_order:
+        return _Header(shape, dtype, c_strides(shape[::-1], dtype.itemsize)[::-1])
+    return _Header(shape, dtype, c_strides(shape, dtype.itemsize))

@@ -1,0 +1,175 @@
+"""Read a pickle as inert data: nothing that it names is imported or called.
+
+`pickle.Unpickler` with a strict `find_class` would not do: a few bytes can make it allocate
+gigabytes for its memo, or overflow the C stack by hashing a nested key.
+"""
+
+import pickletools
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES, MAX_PICKLE_OPCODES
+from probe_tui.parsers.errors import DumpError
+
+
+@dataclass(slots=True, eq=False)
+class Global:
+    """A class, function or constant, by its dotted name."""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    """What calling `maker` would have made. A dict is one too, so that no key is ever hashed."""
+
+    maker: str
+    args: tuple[Any, ...] = ()
+    items: list[Any] = field(default_factory=list)  # keys and values in turn
+    elements: list[Any] = field(default_factory=list)
+    state: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class Persistent:
+    """A reference to data outside the pickle."""
+
+    id: Any
+
+
+DICT = "builtins.dict"
+
+_LITERALS = frozenset({
+    "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "NONE",
+    "STRING", "BINSTRING", "SHORT_BINSTRING", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8",
+    "BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8",
+})  # fmt: skip
+_CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+_SHORT_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+
+
+def load_inert(stream: IO[bytes], references: list[Persistent] | None = None) -> Any:
+    """The next pickle of a stream, as lists, tuples, scalars and the classes above.
+
+    The stream must be in memory or mapped, so that a false length cannot make it allocate.
+    Its persistent ids are added to `references`.
+    """
+    machine = _Machine([] if references is None else references)
+    end = stream.tell() + MAX_PICKLE_BYTES
+    try:
+        for count, (opcode, argument, position) in enumerate(pickletools.genops(stream)):
+            if count > MAX_PICKLE_OPCODES or (position or 0) > end:
+                raise DumpError("the pickle is too large")
+            machine.step(opcode.name, argument)
+        return machine.stack.pop()
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise DumpError("the pickle is damaged or cut short") from None
+
+
+class _Machine:
+    """The pickle stack machine. Misuse by a damaged pickle raises one of Python's own errors."""
+
+    def __init__(self, references: list[Persistent]) -> None:
+        self._references = references
+        self.stack: list[Any] = []
+        self._below_marks: list[list[Any]] = []
+        self._memo: dict[int, Any] = {}
+
+    def step(self, opcode: str, argument: Any) -> None:
+        if opcode in _LITERALS:
+            self.stack.append(argument)
+        elif opcode in ("BINPUT", "LONG_BINPUT", "PUT"):
+            self._memo[argument] = self.stack[-1]
+        elif opcode in ("BINGET", "LONG_BINGET", "GET"):
+            self.stack.append(self._memo[argument])
+        elif opcode == "MARK":
+            self._below_marks.append(self.stack)
+            self.stack = []
+        elif (made := self._make(opcode, argument)) is not None:
+            self.stack.append(made)
+        else:
+            self._change(opcode)
+
+    def _make(self, opcode: str, argument: Any) -> Any:
+        """The new value, if this opcode makes one."""
+        if opcode in _CONSTANTS:
+            return _CONSTANTS[opcode]
+        if opcode in _SHORT_TUPLES:
+            return tuple(self._pop(_SHORT_TUPLES[opcode]))
+        match opcode:
+            case "GLOBAL":
+                return _global(*argument.split(" ", 1))
+            case "STACK_GLOBAL":
+                return _global(*self._pop(2))
+            case "TUPLE":
+                return tuple(self._pop_to_mark())
+            case "REDUCE" | "NEWOBJ":
+                return _instance(*self._pop(2))
+            case "NEWOBJ_EX":
+                return _instance(*self._pop(3)[:2])
+            case "BINPERSID":
+                self._references.append(Persistent(self.stack.pop()))
+                return self._references[-1]
+            case "EMPTY_LIST":
+                return []
+            case "LIST":
+                return self._pop_to_mark()
+            case "EMPTY_DICT":
+                return Instance(DICT)
+            case "DICT":
+                return Instance(DICT, items=self._pop_to_mark())
+            case "EMPTY_SET":
+                return Instance("builtins.set", ([],))
+            case "FROZENSET":
+                return Instance("builtins.set", (self._pop_to_mark(),))
+        return None
+
+    def _change(self, opcode: str) -> None:
+        match opcode:
+            case "PROTO" | "FRAME" | "STOP":
+                pass
+            case "MEMOIZE":
+                self._memo[len(self._memo)] = self.stack[-1]
+            case "SETITEM" | "SETITEMS":
+                items = self._pop(2) if opcode == "SETITEM" else self._pop_to_mark()
+                self.stack[-1].items.extend(items)
+            case "APPEND" | "APPENDS":
+                elements = self._pop(1) if opcode == "APPEND" else self._pop_to_mark()
+                target = self.stack[-1]
+                (target if isinstance(target, list) else target.elements).extend(elements)
+            case "ADDITEMS":
+                elements = self._pop_to_mark()
+                self.stack[-1].args[0].extend(elements)
+            case "BUILD":
+                state = self.stack.pop()
+                self.stack[-1].state = state
+            case "POP" if self.stack:
+                self.stack.pop()
+            case "POP" | "POP_MARK":
+                self._pop_to_mark()
+            case _:
+                raise DumpError(f"pickle opcode {opcode} is not supported")
+
+    def _pop(self, count: int) -> list[Any]:
+        if len(self.stack) < count:
+            raise IndexError
+        values = self.stack[-count:]
+        del self.stack[-count:]
+        return values
+
+    def _pop_to_mark(self) -> list[Any]:
+        values, self.stack = self.stack, self._below_marks.pop()
+        return values
+
+
+def _global(module: object, name: object) -> Global:
+    if not isinstance(module, str) or not isinstance(name, str):
+        raise TypeError
+    # Names reach messages, and one long string can be used any number of times.
+    return Global(f"{'builtins' if module == '__builtin__' else module[:200]}.{name[:200]}")
+
+
+def _instance(maker: object, args: object) -> Instance:
+    if not isinstance(args, tuple):
+        raise TypeError
+    return Instance(maker.name if isinstance(maker, Global) else "object", args)

@@ -1,0 +1,101 @@
+"""Which container reads a file. Content decides; the ending says what a damaged file was meant to be."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from probe_tui.parsers.containers import hdf5, npy, npz, safetensors, torch
+from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
+from probe_tui.parsers.containers.members import Member, OpenFile
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import open_binary
+from probe_tui.parsers.lazy import ArrayRef, LazyArray
+
+_HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature behind MATLAB's preamble
+
+
+class Container(NamedTuple):
+    name: str
+    endings: tuple[str, ...]
+    recognises: Callable[[OpenFile], bool]
+    read: Callable[[OpenFile], Iterable[Member]]
+    keyed: bool = True  # may hold several arrays
+    links: bool = False  # may keep arrays in other files
+
+
+CONTAINERS = (
+    Container("npy", (".npy",), npy.recognises, npy.read, keyed=False),
+    Container("torch", (".pt", ".pth"), torch.recognises, torch.read),
+    Container("npz", (".npz",), npz.recognises, npz.read),
+    Container("HDF5", (".h5", ".hdf5"), hdf5.recognises, hdf5.read, links=True),
+    Container("safetensors", (".safetensors",), safetensors.recognises, safetensors.read),
+)
+
+
+def container_by_ending(name: str) -> Container | None:
+    lowered = name.lower()
+    return next((container for container in CONTAINERS if lowered.endswith(container.endings)), None)
+
+
+def container_by_content(path: str | Path) -> Container | None:
+    with open_binary(path) as stream:
+        return _recognise(_inspect(stream, str(path), ""))
+
+
+def read_members(path: str | Path, root: str | Path) -> list[Member]:
+    """List a file's entries without reading their values. Links may not leave the folder `root`.
+
+    Raises DumpError or OSError if the file as a whole cannot be read.
+    """
+    with open_binary(path) as stream:
+        file = _inspect(stream, str(path), str(root))
+        return list((_recognise(file) or _guess(file)).read(file))
+
+
+def linked_files(path: Path, root: Path) -> set[Path]:
+    """The other files in which a file's arrays lie."""
+    try:
+        container = container_by_ending(path.name) or container_by_content(path)
+        members = read_members(path, root) if container and container.links else []
+    except (DumpError, OSError):
+        return set()
+    arrays = [member.array for member in members]
+    return {Path(array.path) for array in arrays if isinstance(array, StridedArray | Hdf5Array)} - {path}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredArray(ArrayRef):
+    """The one array in a file, which is not touched until it is resolved."""
+
+    path: str
+
+    def resolve(self) -> LazyArray:
+        members = read_members(self.path, self.path.rpartition(os.sep)[0])
+        if len(members) != 1:
+            raise DumpError(f"holds {len(members)} entries where one array was expected")
+        if members[0].array is None:
+            raise DumpError(members[0].problem or "holds a scalar where an array was expected")
+        return members[0].array
+
+
+def _inspect(stream: BinaryIO, path: str, root: str) -> OpenFile:
+    return OpenFile(path, root, stream, os.fstat(stream.fileno()).st_size, stream.read(_HEAD_BYTES))
+
+
+def _recognise(file: OpenFile) -> Container | None:
+    return next((container for container in CONTAINERS if container.recognises(file)), None)
+
+
+def _guess(file: OpenFile) -> Container:
+    """The container that can best read, or explain, a file whose first bytes say nothing."""
+    if not file.head:
+        raise DumpError("the file is empty")
+    if file.head.startswith(b"version https://git-lfs"):
+        raise DumpError("a Git LFS pointer, not the data; run git lfs pull")
+    container = container_by_ending(file.path)
+    if container is None:
+        raise DumpError(f"not an array file ({', '.join(known.name for known in CONTAINERS)})")
+    return container

@@ -1,0 +1,78 @@
+"""safetensors: a length, a JSON table of tensors, then their little-endian elements."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from probe_tui.parsers.containers.elements import c_strides, is_swapped
+from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.limits import MAX_SAFETENSORS_HEADER_BYTES, checked_sizes
+from probe_tui.parsers.containers.members import Member, OpenFile, array_member
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.dtypes import numpy_dtype
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import natural_key
+
+_LENGTH_BYTES = 8
+_DTYPES = {
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
+
+
+def recognises(file: OpenFile) -> bool:
+    starts_table = file.head[_LENGTH_BYTES:].startswith((b'{"', b"{}"))
+    return starts_table and _header_length(file) <= MAX_SAFETENSORS_HEADER_BYTES
+
+
+def read(file: OpenFile) -> Iterator[Member]:
+    table = _read_table(file)
+    table.pop("__metadata__", None)
+    start = _LENGTH_BYTES + _header_length(file)
+    for key in sorted(table, key=natural_key):
+        yield array_member(key, partial(_array, file, start, table[key]))
+
+
+def _header_length(file: OpenFile) -> int:
+    return int.from_bytes(file.head[:_LENGTH_BYTES], "little")
+
+
+def _read_table(file: OpenFile) -> dict[str, object]:
+    length = _header_length(file)
+    if file.head[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":
+        raise DumpError("not a safetensors file")
+    if length > MAX_SAFETENSORS_HEADER_BYTES:
+        raise DumpError(f"the header is larger than {MAX_SAFETENSORS_HEADER_BYTES:,} bytes")
+    if _LENGTH_BYTES + length > file.size:
+        raise DumpError("cut short in the header")
+    file.stream.seek(_LENGTH_BYTES)
+    try:
+        return dict(json.loads(file.stream.read(length).decode()))
+    except (ValueError, RecursionError):
+        raise DumpError("damaged safetensors header") from None
+
+
+def _array(file: OpenFile, start: int, entry: object) -> StridedArray:
+    match entry:
+        case {"dtype": str(code), "shape": declared_shape, "data_offsets": [_, _] as offsets}:
+            shape = checked_sizes(declared_shape, "shape")
+            begin, end = checked_sizes(offsets, "offsets")
+        case _:
+            raise DumpError("damaged entry in the header")
+    if code not in _DTYPES:
+        raise DumpError(f"dtype {code} is not supported")
+    dtype = numpy_dtype(_DTYPES[code])
+    if end - begin != math.prod(shape) * dtype.itemsize:
+        raise DumpError(f"shape {shape} does not match its {end - begin:,} bytes")
+    extent = Extent(file.path, start + begin, max(min(end, file.size - start) - begin, 0))
+    return StridedArray(extent, shape, dtype, c_strides(shape, dtype.itemsize), swapped=is_swapped("little"))

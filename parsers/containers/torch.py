@@ -1,0 +1,101 @@
+"""Files of `torch.save`, zip and legacy, read without torch and without running their pickle."""
+
+import io
+import mmap
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from probe_tui.parsers.containers import zips
+from probe_tui.parsers.containers.elements import is_swapped
+from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES
+from probe_tui.parsers.containers.members import Member, OpenFile
+from probe_tui.parsers.containers.pickles import Persistent, load_inert
+from probe_tui.parsers.containers.torch_tensors import Storages, storage_of
+from probe_tui.parsers.containers.torch_tree import flatten
+from probe_tui.parsers.errors import DumpError
+
+_PICKLE = "data.pkl"
+_LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_COUNT_BYTES = 8
+
+
+def recognises(file: OpenFile) -> bool:
+    return zips.first_name(file.head).endswith(b"/data.pkl") or _is_legacy(file)
+
+
+def read(file: OpenFile) -> Iterator[Member]:
+    if _is_legacy(file):
+        return flatten(*_open_legacy(file))
+    if file.head.startswith(b"PK"):
+        return flatten(*_open_zip(file))
+    raise DumpError("not a file of torch.save")
+
+
+def _is_legacy(file: OpenFile) -> bool:
+    # From protocol 4 on, a frame header comes before the number.
+    return file.head.startswith(b"\x80") and _LEGACY_MAGIC in file.head[:24]
+
+
+def _open_zip(file: OpenFile) -> tuple[Any, Storages]:
+    entries = zips.directory(file)
+    pickle_name = next((name for name in entries if name.partition("/")[2] == _PICKLE), None)
+    if pickle_name is None:
+        raise DumpError(f"not a file of torch.save: the archive has no {_PICKLE}")
+    folder = pickle_name.removesuffix(_PICKLE)
+    order_entry = entries.get(folder + "byteorder")
+    order = zips.read_whole(file, order_entry, 16).decode("latin-1") if order_entry else "little"
+    if order not in ("little", "big"):
+        raise DumpError(f"unknown byte order {order!r}")
+
+    def locate(key: str) -> Extent:
+        entry = entries.get(f"{folder}data/{key}")
+        if entry is None:
+            raise DumpError("its data is missing from the archive")
+        return zips.locate(file, entry)
+
+    top = load_inert(io.BytesIO(zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)))
+    return top, Storages(locate, is_swapped(order))
+
+
+def _open_legacy(file: OpenFile) -> tuple[Any, Storages]:
+    """Five pickles (magic, version, system, object, storage keys), then each storage behind its count."""
+    references: list[Persistent] = []
+    with mmap.mmap(file.stream.fileno(), 0, access=mmap.ACCESS_READ) as mapping:
+        *_, top, keys = (load_inert(cast("IO[bytes]", mapping), references) for _ in range(5))
+        position = mapping.tell()
+    if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys):
+        raise DumpError("damaged list of storages")
+    extents = _legacy_extents(file, position, keys, references)
+
+    def locate(key: str) -> Extent:
+        if key not in extents:
+            raise DumpError("cut short or damaged: its data cannot be found")
+        return extents[key]
+
+    return top, Storages(locate, is_swapped("little"))
+
+
+def _legacy_extents(
+    file: OpenFile, position: int, keys: list[str], references: list[Persistent]
+) -> dict[str, Extent]:
+    """The storages up to the first whose size is in doubt, since that hides where the next one starts."""
+    declared = {}
+    for reference in references:
+        with suppress(DumpError):  # reported by the tensor that uses it
+            key, dtype = storage_of(reference)
+            declared[key] = (reference.id[4], dtype.itemsize)
+    extents = {}
+    for key in keys:
+        if key not in declared or position + _COUNT_BYTES > file.size:
+            break
+        file.stream.seek(position)
+        count = int.from_bytes(file.stream.read(_COUNT_BYTES), "little")
+        declared_count, itemsize = declared[key]
+        if count != declared_count:
+            break
+        start = position + _COUNT_BYTES
+        position = start + count * itemsize
+        extents[key] = Extent(file.path, start, min(position, file.size) - start)
+    return extents

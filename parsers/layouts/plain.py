@@ -1,0 +1,252 @@
+"""Plain array files: one file, or a folder tree whose paths may name steps and ranks."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from probe_tui.parsers.containers import (
+    Member,
+    container_by_content,
+    container_by_ending,
+    linked_files,
+    read_members,
+)
+from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.dtypes import name_of
+from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.records import Block, Record
+from probe_tui.parsers.runs import Run, Source
+
+CATEGORY = "tensors"
+MAX_FOLDER_DEPTH = 64  # dumps nest fewer than ten deep
+MAX_FOLDER_REVISITS = 10_000  # folders linked twice at every level would multiply without end
+
+_NAMELESS = "array"  # for step3.npy, of whose path nothing is left
+_TOKEN = re.compile(r"(?:^|[_.-])(step|rank)[_-]?([0-9]{1,9})(?=$|[_.-])", re.IGNORECASE)
+# Array files are often given these endings, but so are others, so their content decides.
+_VAGUE_ENDINGS = (".pth.tar", ".bin", ".ckpt", ".dat", ".hdf", ".mat", ".nc", ".pkl", ".zip")
+_UNRELATED_ENDINGS = (
+    ".txt", ".md", ".rst", ".log", ".out", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".cfg",
+    ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
+)  # fmt: skip
+_LITTER = {"readme", "license", "notes", "thumbs.db", "__pycache__", "lost+found"}
+
+
+class _Place(NamedTuple):
+    """What a path says: a step, a rank, and the rest as a name."""
+
+    step: int | None = None
+    rank: int | None = None
+    name: str = ""
+
+    def enter(self, part: str) -> "_Place":
+        numbers = {"step": self.step, "rank": self.rank}
+
+        def take(token: re.Match[str]) -> str:
+            kind, number = token[1].lower(), int(token[2])
+            if numbers[kind] not in (None, number):
+                return token[0]  # a second, different number tells tensors apart
+            numbers[kind] = number
+            return ""
+
+        rest = _TOKEN.sub(take, part)
+        rest = part if rest == part else rest.lstrip("_.-")
+        return _Place(numbers["step"], numbers["rank"], join_key(self.name, rest))
+
+
+class _Entry(NamedTuple):
+    relative: str
+    name: str  # what the names of its records start with
+    problem: str = ""  # of a folder that cannot be listed
+
+
+@dataclass(frozen=True)
+class PlainSource(Source):
+    """The files of one step and rank."""
+
+    root: Path
+    listed: tuple[_Entry, ...]
+    single: bool = False  # the run is this one file
+
+    @property
+    def label(self) -> str:
+        return os.path.commonpath([entry.relative for entry in self.listed]) or "."
+
+    def files(self) -> Iterator[Path]:
+        for entry in self.listed:
+            yield self.root / entry.relative
+            yield from linked_files(self.root / entry.relative, self.root)
+
+    def read(self) -> list[Block]:
+        block = Block(self.step, self.rank)
+        taken: Counter[str] = Counter()
+        foreign = []
+        for entry in self.listed:
+            try:
+                members = self._members(entry)
+            except (DumpError, OSError) as error:
+                block.records += _distinct([self._unreadable(entry, describe(error))], taken)
+                continue
+            if members is None:
+                foreign.append(entry.relative)
+            elif not members:
+                block.notices.append(f"{entry.relative}: holds no arrays")
+            else:
+                block.records += _distinct(self._records(entry, members, taken), taken)
+        if foreign:
+            block.notices.append(_left_out(foreign))
+        return [block]
+
+    def _members(self, entry: _Entry) -> list[Member] | None:
+        if entry.problem:
+            raise DumpError(entry.problem)
+        path = self.root / entry.relative
+        if container_by_ending(entry.relative) or container_by_content(path):
+            return read_members(path, self.root)
+        return None
+
+    def _records(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Record]:
+        stem, ending = _split_ending(entry.relative)
+        prefix = entry.name
+        if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
+            prefix += ending
+        records = []
+        for key, array, scalar, problem in members:
+            record = Record(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+            if not record.name:
+                record.name, record.key = (stem, "") if self.single else (_NAMELESS, None)
+            if array is not None:
+                record.array, record.shape, record.dtype = array, array.shape, name_of(array.dtype)
+            records.append(record)
+        return records
+
+    def _unreadable(self, entry: _Entry, problem: str) -> Record:
+        """A key that ends in a slash stands for every name under it, since those cannot be listed."""
+        container = None if entry.problem else container_by_ending(entry.relative)
+        name = entry.name or _split_ending(entry.relative)[0]
+        key: str | None = entry.name + "/"
+        if container and not container.keyed:
+            name, key = (name, "") if self.single else (entry.name or _NAMELESS, None)
+        return Record(name, CATEGORY, entry.relative, key, problem=problem)
+
+
+def find_run(path: Path) -> Run | None:
+    if not path.is_dir():
+        if not (container_by_ending(path.name) or container_by_content(path)):
+            return None
+        # No step or rank, so that step3.npz can be compared with step4.npz.
+        return Run(
+            path, "plain", [PlainSource(None, None, path.parent, (_Entry(path.name, ""),), single=True)]
+        )
+    listing = _Listing(path)
+    listing.add_folder("", _Place(), ())
+    sources, has_arrays, foreign = [], False, []
+    for (step, rank), listed in sorted(listing.groups.items(), key=lambda group: _order(*group[0])):
+        holds_arrays = _holds_arrays(path, listed)
+        has_arrays |= holds_arrays
+        if holds_arrays or any(entry.problem for entry in listed):
+            sources.append(PlainSource(step, rank, path, tuple(listed)))
+        else:
+            foreign += [entry.relative for entry in listed]
+    if sources and not has_arrays:
+        closed = next(entry for entry in sources[0].listed if entry.problem)
+        raise DumpError(f"no array file found, and {closed.relative} cannot be listed ({closed.problem})")
+    notices = listing.notices + ([_left_out(foreign)] if foreign else [])
+    return Run(path, "plain", sources, notices) if sources else None
+
+
+class _Listing:
+    """The files under a folder, grouped by step and rank, from directory entries alone."""
+
+    def __init__(self, root: Path) -> None:
+        self.groups: defaultdict[tuple[int | None, int | None], list[_Entry]] = defaultdict(list)
+        self.notices: list[str] = []
+        self._root = root
+        self._seen: set[tuple[int, int]] = set()
+        self._revisits = 0
+
+    def add_folder(self, relative: str, place: _Place, ancestors: tuple[tuple[int, int], ...]) -> None:
+        status = (self._root / relative).stat()
+        identity = (status.st_dev, status.st_ino)
+        if identity in ancestors:
+            self.notices.append(f"{relative}: a link to a folder above it, not followed")
+            return
+        self._revisits += identity in self._seen
+        if len(ancestors) > MAX_FOLDER_DEPTH or (
+            identity in self._seen and self._revisits > MAX_FOLDER_REVISITS
+        ):
+            raise DumpError("folders are nested too deeply or linked too often")
+        self._seen.add(identity)
+        for entry in entries(self._root / relative):
+            if entry.name.lower() not in _LITTER:
+                self._add(entry, join_key(relative, entry.name), place, (*ancestors, identity))
+
+    def _add(
+        self, entry: os.DirEntry[str], relative: str, parent: _Place, ancestors: tuple[tuple[int, int], ...]
+    ) -> None:
+        if is_folder(entry):
+            place = parent.enter(entry.name)
+            try:
+                self.add_folder(relative, place, ancestors)
+            except (DumpError, OSError) as error:
+                self.groups[place.step, place.rank].append(_Entry(relative, place.name, describe(error)))
+        elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
+            return
+        elif container_by_ending(entry.name) or _is_file(entry):
+            place = parent.enter(_split_ending(entry.name)[0])
+            self.groups[place.step, place.rank].append(_Entry(relative, place.name))
+        else:
+            self.notices.append(f"{relative}: a broken link or not a regular file, left out")
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):  # a symlink loop
+        return entry.is_file()
+    return False
+
+
+def _holds_arrays(root: Path, listed: list[_Entry]) -> bool:
+    """Files are opened only where no ending tells, and then only up to the first array file."""
+    files = [entry.relative for entry in listed if not entry.problem]
+    if any(map(container_by_ending, files)):
+        return True
+    for relative in files:
+        with suppress(DumpError, OSError):
+            if container_by_content(root / relative):
+                return True
+    return False
+
+
+def _split_ending(name: str) -> tuple[str, str]:
+    """Only a known ending is one: the `.weight` of `fc.weight` is part of the name."""
+    container, lowered = container_by_ending(name), name.lower()
+    for ending in container.endings if container else _VAGUE_ENDINGS:
+        if lowered.endswith(ending):
+            return name[: -len(ending)], name[-len(ending) :]
+    return name, ""
+
+
+def _distinct(records: list[Record], taken: Counter[str]) -> list[Record]:
+    """Number the records whose name is in use, so that none hides another."""
+    for record in records:
+        name = record.name
+        while record.name in taken:
+            taken[name] += 1
+            record.name = f"{name}#{taken[name]}"
+        taken[record.name] = 1
+    return records
+
+
+def _order(step: int | None, rank: int | None) -> tuple[int, int]:
+    return (-1 if step is None else step, -1 if rank is None else rank)
+
+
+def _left_out(files: list[str]) -> str:
+    others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+    return f"{files[0]}{others}: not recognised as array data, left out"
