@@ -35,7 +35,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         if name.startswith(_NARROW_FLOATS):
             import ml_dtypes
 
-            return np.dtype(getattr(ml_dtypes, name))
+            scalar_type: type[np.generic] = getattr(ml_dtypes, name)
+            return np.dtype(scalar_type)
         return np.dtype(name)
     except (AttributeError, TypeError):
         raise DumpError(f"dtype {name} is not supported") from None

@@ -62,7 +62,7 @@ class MemoryArray(LazyArray):
         self.shape, self.dtype = self.values.shape, self.values.dtype
 
     def window(self, index: Window) -> Array:
-        return self.values[(*index, ...)]
+        return self.values[index] if index else self.values
 
 
 def whole(shape: Shape) -> Window:

@@ -53,14 +53,14 @@ class Hdf5Array(LazyArray):
         shape = tuple(max(part.stop - part.start, 0) for part in index)
         if 0 in shape:
             return np.empty(shape, self.dtype)
-        values = np.asarray(dataset[index[: dataset.ndim] or ...])
+        values: Any = np.asarray(dataset[index[: dataset.ndim] or ...])
         for name in self.fields:
             values = values[name]
         values = values[(..., *index[dataset.ndim :])]
         if values.shape != shape:
             raise DumpError("the dataset has changed since it was listed")
         if self.dtype.hasobject:
-            return values.astype(object)
+            return np.asarray(values, object)
         return decode(values.view(self.dtype), not values.dtype.isnative)
 
 

@@ -12,6 +12,11 @@ from probe_tui.parsers.files import require_regular
 
 # Holds a band of chunks across a large array, so that a scan inflates each of them once.
 _CHUNK_CACHE = {"rdcc_nbytes": 1 << 25, "rdcc_nslots": 10_007}
+_PLAIN_CAUSES = {
+    "truncated file": "the file is cut short",
+    "signature not found": "not an HDF5 file",
+    "not already open for SWMR": "still marked as open for writing; close it, or run h5clear -s on a copy",
+}
 _CAUSE = re.compile(r"\((.*)\)", re.DOTALL)
 
 
@@ -25,10 +30,9 @@ def plain_errors() -> Iterator[None]:
             raise OSError(error.errno, os.strerror(error.errno)) from None
         found = _CAUSE.search(str(error))
         cause = " ".join((found[1] if found else str(error)).split())
-        if "truncated file" in cause:
-            raise DumpError("the file is cut short") from None
-        if "signature not found" in cause:
-            raise DumpError("not an HDF5 file") from None
+        for words, plain_cause in _PLAIN_CAUSES.items():
+            if words in cause:
+                raise DumpError(plain_cause) from None
         raise DumpError(f"damaged or unsupported HDF5 data ({cause})") from None
 
 
@@ -50,11 +54,9 @@ def open_hdf5(path: str) -> Any:
 def linked_file(name: str | bytes, holder: str, root: str) -> str:
     """The file that `holder` names, provided that it lies in the dump."""
     named, folder = Path(os.fsdecode(name)), Path(holder).parent
-    if named.is_absolute() and not os.path.lexists(named):
-        target = folder / named.name  # as HDF5 does, for a dump that was moved
-    else:
-        target = folder / named
-    real = Path(os.path.realpath(target))
+    # Like HDF5, look beside the holder for a file that was moved along with it.
+    moved = named.is_absolute() and not os.path.lexists(named)
+    real = Path(os.path.realpath(folder / (named.name if moved else named)))
     if not real.is_relative_to(os.path.realpath(root)):
         raise DumpError(f"a link to {named}, which leads outside the dump")
     if not real.exists():
