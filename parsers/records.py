@@ -1,8 +1,8 @@
 """What a layout turns a dump into. Whatever differs between formats is data here."""
 
+import math
 from dataclasses import dataclass, field
-from enum import IntEnum, IntFlag
-from math import inf, nan
+from enum import IntEnum
 from typing import NamedTuple
 
 from probe_tui.parsers.lazy import ArrayRef, Shape
@@ -25,23 +25,25 @@ def nonfinite_bits(low: float, high: float) -> int:
     """What a recorded minimum and maximum reveal."""
     if low != low or high != high:
         return HAS_NAN
-    return (HAS_POSITIVE_INF if high == inf else 0) | (HAS_NEGATIVE_INF if low == -inf else 0)
+    return (HAS_POSITIVE_INF if high == math.inf else 0) | (HAS_NEGATIVE_INF if low == -math.inf else 0)
 
 
 class Stats(NamedTuple):
     """Figures that the dump recorded. NaN stands for one it did not; `nonfinite` tells of real NaNs."""
 
-    min: float = nan
-    max: float = nan
-    mean: float = nan
-    norm: float = nan
+    min: float = math.nan
+    max: float = math.nan
+    mean: float = math.nan
+    norm: float = math.nan
     nonfinite: int = 0
-    nan: float = nan
-    inf: float = nan
-    zero: float = float("nan")
+    nan: float = math.nan
+    inf: float = math.nan
+    zero: float = math.nan
 
 
 Scalar = bool | int | float | str
+
+DAMAGED = "files"  # the category of a record that stands for a file which could not be read
 
 
 @dataclass(slots=True)
@@ -62,18 +64,16 @@ class Record:
     array: ArrayRef | None = None
     checksum: str = ""
     scalar: Scalar | None = None
-    problem: str = ""  # why it is unreadable
+    problem: str = ""  # why it is unreadable. A key that ends in "/" then stands for all keys below it
+    excuse: str = ""  # why it may differ between healthy runs
 
 
-class Trait(IntFlag):
-    """What the judge and the diagnosis must know about a call."""
-
-    NONE = 0
-    MODULE = 1  # encloses other calls
-    COLLECTIVE = 2  # takes input from every rank
-    LOOSE_SHAPES = 4  # its recorded shapes may differ between healthy runs
-    UNINITIALISED = 8  # its output is leftover memory
-    OVERWRITES = 16  # its first input is only a place to write to
+# What pairing and diagnosis must know about a call.
+MODULE = 1  # encloses other calls
+COLLECTIVE = 2  # takes input from every rank
+HOUSEKEEPING = 4  # a cast or loss scaling, which one side of a healthy pair may lack
+BORROWED_OUTPUTS = 8  # the dump gives it the outputs of a neighbouring call
+PARAMETER_GRADIENTS = 16  # its outputs are what the optimizer will use
 
 
 @dataclass(slots=True)
@@ -90,7 +90,7 @@ class Call:
     site: str = ""  # file:line of the user's code that made the call
     code: str = ""  # the source text there
     stack: str = ""  # a frame a line, the user's first
-    traits: Trait = Trait.NONE
+    traits: int = 0
 
 
 @dataclass(slots=True)

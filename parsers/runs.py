@@ -42,3 +42,5 @@ class Run:
     format: str
     sources: Sequence[Source] = field(repr=False)
     notices: Sequence[str] = ()
+    step: int | None = None  # set if the path itself picks one step of a larger dump
+    rank: int | None = None  # likewise

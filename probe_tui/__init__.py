@@ -1,1 +1,28 @@
-"""Find where two runs of a model start to differ."""
+"""Find where two runs of a model start to differ.
+
+>>> comparison = probe_tui.compare("run_a", "run_b")
+>>> golden, test = comparison.filter("failing")[0].load()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from probe_tui.core.api import Comparison, Row, Rows, compare
+    from probe_tui.parsers.errors import ProbeError
+    from probe_tui.parsers.layouts import open_run
+    from probe_tui.parsers.runs import Run
+
+__version__ = "0.1.0"
+__all__ = ["Comparison", "ProbeError", "Row", "Rows", "Run", "compare", "open_run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` and a training script do not pay for NumPy and the parsers."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("probe_tui.core.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

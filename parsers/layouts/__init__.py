@@ -1,14 +1,17 @@
 """Layouts: each module knows one tool's dump, and offers `find_run(path) -> Run | None`."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
 from probe_tui.parsers.errors import ProbeError, describe
+from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
 FORMATS = ("msprobe", "plain")
+_MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
 def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
@@ -18,8 +21,8 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
     try:
         location = Path(path).expanduser().absolute()
         location.stat()
-        for name in (format,) if format else FORMATS:
-            run: Run | None = import_module(f"{__name__}.{name}").find_run(location)
+        for name, candidate in _attempts(location, (format,) if format else FORMATS):
+            run: Run | None = import_module(f"{__name__}.{name}").find_run(candidate)
             if run is not None:
                 return run
     except (OSError, ProbeError) as error:
@@ -29,3 +32,16 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
     raise ProbeError(
         f"{path}: no dump recognised. Give a dump's folder or an array file (formats: {', '.join(FORMATS)})"
     )
+
+
+def _attempts(location: Path, formats: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    """Each format at the path, then inside the folders that merely wrap another."""
+    inner = location
+    for _ in range(_MAX_WRAPPERS + 1):
+        yield from ((name, inner) for name in formats if name != "plain")
+        folders = [entry for entry in entries(inner) if is_folder(entry)] if inner.is_dir() else []
+        if len(folders) != 1:
+            break
+        inner = Path(folders[0].path)
+    if "plain" in formats:
+        yield "plain", location

@@ -1,0 +1,109 @@
+"""msprobe's API and module dumps: `<root>/step{N}/<worker>/dump.json`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.layouts.msprobe.trace import read_block
+from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
+from probe_tui.parsers.records import Block
+from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.text import read_head
+
+_STEP = re.compile(r"step([0-9]{1,9})")
+_RANK = re.compile(r"rank([0-9]{1,9})")
+_LONE_PROCESS = re.compile(r"rank|proc[0-9]+")
+_INDEX_FILES = ("dump.json", "debug.json", "dump.json.gz", "debug.json.gz")
+_MINDSPORE_MODES = ("pynative", "graph")
+_HEADER = re.compile(r'\s*\{.*"task"\s*:.*"level"\s*:', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class WorkerFolder(Source):
+    root: Path
+    folder: str  # relative to the root
+    index_name: str = ""  # set when the user gave the JSON file itself
+
+    @property
+    def label(self) -> str:
+        return self.folder or self.index_name or "."
+
+    def read(self) -> Iterable[Block]:
+        folder = self.root / self.folder
+        block = Block(self.step, self.rank, stage=self.stage)
+        index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
+        return [read_block(block, folder, index_name, f"{self.folder}/" if self.folder else "")]
+
+    def files(self) -> Iterator[Path]:
+        for folder in (self.root / self.folder, self.root / self.folder / TENSOR_FOLDER):
+            if folder.is_dir():
+                yield from (Path(entry.path) for entry in entries(folder) if not is_folder(entry))
+
+
+def find_run(path: Path) -> Run | None:
+    if path.is_file():
+        is_index = path.name in _INDEX_FILES or (".json" in path.name and _HEADER.match(read_head(path, 500)))
+        return _one_worker(path, path.parent, path.name) if is_index else None
+    if not path.is_dir():
+        return None
+    if _index_in(path):
+        return _one_worker(path, path, "")
+    notices: list[str] = []
+    step = None
+    sources = list(_steps(path, "", 0, notices))
+    if not sources:
+        for stage, mode in enumerate(mode for mode in _MINDSPORE_MODES if (path / mode).is_dir()):
+            sources += _steps(path, f"{mode}/", 2 * stage, notices)
+    if not sources:
+        step = _number(_STEP, path.resolve().name) or 0
+        sources = _workers(path, "", step, 0, notices)
+    if not any(_index_in(path / source.folder) for source in sources):
+        return None
+    return Run(path, "msprobe", sources, notices, step=step)
+
+
+def _number(pattern: re.Pattern[str], name: str) -> int | None:
+    match = pattern.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def _index_in(folder: Path) -> str | None:
+    try:
+        return next((name for name in _INDEX_FILES if (folder / name).exists()), None)
+    except OSError:  # reading the folder will report it
+        return None
+
+
+def _one_worker(path: Path, folder: Path, index_name: str) -> Run:
+    real = folder.resolve()
+    step, rank = _number(_STEP, real.parent.name) or 0, _number(_RANK, real.name) or 0
+    return Run(path, "msprobe", [WorkerFolder(step, rank, folder, "", index_name)], step=step, rank=rank)
+
+
+def _steps(root: Path, prefix: str, stage: int, notices: list[str]) -> Iterator[WorkerFolder]:
+    for entry in entries(root / prefix):
+        step = _number(_STEP, entry.name)
+        if step is None or not is_folder(entry):
+            continue
+        try:
+            workers = _workers(root, f"{prefix}{entry.name}/", step, stage, notices)
+        except OSError:
+            workers = []
+        # A step without workers is read all the same, so that it shows as unreadable.
+        yield from workers or [WorkerFolder(step, None, root, prefix + entry.name, stage=stage)]
+
+
+def _workers(root: Path, prefix: str, step: int, stage: int, notices: list[str]) -> list[WorkerFolder]:
+    ranked, lone = [], []
+    for entry in entries(root / prefix):
+        if (rank := _number(_RANK, entry.name)) is not None:
+            ranked.append(WorkerFolder(step, rank, root, prefix + entry.name, stage=stage))
+        elif _LONE_PROCESS.fullmatch(entry.name):
+            lone.append(prefix + entry.name)
+    if len(lone) > 1:
+        notices.append(f"{', '.join(lone)}: several processes without a rank; numbered in this order")
+    # Beside real ranks, a lone process is something else, and must not pair with one of them.
+    stage += bool(ranked)
+    return ranked + [WorkerFolder(step, rank, root, name, stage=stage) for rank, name in enumerate(lone)]

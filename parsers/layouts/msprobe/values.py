@@ -1,0 +1,103 @@
+"""Turns the nested values of one entry into records, a tensor or a scalar each."""
+
+import json
+import math
+from typing import Any
+
+from probe_tui.parsers.containers import StoredArray
+from probe_tui.parsers.dtypes import canonical_name
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import check_relative
+from probe_tui.parsers.records import HAS_NAN, Record, Role, Stats, nonfinite_bits
+
+TENSOR_FOLDER = "dump_tensor_data"
+MAX_NESTING = 64  # msprobe itself stops at 50
+# MindSpore's parameter names, and PyTorch's for the same thing.
+_PARAMETER_ALIASES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
+_PLATFORM_TYPES = ("dtype", "device", "memory_format", "layout", "ProcessGroup")
+
+
+def parameter_key(name: str) -> str:
+    return _PARAMETER_ALIASES.get(name, name)
+
+
+class ValueReader:
+    """Appends to `records`. Set `call`, `category` and `gradient` before each entry."""
+
+    def __init__(self, records: list[Record], folder: str, prefix: str, index_name: str) -> None:
+        self.records = records
+        self.call = -1
+        self.category = ""
+        self.gradient = False
+        self._tensor_folder = f"{folder}/{TENSOR_FOLDER}/"
+        self._tensor_source = f"{prefix}{TENSOR_FOLDER}/"
+        self._index_source = prefix + index_name
+        self._shared: dict[Any, Any] = {}  # equal keys and shapes recur by the thousand
+
+    def add(self, value: Any, name: str, key: str, role: Role, depth: int = 0) -> None:
+        if value is None:
+            return
+        if depth > MAX_NESTING:
+            self._record(name, key, role).problem = f"nested more than {MAX_NESTING} deep"
+        elif type(value) is list:
+            for index, item in enumerate(value):
+                self.add(item, f"{name}.{index}", f"{key}.{index}", role, depth + 1)
+        elif type(value) is not dict:
+            self._fill_scalar(self._record(name, key, role), "", value)
+        elif type(value.get("type")) is not str:
+            for field, item in value.items():
+                self.add(item, f"{name}.{field}", f"{key}.{field}", role, depth + 1)
+        elif "shape" in value:
+            record = self._record(name, key, role)
+            try:
+                self._fill_tensor(record, value)
+            except DumpError as error:
+                record.problem = str(error)
+            except (TypeError, ValueError, AttributeError, OverflowError):
+                record.problem = "its entry is not a tensor's as msprobe writes it"
+        else:
+            content = value["value"] if "value" in value else {k: v for k, v in value.items() if k != "type"}
+            self._fill_scalar(self._record(name, key, role), value["type"], content)
+
+    def add_problem(self, name: str, problem: str) -> None:
+        self._record(name, "", Role.NONE).problem = problem
+
+    def _record(self, name: str, key: str, role: Role) -> Record:
+        key = self._shared.setdefault(key, key)
+        record = Record(
+            name, self.category, self._index_source, key, None, "", self.call, role, self.gradient
+        )
+        self.records.append(record)
+        return record
+
+    def _fill_tensor(self, record: Record, leaf: dict[str, Any]) -> None:
+        shape = tuple(leaf["shape"])
+        if shape not in self._shared and not all(type(n) is int and 0 <= n < 1 << 63 for n in shape):
+            raise DumpError(f"{leaf['shape']} is no shape")
+        record.shape = self._shared.setdefault(shape, shape)
+        record.dtype = canonical_name(leaf.get("dtype") or "")
+        record.stats = _statistics(leaf)
+        record.checksum = str(leaf.get("md5") or "")
+        data_name = leaf.get("data_name")
+        if data_name and data_name != "-1":  # some releases write -1 for "not saved"
+            record.array = StoredArray(self._tensor_folder + check_relative(data_name))
+            record.source = self._tensor_source + data_name
+
+    def _fill_scalar(self, record: Record, type_name: str, content: Any) -> None:
+        if record.role == Role.INPUT:
+            record.role = Role.ARGUMENT
+        if not isinstance(content, bool | int | float | str):
+            content = json.dumps(content, ensure_ascii=False)
+        record.scalar = content
+        if type_name.endswith(_PLATFORM_TYPES):
+            record.excuse = "a port may use another dtype, device or layout"
+
+
+def _statistics(leaf: dict[str, Any]) -> Stats | None:
+    low, high, mean, norm = leaf.get("Min"), leaf.get("Max"), leaf.get("Mean"), leaf.get("Norm")
+    if low is None or high is None:
+        return Stats(nonfinite=HAS_NAN) if leaf.get("is_nan") else None
+    low, high = float(low), float(high)
+    mean = math.nan if mean is None else float(mean)
+    norm = math.nan if norm is None else float(norm)
+    return Stats(low, high, mean, norm, 0 if math.isfinite(high - low) else nonfinite_bits(low, high))

@@ -1,0 +1,156 @@
+"""Mapping files, which rename the test run's tensors and calls to golden's names."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from probe_tui.parsers.errors import DumpError, ProbeError, describe
+from probe_tui.parsers.layouts.msprobe.names import api_signature
+from probe_tui.parsers.records import MODULE, Block, Call
+from probe_tui.parsers.text import read_text
+
+_ARROW = " -> "
+_TOP_LEVEL_CLASSES = ("Cell", "Module")
+
+
+@dataclass
+class ApiRule:
+    golden_op: str
+    slots: dict[str, str]
+
+
+@dataclass
+class Renames:
+    """All rules of all mapping files. Picklable."""
+
+    texts: dict[str, str] = field(default_factory=dict)  # a whole name, or a part of one
+    patterns: list[tuple[re.Pattern[str], str]] = field(default_factory=list)
+    apis: dict[str, ApiRule] = field(default_factory=dict)
+    layers: dict[str, dict[str, str]] = field(default_factory=dict)  # parent class, then attribute
+
+    def __bool__(self) -> bool:
+        return bool(self.texts or self.patterns or self.apis or self.layers)
+
+    def rename(self, name: str) -> str:
+        """A rule for the whole name wins. Otherwise the longest run of whole words that has one does."""
+        if name in self.texts:
+            return self.texts[name]
+        name = self._replace_words(name)
+        for pattern, replacement in self.patterns:
+            name = pattern.sub(replacement, name)
+        return name
+
+    def _replace_words(self, name: str) -> str:
+        if not self.texts:
+            return name
+        parts = re.split(r"([./])", name)
+        result, start = [], 0
+        while start < len(parts):
+            runs = ((end, "".join(parts[start:end])) for end in range(len(parts), start, -1))
+            end, text = next((run for run in runs if run[1] in self.texts), (start + 1, None))
+            result.append(parts[start] if text is None else self.texts[text])
+            start = end
+        return "".join(result)
+
+    def apply(self, block: Block) -> None:
+        """Rewrite what a test block pairs by. The names that are shown stay."""
+        if not self:
+            return
+        classes = {call.module: call.op for call in block.calls if call.traits & MODULE}
+        rules = [self.apis.get(call.op) for call in block.calls]
+        for call, rule in zip(block.calls, rules, strict=True):
+            if call.traits & MODULE:
+                self._rename_module(call, classes)
+            elif (op := rule.golden_op if rule else self.rename(call.op)) != call.op:
+                call.signature = api_signature(op) + "".join(call.signature.partition(" ")[1:])
+        for record in block.records:
+            if record.call < 0:
+                record.key = self.rename(record.name if record.key is None else record.key)
+            elif (rule := rules[record.call]) and not record.gradient:
+                record.key = rule.slots.get(record.key or "", record.key)
+            elif record.key:
+                record.key = self.rename(record.key)
+
+    def _rename_module(self, call: Call, classes: dict[str, str]) -> None:
+        steps = call.module.split(".")
+        renamed = []
+        for depth, attribute in enumerate(steps):
+            parents = (classes.get(".".join(steps[:depth]), ""),) if depth else _TOP_LEVEL_CLASSES
+            children = next((self.layers[name] for name in parents if name in self.layers), {})
+            renamed.append(children.get(attribute, attribute))
+        old, new = f".{call.module}.", f".{'.'.join(renamed)}."
+        call.key = self.rename(call.key.replace(old, new, 1))
+        call.signature = self.rename(call.signature.replace(old, new, 1))
+
+
+def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
+    renames = Renames()
+    for path in paths:
+        try:
+            text = read_text(Path(path).expanduser())
+            lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1)]
+            lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
+            if not lines:
+                raise DumpError("it holds no rules")
+            if _ARROW in f"{lines[0][1]} ":
+                renames.patterns += [_pattern_rule(n, line) for n, line in lines]
+            else:
+                _read_yaml(text, renames)
+        except (OSError, DumpError) as error:
+            raise ProbeError(f"mapping file {path}: {describe(error)}") from None
+    return renames
+
+
+def _pattern_rule(number: int, line: str) -> tuple[re.Pattern[str], str]:
+    left, arrow, right = f"{line} ".partition(_ARROW)
+    if not arrow:
+        raise DumpError(f"line {number} is not `PATTERN -> REPLACEMENT`")
+    try:
+        pattern = re.compile(left.strip())
+        pattern.sub(right.strip(), "")
+    except (re.error, IndexError) as error:
+        raise DumpError(f"line {number}: {error}") from None
+    return pattern, right.strip()
+
+
+def _read_yaml(text: str, renames: Renames) -> None:
+    import yaml
+
+    try:
+        # BaseLoader keeps every name as text: `on` is no boolean and `010` no number.
+        documents = list(yaml.load_all(text, yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DumpError(f"not valid YAML: {' '.join(str(error).split())}") from None
+    for document in filter(None, documents):
+        if isinstance(document, list) or (isinstance(document, dict) and "ms_api" in document):
+            for item in document if isinstance(document, list) else [document]:
+                _add_api_rule(item, renames)
+        elif isinstance(document, dict):
+            for name, target in document.items():
+                _add_name_rule(name, target, renames)
+        else:
+            raise DumpError("expected YAML lines `test name: golden name`, or `PATTERN -> REPLACEMENT`")
+
+
+def _add_name_rule(name: str, target: Any, renames: Renames) -> None:
+    if isinstance(target, dict) and all(isinstance(value, str) for value in target.values()):
+        renames.layers.setdefault(name, {}).update(target)
+    elif isinstance(target, str) and target:
+        renames.texts[name] = target
+    else:
+        raise DumpError(f"the rule for {name!r} gives no golden name")
+
+
+def _add_api_rule(item: Any, renames: Renames) -> None:
+    if not isinstance(item, dict) or not all(isinstance(item.get(key), str) for key in ("ms_api", "pt_api")):
+        raise DumpError("each item of a list needs `ms_api` and `pt_api`")
+    slots = {}
+    for slot, suffix in (("input", "args"), ("output", "output"), ("output", "outputs")):
+        test, golden = item.get(f"ms_{suffix}") or [], item.get(f"pt_{suffix}") or []
+        if not isinstance(test, list) or not isinstance(golden, list) or len(test) != len(golden):
+            raise DumpError(f"{item['ms_api']}: ms_{suffix} and pt_{suffix} must be lists of one length")
+        slots.update({f"{slot}.{a}": f"{slot}.{b}" for a, b in zip(test, golden, strict=True)})
+    renames.apis[item["ms_api"]] = ApiRule(item["pt_api"], slots)

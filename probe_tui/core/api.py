@@ -1,0 +1,210 @@
+"""The public API. Whatever is offered here keeps working in every later release."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, overload
+
+from probe_tui.core.options import Numbers, Options, Tolerance
+from probe_tui.core.output.export import export, write_csv
+from probe_tui.core.output.report import counts_by_verdict, json_report, text_report
+from probe_tui.core.run.scan import Scan
+from probe_tui.core.table.cells import Cell, cell, cells
+from probe_tui.core.table.columns import COLUMNS, SIDES
+from probe_tui.core.table.filter import parse_filter
+from probe_tui.core.table.selection import Selection
+from probe_tui.core.table.table import Table
+from probe_tui.core.table.views import VIEWS, row_sheet
+from probe_tui.parsers.errors import DumpError, ProbeError, describe
+from probe_tui.parsers.layouts import open_run
+from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.mappings import read_renames
+from probe_tui.parsers.runs import Run
+
+AnyPath = str | PathLike[str]
+
+
+class Row:
+    """One tensor of the comparison. Each column is an attribute: `row.name`, `row.verdict`, `row.rel_l2`."""
+
+    def __init__(self, table: Table, number: int) -> None:
+        self._table, self._number = table, number
+
+    def __getattr__(self, column: str) -> Any:
+        if column not in COLUMNS:
+            raise AttributeError(f"no column {column!r}")
+        return cell(self._table, column, self._number)
+
+    def __dir__(self) -> list[str]:
+        return [*COLUMNS, "as_dict", "load"]
+
+    def __repr__(self) -> str:
+        return f"<Row step={self.step} rank={self.rank} {self.name!r} {self.verdict}>"
+
+    def as_dict(self) -> dict[str, Cell]:
+        return {column: getattr(self, column) for column in COLUMNS}
+
+    def load(self) -> tuple[Array | None, Array | None]:
+        """The golden and test arrays, memory-mapped where possible. None where the dump holds no values."""
+        arrays = []
+        for side, ref in zip(SIDES, self._table.arrays(self._number), strict=True):
+            try:
+                arrays.append(None if ref is None else ref.resolve().load())
+            except (OSError, DumpError) as error:
+                raise ProbeError(f"{side} {getattr(self, f'{side}_source')}: {describe(error)}") from None
+        return arrays[0], arrays[1]
+
+
+class Rows(Sequence[Row]):
+    """Some rows of a comparison. A `Row` is made only when it is asked for."""
+
+    def __init__(self, scan: Scan, table: Table, numbers: Array) -> None:
+        self._scan, self._table, self._numbers = scan, table, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Rows": ...
+    def __getitem__(self, index: int | slice) -> "Row | Rows":
+        if isinstance(index, slice):
+            return Rows(self._scan, self._table, self._numbers[index])
+        return Row(self._table, int(self._numbers[index]))
+
+    def __iter__(self) -> Iterator[Row]:
+        return (Row(self._table, number) for number in self._numbers.tolist())
+
+    def __repr__(self) -> str:
+        return f"<Rows: {len(self):,}>"
+
+    def filter(self, expression: str) -> "Rows":
+        """Those that match a filter such as `failing step:1 rel_l2>1e-3`."""
+        mask = parse_filter(expression).mask(self._table)
+        return Rows(self._scan, self._table, self._numbers[mask[self._numbers]])
+
+    def column(self, name: str) -> list[Cell]:
+        """One column of all these rows, much faster than asking each."""
+        if name not in COLUMNS:
+            raise ProbeError(f"no column {name!r}; choose from {', '.join(COLUMNS)}")
+        return cells(self._table, name, self._numbers)
+
+    def export(self, target: AnyPath | IO[bytes], *, view: str = "tensors") -> None:
+        """Write to a path, atomically, or as CSV to an open binary file."""
+        if view not in VIEWS:
+            raise ProbeError(f"unknown view {view!r}; choose from {', '.join(VIEWS)}")
+        sheet = row_sheet(self._table, self._numbers, view)
+        if isinstance(target, str | PathLike):
+            export(sheet, Path(target), self._scan.runs)
+        else:
+            write_csv(sheet, target)
+
+
+class Comparison:
+    """What `compare` returns."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+
+    def __repr__(self) -> str:
+        tally = self._scan.results.tally
+        return f"<Comparison: {tally.total:,} rows, {tally.failing:,} failing>"
+
+    @property
+    def passed(self) -> bool:
+        results = self._scan.results
+        return results.progress.done and results.tally.judged > 0 and not results.tally.failing
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of rows by verdict."""
+        return counts_by_verdict(self._scan.results)
+
+    @property
+    def rows(self) -> Rows:
+        """All rows, in cause order."""
+        table = self._scan.results.table
+        return Rows(self._scan, table, Selection().rows(table))
+
+    @property
+    def suspects(self) -> list[Row]:
+        """Where the difference most likely starts, best first."""
+        results = self._scan.results
+        return [Row(results.table, suspect.row) for suspect in results.diagnosis.suspects]
+
+    def filter(self, expression: str) -> Rows:
+        return self.rows.filter(expression)
+
+    def report(self) -> str:
+        """The text of `--report`."""
+        return text_report(self._scan)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of `--json`."""
+        return json_report(self._scan)
+
+
+def compare(
+    golden: AnyPath | Run,
+    test: AnyPath | Run | None = None,
+    *,
+    steps: str | int | Iterable[int] | None = None,
+    ranks: str | int | Iterable[int] | None = None,
+    categories: str | Iterable[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    precision: str | None = None,
+    maps: AnyPath | Iterable[AnyPath] = (),
+    jobs: int | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Comparison:
+    """Compare two runs, or examine one. The keywords mean what the command line's flags do.
+
+    `progress` is called now and then with the share that is done. Raises ProbeError if no row can be judged.
+    """
+    options = make_options(
+        steps=steps, ranks=ranks, categories=categories, rtol=rtol, atol=atol, precision=precision, maps=maps
+    )
+    scan = Scan(as_run(golden), None if test is None else as_run(test), options, jobs).start()
+    scan.wait(None if progress is None else lambda state: progress(state.fraction))
+    if not scan.results.tally.judged:
+        raise ProbeError(_why_nothing_was_judged(scan))
+    return Comparison(scan)
+
+
+def as_run(run: AnyPath | Run) -> Run:
+    return run if isinstance(run, Run) else open_run(run)
+
+
+def make_options(
+    *,
+    steps: str | int | Iterable[int] | None = None,
+    ranks: str | int | Iterable[int] | None = None,
+    categories: str | Iterable[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    precision: str | None = None,
+    maps: AnyPath | Iterable[AnyPath] = (),
+) -> Options:
+    names = [categories] if isinstance(categories, str) else categories
+    return Options(
+        steps=None if steps is None else Numbers.of(steps),
+        ranks=None if ranks is None else Numbers.of(ranks),
+        categories=frozenset(part.strip().lower() for name in names for part in name.split(",")),
+        tolerance=None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0),
+        precision=precision,
+        renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
+    )
+
+
+def _why_nothing_was_judged(scan: Scan) -> str:
+    results = scan.results
+    if results.tally.total:
+        rows = f"none of the {results.tally.total:,} rows could be judged"
+        return f"{rows}: the dump holds no values or statistics for them. Dump with those turned on"
+    if scan.categories and scan.options.categories:
+        return f"no row is in the chosen category; the dumps have {', '.join(sorted(scan.categories))}"
+    if scan.options.steps or scan.options.ranks:
+        return "the chosen steps and ranks hold no tensors; leave out --step and --rank to see what there is"
+    return "no tensors found" + "".join(f"; {notice}" for notice in results.notices[:2])

@@ -1,0 +1,86 @@
+"""How much relative error each row may have, and why."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.dtypes import is_float
+from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import Role
+
+
+class Level(NamedTuple):
+    eps: float
+    stored: float  # the budget of a tensor that may merely have been rounded to this type
+    computed: float  # the budget of one that a chain of operations made in it
+
+
+_FP16_EPS, _BF16_EPS = 2.0**-10, 2.0**-7
+# From fine to coarse.
+LEVELS = {
+    "exact": Level(0.0, 0.0, 0.0),
+    # Thousands of roundings, but far below anything that passed through fp32.
+    "fp64": Level(2.0**-52, 1e-12, 1e-12),
+    # Another order of summation, as on other hardware, moves results by tens of eps.
+    "fp32": Level(2.0**-23, 2e-5, 2e-5),
+    # Two roundings when stored. Healthy GPT-2 in 16 bits reaches 8.2 eps at one element.
+    "fp16": Level(_FP16_EPS, 2 * _FP16_EPS, 12 * _FP16_EPS),
+    "bf16": Level(_BF16_EPS, 2 * _BF16_EPS, 12 * _BF16_EPS),
+    # One step of the format: twelve would pass anything.
+    "fp8": Level(2.0**-3, 2.0**-3, 2.0**-3),
+    "fp8_e5m2": Level(2.0**-2, 2.0**-2, 2.0**-2),
+    # The dump names no dtype. Statistics of healthy bf16 gradients reach 4.1%.
+    "unnamed": Level(_BF16_EPS, 0.06, 0.06),
+}
+_CODE = {name: code for code, name in enumerate(LEVELS)}
+_LEVEL_OF_DTYPE = {
+    "": "unnamed",
+    "float64": "fp64",
+    "complex128": "fp64",
+    "float128": "fp64",
+    "float32": "fp32",
+    "complex64": "fp32",
+    "float": "fp32",  # a Python number, often an fp32 widened
+    "float16": "fp16",
+    "complex32": "fp16",
+    "bfloat16": "bf16",
+}
+_LEVEL_OF_PRECISION = {"tf32": "fp16"}  # the same ten bits of mantissa
+
+
+def level_code(dtype: str) -> int:
+    if dtype in _LEVEL_OF_DTYPE:
+        return _CODE[_LEVEL_OF_DTYPE[dtype]]
+    if is_float(dtype):
+        return _CODE["fp8" if "e4m3" in dtype else "fp8_e5m2"]
+    return _CODE["exact"]
+
+
+def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
+    """Each row's budget, and the eps of the precision that it was computed in."""
+    golden, test = (table.map_text(f"{side}_dtype", level_code, np.int8) for side in SIDES)
+    unnamed = _CODE["unnamed"]
+    own = np.maximum(np.where(golden == unnamed, test, golden), np.where(test == unnamed, golden, test))
+    in_trace = table["call"] >= 0
+    is_argument = table["scalar"] & (table["role"] != Role.OUTPUT) & in_trace
+    rounded = (own > 0) & ~is_argument
+    level = np.where(rounded & in_trace, np.maximum(own, _inherited_levels(table, own)), own)
+    if precision is not None:
+        given = _CODE[_LEVEL_OF_PRECISION.get(precision, precision)]
+        level = np.where(rounded, np.where(own == unnamed, given, np.maximum(level, given)), level)
+    eps, stored, computed = np.array(list(LEVELS.values())).T
+    return np.where(in_trace | (precision is not None), computed[level], stored[level]), eps[level]
+
+
+def _inherited_levels(table: Table, own: Array) -> Array:
+    """The coarsest type of any output so far: an fp32 op inherits the error of a bf16 one before it."""
+    spreads = (table["role"] == Role.OUTPUT) & (own <= _CODE["bf16"])
+    made = np.where(spreads, own, 0).astype(np.int64)
+    offset = table["block"].astype(np.int64) * len(LEVELS)  # so that the running maximum restarts
+    so_far: Array = np.maximum.accumulate(made + offset) - offset
+    for code in (_CODE["fp16"], _CODE["bf16"]):  # through the weights, it reaches all later steps
+        if (at_level := made == code).any():
+            so_far = np.where(table["step"] > table["step"][at_level].min(), np.maximum(so_far, code), so_far)
+    return so_far

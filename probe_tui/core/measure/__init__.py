@@ -1,0 +1,1 @@
+"""Measuring: figures that depend on no default budget."""

@@ -1,0 +1,186 @@
+"""One pass over a pair of arrays gives every figure of a row."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from probe_tui.core.measure.sums import Difference, Side, widen
+from probe_tui.core.options import Tolerance
+from probe_tui.core.table.columns import Evidence, State
+from probe_tui.parsers.dtypes import name_of
+from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape
+
+Figures = dict[str, Any]
+
+CHUNK = 1 << 15  # the float64 temporaries of one chunk stay in the L2 cache
+_TEXT_KINDS = "USOT"
+_LOWEST = {"float16": -65504.0, "bfloat16": -3.38e38, "float32": -3.4e38, "float64": -1.79e308}
+
+
+def mask_level(dtype: str) -> float:
+    """At or below this, a value is an attention mask's "minus infinity" and no measurement."""
+    return 0.99 * _LOWEST.get(dtype, -math.inf)
+
+
+@cache
+def format_shape(shape: Shape | None) -> str:
+    return "" if shape is None else format_index(shape)
+
+
+def format_index(index: tuple[Any, ...]) -> str:
+    return f"[{','.join(map(str, index))}]"
+
+
+class _Input:
+    """One side's array. Whatever goes wrong in reading it is blamed on that side."""
+
+    def __init__(self, side: str, ref: ArrayRef) -> None:
+        self.side = side
+        try:
+            self.array: LazyArray = ref.resolve()
+        except (OSError, DumpError) as error:
+            raise _Unreadable(side, describe(error)) from None
+        self.dtype = name_of(self.array.dtype)
+        self.is_text = self.array.dtype.kind in _TEXT_KINDS
+
+    def chunks(self, size: int) -> Iterator[Array]:
+        try:
+            yield from self.array.chunks(size)
+        except (OSError, DumpError) as error:
+            raise _Unreadable(self.side, describe(error)) from None
+
+    def header(self) -> Figures:
+        return {f"{self.side}_shape": format_shape(self.array.shape), f"{self.side}_dtype": self.dtype}
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def measure(
+    golden: ArrayRef | None,
+    test: ArrayRef | None,
+    tolerance: Tolerance | None = None,
+    scale: float = 1.0,
+    chunk: int = CHUNK,
+    sources: tuple[str, str] = ("", ""),
+) -> Figures:
+    """The columns of one row. `sources` name the two files, should one be unreadable."""
+    try:
+        inputs = [_Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
+        figures: Figures = {"state": State.MEASURED, "numel": inputs[0].array.size}
+        for one in inputs:
+            figures |= one.header()
+        with np.errstate(all="ignore"):
+            if len(inputs) == 2 and inputs[0].array.shape == inputs[1].array.shape:
+                return figures | _compare(inputs[0], inputs[1], tolerance, scale, chunk)
+            for one in inputs:
+                figures |= _describe(one, chunk)
+        return figures | {"state": State.SHAPE if len(inputs) == 2 else State.MEASURED}
+    except _Unreadable as error:
+        side, cause = error.args
+        where = f"{side} {sources[side == 'test']}".strip()
+        return unreadable(f"{where}: {cause}")
+
+
+def unreadable(reason: str) -> Figures:
+    return {"state": State.UNREADABLE, "evidence": Evidence.NONE, "remark": reason}
+
+
+def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
+    side = Side(factor)
+    for values in one.chunks(chunk):  # text is read too, to find damage
+        if not one.is_text:
+            side.add(values, widen(values))
+    if side.safe_factor() != factor:
+        return _describe(one, chunk, side.safe_factor())
+    return {} if one.is_text else side.figures(one.side)
+
+
+def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
+    def pairs() -> Iterator[tuple[Array, Array]]:
+        return zip(golden.chunks(chunk), test.chunks(chunk), strict=True)
+
+    if golden.is_text or test.is_text:
+        return _compare_text(pairs(), golden.array.shape)
+
+    def accumulate(masks: tuple[float, float] | None = None) -> Difference:
+        factors = (1.0, 1.0)
+        while True:
+            sums = Difference(tolerance, scale, factors)
+            for pair in pairs():
+                sums.add(*(_without_masks(*pair, masks) if masks else pair))
+            safe = (sums.golden.safe_factor(), sums.test.safe_factor())
+            if factors != (1.0, 1.0) or safe == factors:
+                return sums
+            factors = safe
+
+    sums = judged = accumulate()
+    masks = (mask_level(golden.dtype), mask_level(test.dtype))
+    lows = [-math.inf if side.negative_inf else side.low for side in (sums.golden, sums.test)]
+    # A mask differs between dtypes, and its size would hide any error in the other elements.
+    if (
+        sums.n_diff
+        and lows[0] <= masks[0]
+        and lows[1] <= masks[1]
+        and min(sums.golden.low, sums.test.low) <= max(masks)
+    ):
+        judged = accumulate(masks)
+    worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
+    drift, error = _errors(judged)
+    return {
+        **sums.golden.figures("golden"),
+        **sums.test.figures("test"),
+        "n_diff": sums.n_diff,
+        "max_abs": sums.max_abs if sums.shared else math.nan,
+        "worst_index": _locate(worst, golden.array.shape),
+        "max_rel": sums.max_rel if sums.has_nonzero else math.nan,
+        "rel_l2": sums.rel_l2,
+        "cosine": sums.cosine,
+        "similarity": 1 - sums.other_signs / sums.shared if sums.shared else math.nan,
+        "coverage": 1.0,
+        "nonfinite_differs": judged.first_nonfinite >= 0,
+        "n_outside": judged.n_outside,
+        "drift": drift,
+        "error": error,
+    }
+
+
+def _without_masks(golden: Array, test: Array, masks: tuple[float, float]) -> tuple[Array, Array]:
+    golden, test = widen(golden), widen(test)
+    masked = (golden <= masks[0]) & (test <= masks[1])
+    return np.where(masked, 0, golden), np.where(masked, 0, test)
+
+
+def _errors(sums: Difference) -> tuple[float, float]:
+    """The relative L2 error, and the larger of it and the worst element's error."""
+    if not sums.max_abs:
+        return 0.0, 0.0
+    if not sums.golden_squares:
+        return math.inf, math.inf
+    return sums.rel_l2, max(sums.rel_l2, sums.max_abs / sums.golden.magnitude)
+
+
+def _locate(flat: int, shape: Shape) -> str:
+    return format_index(np.unravel_index(flat, shape)) if flat >= 0 else ""
+
+
+def _compare_text(pairs: Iterator[tuple[Array, Array]], shape: Shape) -> Figures:
+    def encoded(chunk: Array) -> list[Any]:
+        return [
+            item.encode(errors="surrogatepass") if isinstance(item, str) else item for item in chunk.tolist()
+        ]
+
+    seen, n_diff, first = 0, 0, -1
+    for golden, test in pairs:
+        unequal = [a != b for a, b in zip(encoded(golden), encoded(test), strict=True)]
+        if first < 0 and any(unequal):
+            first = seen + unequal.index(True)
+        seen, n_diff = seen + len(unequal), n_diff + sum(unequal)
+    error = math.inf if n_diff else 0.0
+    figures = {"n_diff": n_diff, "n_outside": n_diff, "coverage": 1.0, "drift": error, "error": error}
+    return figures | {"worst_index": _locate(first, shape)}

@@ -1,0 +1,220 @@
+"""Running figures of one tensor, and of the difference between two, fed a chunk at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from probe_tui.core.options import Tolerance
+from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
+
+# Squares of anything between these fit in a float64, even summed over 10^12 elements.
+_SAFE_MAGNITUDES = (1e-140, 1e140)
+
+
+def widen(chunk: Array) -> Array:
+    return chunk.astype(np.complex128 if chunk.dtype.kind == "c" else np.float64, copy=False)
+
+
+def squares(values: Array) -> float:
+    return float(np.vdot(values, values).real)
+
+
+class Side:
+    """Statistics of the finite elements (of the modulus, if complex), and counts of the others."""
+
+    def __init__(self, factor: float = 1.0) -> None:
+        self.factor = factor  # a power of two that keeps the sums within float64
+        self.low: Any = math.inf  # Python integers for an integer tensor
+        self.high: Any = -math.inf
+        self.sum = self.squares = 0.0
+        self.finite = self.zero = self.nan = self.positive_inf = self.negative_inf = 0
+
+    def add(self, chunk: Array, wide: Array) -> "Side":
+        """Take a chunk and its widened copy. Returns the figures of this chunk alone."""
+        part = Side(self.factor)
+        if wide.dtype.kind == "c":
+            chunk = wide = np.where(np.isnan(wide), np.nan, np.abs(wide))
+        elif chunk.dtype.kind not in "iub" and chunk.dtype != np.float32:
+            chunk = wide  # NumPy reduces narrow floats slowly
+        part.low, part.high = chunk.min().item(), chunk.max().item()
+        if not (math.isfinite(part.low) and math.isfinite(part.high)):
+            part.nan = int(np.count_nonzero(np.isnan(wide)))
+            part.positive_inf = int(np.count_nonzero(wide == np.inf))
+            part.negative_inf = int(np.count_nonzero(wide == -np.inf))
+            chunk = wide = wide[np.isfinite(wide)]
+            part.low, part.high = float(wide.min(initial=np.inf)), float(wide.max(initial=-np.inf))
+        part.finite = wide.size
+        if part.low <= 0 <= part.high:
+            part.zero = int(np.count_nonzero(chunk == 0))
+        if self.factor != 1:
+            wide = wide * self.factor
+        part.sum, part.squares = float(wide.sum()), squares(wide)
+        self.merge(part)
+        return part
+
+    def merge(self, part: "Side") -> None:
+        self.low, self.high = min(self.low, part.low), max(self.high, part.high)
+        self.sum += part.sum
+        self.squares += part.squares
+        self.finite += part.finite
+        self.zero += part.zero
+        self.nan += part.nan
+        self.positive_inf += part.positive_inf
+        self.negative_inf += part.negative_inf
+
+    @property
+    def magnitude(self) -> float:
+        return float(max(abs(self.low), abs(self.high))) if self.finite else 0.0
+
+    @property
+    def nonfinite(self) -> int:
+        kinds = (
+            (self.nan, HAS_NAN),
+            (self.positive_inf, HAS_POSITIVE_INF),
+            (self.negative_inf, HAS_NEGATIVE_INF),
+        )
+        return sum(bit for count, bit in kinds if count)
+
+    def safe_factor(self) -> float:
+        if self.magnitude == 0 or _SAFE_MAGNITUDES[0] < self.magnitude < _SAFE_MAGNITUDES[1]:
+            return 1.0
+        return math.ldexp(1.0, min(1000, -math.frexp(self.magnitude)[1]))
+
+    def figures(self, side: str) -> dict[str, Any]:
+        known = self.finite > 0
+        return {
+            f"{side}_min": self.low + 0 if known else math.nan,
+            f"{side}_max": self.high + 0 if known else math.nan,
+            f"{side}_mean": self.sum / self.finite / self.factor if known else math.nan,
+            f"{side}_norm": math.sqrt(self.squares) / self.factor if known else math.nan,
+            f"{side}_nan": self.nan,
+            f"{side}_inf": self.positive_inf + self.negative_inf,
+            f"{side}_zero": self.zero,
+            f"{side}_nonfinite": self.nonfinite,
+        }
+
+
+class Difference:
+    """Both sides and their difference. Elements that are not finite on both are counted and left out."""
+
+    def __init__(self, tolerance: Tolerance | None, scale: float, factors: tuple[float, float]) -> None:
+        self.golden, self.test = Side(factors[0]), Side(factors[1])
+        self.tolerance = tolerance
+        self.scale = scale  # the test values are divided by this before they are compared
+        self.seen = self.shared = self.n_diff = self.n_outside = self.other_signs = 0
+        self.golden_squares = self.test_squares = self.gap_squares = self.product = 0.0
+        self.max_abs: Any = 0
+        self.max_rel = 0.0
+        self.has_nonzero = False
+        self.worst = self.first_nonfinite = -1
+
+    def add(self, golden: Array, test: Array) -> None:
+        wide_golden = widen(golden)
+        golden_part = self.golden.add(golden, wide_golden)
+        if self.scale == 1 and self.golden.factor == self.test.factor and _same_bits(golden, test):
+            self.test.merge(golden_part)
+            self._add_norms(golden_part.finite, golden_part.squares, golden_part.squares, golden_part.squares)
+            self.has_nonzero |= golden_part.zero < golden_part.finite
+        else:
+            wide_test = widen(test)
+            test_part = self.test.add(test, wide_test)
+            if self.scale != 1:
+                wide_test = wide_test / self.scale
+            if golden_part.finite == test_part.finite == golden.size:
+                self._add_finite(golden, test, wide_golden, wide_test, golden_part, test_part)
+            else:
+                self._add_nonfinite(wide_golden, wide_test)
+        self.seen += golden.size
+
+    def _add_norms(self, count: int, golden: float, test: float, product: float) -> None:
+        self.shared += count
+        self.golden_squares += golden
+        self.test_squares += test
+        self.product += product
+
+    def _add_nonfinite(self, golden: Array, test: Array) -> None:
+        left_out = ~(np.isfinite(golden) & np.isfinite(test))
+        unequal = left_out & (golden != test) & ~(np.isnan(golden) & np.isnan(test))
+        if count := int(np.count_nonzero(unequal)):
+            self.n_diff += count
+            if self.first_nonfinite < 0:
+                self.first_nonfinite = self.seen + int(unequal.argmax())
+        golden, test = np.where(left_out, 0, golden), np.where(left_out, 0, test)
+        unscaled = test * self.scale
+        parts = Side(self.golden.factor).add(golden, golden), Side(self.test.factor).add(unscaled, unscaled)
+        self._add_finite(golden, test, golden, test, *parts)
+        self.shared -= int(np.count_nonzero(left_out))
+
+    def _add_finite(
+        self,
+        raw_golden: Array,
+        raw_test: Array,
+        golden: Array,
+        test: Array,
+        golden_part: Side,
+        test_part: Side,
+    ) -> None:
+        integers = raw_golden.dtype.kind in "iub" and raw_test.dtype.kind in "iub" and self.scale == 1
+        gap = _integer_gap(raw_golden, raw_test) if integers else np.abs(test - golden)
+        self.n_diff += int(np.count_nonzero(gap != 0))
+        worst = int(gap.argmax())
+        largest = int(gap[worst]) if integers else float(gap[worst])
+        if largest > self.max_abs:
+            self.max_abs, self.worst = largest, self.seen + worst
+        gap = widen(gap)
+        if self.tolerance is not None:
+            allowed = self.tolerance.atol + self.tolerance.rtol * np.abs(golden)
+            self.n_outside += int(np.count_nonzero(gap > allowed))
+        self.other_signs += int(np.count_nonzero((golden.real > 0) != (test.real > 0)))
+
+        rescaled = self.golden.factor != 1 or self.test.factor != 1
+        relative = np.abs(gap / golden)
+        if rescaled:  # the gap itself may have overflowed
+            relative = np.where(np.isinf(gap), np.abs(test / golden - 1), relative)
+        if golden_part.zero:
+            relative[golden == 0] = 0
+        self.max_rel = max(self.max_rel, float(relative.max()))
+        self.has_nonzero |= golden_part.zero < golden.size
+        if rescaled:
+            gap = test * self.gap_factor - golden * self.gap_factor
+            golden, test = golden * self.golden.factor, test * self.test.factor
+        self.gap_squares += squares(gap)
+        product = float(np.vdot(golden, test).real)
+        self._add_norms(golden.size, golden_part.squares, test_part.squares / self.scale**2, product)
+
+    @property
+    def gap_factor(self) -> float:
+        return min(self.golden.factor, self.test.factor)
+
+    @property
+    def rel_l2(self) -> float:
+        """NaN where golden is all zero."""
+        if not self.golden_squares:
+            return math.nan
+        ratio = math.sqrt(self.gap_squares) / math.sqrt(self.golden_squares)
+        return ratio * (self.golden.factor / self.gap_factor) if ratio else 0.0
+
+    @property
+    def cosine(self) -> float:
+        norms = math.sqrt(self.golden_squares) * math.sqrt(self.test_squares)
+        return max(-1.0, min(1.0, self.product / norms)) if norms else math.nan
+
+
+def _same_bits(golden: Array, test: Array) -> bool:
+    if golden.dtype != test.dtype or golden[:16].tobytes() != test[:16].tobytes():
+        return False
+    bits = f"u{golden.itemsize}"
+    return golden.itemsize <= 8 and bool((golden.view(bits) == test.view(bits)).all())
+
+
+def _integer_gap(golden: Array, test: Array) -> Array:
+    """Exact, where a subtraction would wrap around and a float would round."""
+    common = np.result_type(golden, test)
+    if common.kind == "f":  # uint64 against a signed type
+        gap: Array = np.abs(golden.astype(object) - test.astype(object))
+        return gap
+    high: Array = np.maximum(golden, test).astype(np.uint64)
+    low: Array = np.minimum(golden, test).astype(np.uint64)
+    return high - low

@@ -1,0 +1,86 @@
+"""What the user asked for, checked once."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.mappings import Renames
+
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
+_RANGE = re.compile(r"([0-9]{1,18})(?:(-)([0-9]{0,18}))?")
+_OPEN_END = 1 << 62
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A choice of steps or ranks."""
+
+    spans: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def of(cls, choice: str | int | Iterable[int]) -> "Numbers":
+        """From `1,5-9`, from `3-` for three and up, or from integers."""
+        if not isinstance(choice, str):
+            return cls(
+                tuple((int(n), int(n)) for n in (choice if isinstance(choice, Iterable) else [choice]))
+            )
+        spans = []
+        for part in choice.split(","):
+            match = _RANGE.fullmatch(part.strip())
+            if match is None:
+                raise ProbeError(f"{part!r} is not a number or a range; write for example 1,5-9")
+            first = int(match[1])
+            last = int(match[3] or _OPEN_END) if match[2] else first
+            if last < first:
+                raise ProbeError(f"the range {part} runs backwards; write {last}-{first}")
+            spans.append((first, last))
+        return cls(tuple(spans))
+
+    def __contains__(self, number: int) -> bool:
+        return any(first <= number <= last for first, last in self.spans)
+
+
+def format_numbers(numbers: Iterable[int]) -> str:
+    """The reverse of `Numbers.of`."""
+    spans: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Element by element, as `numpy.isclose(test, golden)`."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
+            if not 0 <= value < math.inf:
+                raise ProbeError(f"{name} must be a finite number from 0 up, not {value}")
+
+
+@dataclass(frozen=True)
+class Options:
+    steps: Numbers | None = None
+    ranks: Numbers | None = None
+    categories: frozenset[str] = frozenset()  # in lower case; empty means all
+    tolerance: Tolerance | None = None
+    precision: str | None = None
+    renames: Renames = field(default_factory=Renames)
+
+    def __post_init__(self) -> None:
+        if self.precision is not None and self.precision not in PRECISIONS:
+            raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
+
+    def wants(self, step: int | None, rank: int | None) -> bool:
+        """What has no step or rank survives a choice of them."""
+        return (step is None or self.steps is None or step in self.steps) and (
+            rank is None or self.ranks is None or rank in self.ranks
+        )

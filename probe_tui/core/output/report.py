@@ -1,0 +1,128 @@
+"""The report, as text for people and as JSON for programs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from probe_tui.core.output.headline import headline
+from probe_tui.core.output.wording import SYMBOLS, counted, place, printable
+from probe_tui.core.run.results import Results
+from probe_tui.core.run.scan import Scan
+from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import ROW_COLUMNS, Verdict, label
+from probe_tui.core.table.selection import Scope
+from probe_tui.core.table.tally import Tally
+
+MAX_NOTICES = 20
+MAX_MATRIX_LINES = 40
+MAX_MATRIX_COLUMNS = 10
+
+
+def counts_by_verdict(results: Results) -> dict[str, int]:
+    """Every verdict that this kind of comparison can give, zeros included."""
+    if results.table.single:
+        verdicts = [Verdict.FINITE, Verdict.UNCHECKED, Verdict.UNREADABLE, Verdict.NONFINITE]
+    else:
+        verdicts = [verdict for verdict in Verdict if verdict not in (Verdict.PENDING, Verdict.FINITE)]
+    return {label(verdict): results.tally.of(verdict) for verdict in verdicts}
+
+
+def json_report(scan: Scan) -> dict[str, Any]:
+    results = scan.results
+    suspects = [
+        {name: _strict(cell(results.table, name, suspect.row)) for name in ROW_COLUMNS}
+        | {"reason": suspect.reason}
+        for suspect in results.diagnosis.suspects
+    ]
+    return {
+        "status": "fail" if results.tally.failing else "pass",
+        "summary": headline(results),
+        "golden": str(scan.golden.path),
+        "test": None if scan.test is None else str(scan.test.path),
+        "counts": counts_by_verdict(results),
+        "failing": results.tally.failing,
+        "suspects": suspects,
+        "notices": list(results.notices),
+    }
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def text_report(scan: Scan) -> str:
+    results = scan.results
+    sections = (
+        [headline(results)],
+        [*_runs(scan), _counts(results)],
+        _matrix(results),
+        _suspects(results),
+        _notices(results.notices),
+        [f"FAIL: {counted(results.tally.failing, 'failing row')}" if results.tally.failing else "PASS"],
+    )
+    texts = ("\n".join(printable(line).rstrip() for line in section) for section in sections)
+    return "\n\n".join(filter(None, texts))
+
+
+def _runs(scan: Scan) -> Iterator[str]:
+    sides = {"run": scan.golden} if scan.test is None else {"golden": scan.golden, "test": scan.test}
+    return (f"{side:<8}{run.path} ({run.format})" for side, run in sides.items())
+
+
+def _counts(results: Results) -> str:
+    shown = [v for v in reversed(Verdict) if results.tally.of(v) or v == Verdict.UNCHECKED]
+    counts = "   ".join(f"{SYMBOLS[v]} {results.tally.of(v):,} {label(v)}" for v in shown)
+    return f"{'rows':<8}{results.tally.total:,}:   {counts}"
+
+
+def _matrix(results: Results) -> Iterator[str]:
+    """A line for each step and rank, a column for each category."""
+    tallies = results.tallies
+    places = [scope for scope in tallies if scope.rank is not None and scope.category is None]
+    categories = list(dict.fromkeys(scope.category for scope in tallies if scope.category is not None))
+    categories = categories[:MAX_MATRIX_COLUMNS]
+    shown = places
+    if len(places) > MAX_MATRIX_LINES:
+        shown = ([scope for scope in places if tallies[scope].failing] or places)[:MAX_MATRIX_LINES]
+    grid = [["step", "rank", *categories]]
+    for scope in shown:
+        numbers = (str(n) if n is not None and n >= 0 else "" for n in (scope.step, scope.rank))
+        grid.append(
+            [*numbers, *(_matrix_cell(tallies.get(Scope(scope.step, scope.rank, c))) for c in categories)]
+        )
+    columns = [column for column in zip(*grid, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    for line in zip(*columns, strict=True):
+        yield "   ".join(text.ljust(width) for text, width in zip(line, widths, strict=True))
+    if hidden := len(places) - len(shown):
+        failing = sum(bool(tallies[s].failing) for s in places) - sum(bool(tallies[s].failing) for s in shown)
+        yield f"and {hidden:,} more, of which {failing:,} fail"
+
+
+def _matrix_cell(tally: Tally | None) -> str:
+    if tally is None:
+        return ""
+    return f"{SYMBOLS[tally.worst]} " + (
+        f"{tally.failing}/{tally.total}" if tally.failing else str(tally.total)
+    )
+
+
+def _suspects(results: Results) -> Iterator[str]:
+    table = results.table
+    if results.diagnosis.suspects:
+        yield "Suspects"
+    for index, suspect in enumerate(results.diagnosis.suspects, 1):
+        where = place(table, suspect.row)
+        yield f"{index:>3}. {where}{': ' * bool(where)}{table.text('name', suspect.row)}"
+        yield f"     {suspect.reason}"
+        if site := table.text("call_site", suspect.row):
+            yield f"     at {site}"
+
+
+def _notices(notices: tuple[str, ...]) -> Iterator[str]:
+    if notices:
+        yield "Notices"
+    yield from (f"  - {notice}" for notice in notices[:MAX_NOTICES])
+    if len(notices) > MAX_NOTICES:
+        yield f"  and {len(notices) - MAX_NOTICES:,} more; --json lists them all"

@@ -1,0 +1,98 @@
+"""Decides which call of the test trace is which call of the golden one."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+
+from probe_tui.core.pair.sequence import Match, align, gaps
+from probe_tui.parsers.records import Block, Call, Record
+
+Token = Callable[[Call, list[Record]], Hashable]
+
+
+def _sizes(records: list[Record]) -> Hashable:
+    return tuple([record.shape for record in records if record.shape is not None])
+
+
+# From strict to loose. Each aligns only what the one before left over.
+_TOKENS: tuple[Token, ...] = (
+    lambda call, records: (call.signature, call.code, _sizes(records)),
+    lambda call, records: (call.signature, call.code),
+    lambda call, records: (call.signature, _sizes(records)),
+    lambda call, records: call.signature,
+)
+
+
+class Trace:
+    """A block's records, grouped by call."""
+
+    def __init__(self, block: Block) -> None:
+        self.calls = block.calls
+        self.records: list[list[Record]] = [[] for _ in block.calls]
+        self.loose: list[Record] = []  # records outside any call
+        for record in block.records:
+            (self.records[record.call] if record.call >= 0 else self.loose).append(record)
+
+
+def pair_calls(golden: Trace, test: Trace) -> dict[int, int]:
+    """The test partner of each golden call that has one."""
+    partner = _join(
+        {i: call.key for i, call in enumerate(golden.calls) if call.key},
+        {j: call.key for j, call in enumerate(test.calls) if call.key},
+    )
+    _align_forward_calls(golden, test, partner)
+    # Backward order is not stable, so a backward call pairs through its forward call.
+    taken = set(partner.values())
+    partner |= _join(
+        {
+            i: (partner[call.forward], call.signature.partition(" ")[2])
+            for i, call in enumerate(golden.calls)
+            if call.forward in partner and i not in partner
+        },
+        {
+            j: (call.forward, call.signature.partition(" ")[2])
+            for j, call in enumerate(test.calls)
+            if call.forward >= 0 and j not in taken
+        },
+    )
+    return partner
+
+
+def _join(golden: dict[int, Hashable], test: dict[int, Hashable]) -> dict[int, int]:
+    """Pair equal keys, the n-th occurrence with the n-th."""
+    place = {key: j for j, key in _numbered(test)}
+    return {i: place[key] for i, key in _numbered(golden) if key in place}
+
+
+def _numbered(keys: dict[int, Hashable]) -> list[tuple[int, Hashable]]:
+    seen: Counter[Hashable] = Counter()
+    numbered: list[tuple[int, Hashable]] = []
+    for index, key in keys.items():
+        numbered.append((index, (key, seen[key])))
+        seen[key] += 1
+    return numbered
+
+
+def _align_forward_calls(golden: Trace, test: Trace, partner: dict[int, int]) -> None:
+    """Calls that are already paired stay in the sequences, as anchors."""
+    test_anchors = {j: j for j in partner.values()}
+    golden_anchors = dict(partner)
+
+    def tokens(trace: Trace, indices: list[int], anchors: dict[int, int], token: Token) -> list[Hashable]:
+        return [anchors[i] if i in anchors else token(trace.calls[i], trace.records[i]) for i in indices]
+
+    def refine(left: list[int], right: list[int], level: int) -> None:
+        token = _TOKENS[level]
+        matches: list[Match] = align(
+            tokens(golden, left, golden_anchors, token), tokens(test, right, test_anchors, token)
+        )
+        partner.update((left[x], right[y]) for x, y in matches)
+        if level + 1 < len(_TOKENS) and len(matches) < min(len(left), len(right)):
+            for xs, ys, _ in gaps(matches, len(left), len(right)):
+                if xs and ys:
+                    refine(left[xs.start : xs.stop], right[ys.start : ys.stop], level + 1)
+
+    refine(
+        [i for i, call in enumerate(golden.calls) if call.forward < 0],
+        [j for j, call in enumerate(test.calls) if call.forward < 0],
+        0,
+    )

@@ -1,0 +1,33 @@
+"""What pairing produces: the rows of one step and rank, before anything is measured."""
+
+from dataclasses import dataclass, field
+
+from probe_tui.parsers.records import Call, Record
+
+
+@dataclass(slots=True)
+class Pair:
+    golden: Record | None
+    test: Record | None
+    call: int = -1  # index into the pairing's calls
+    excused: bool = False  # healthy runs can lack a partner here, or differ
+    note: str = ""
+    scale: float = 1.0  # what test / golden should be
+
+
+@dataclass(slots=True)
+class CallPair:
+    golden: Call | None
+    test: Call | None
+    parent: int = -1
+    forward: int = -1
+
+
+@dataclass(slots=True)
+class Pairing:
+    step: int | None
+    rank: int | None
+    stage: int
+    pairs: list[Pair] = field(default_factory=list)
+    calls: list[CallPair] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)

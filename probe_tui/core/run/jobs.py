@@ -1,0 +1,150 @@
+"""What workers do: read and pair sources, and measure arrays."""
+
+import gc
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from probe_tui.core.measure.arrays import Figures, measure, unreadable
+from probe_tui.core.measure.part import Unread, build_part
+from probe_tui.core.options import Options, Tolerance
+from probe_tui.core.pair import Pairing, pair_blocks
+from probe_tui.core.run.scheduler import Job
+from probe_tui.core.table.batch import Part, Update, updates_from
+from probe_tui.parsers.errors import describe
+from probe_tui.parsers.records import DAMAGED, Block, Record
+from probe_tui.parsers.runs import Source
+
+# A measuring job is about a tenth of a second: long beside its overhead, short enough to fill every core.
+JOB_ELEMENTS = 1 << 24
+ELEMENTS_PER_FILE = 1 << 16  # what opening a file costs, in elements
+
+
+@dataclass
+class MeasureJob(Job):
+    step: int | None
+    rank: int | None
+    packed: bytes  # a list of Unread, which only a worker needs to unpack
+    tolerance: Tolerance | None
+
+    def run(self) -> list[Update]:
+        return updates_from({item.row: self._measure(item) for item in self._items()})
+
+    def failed(self, reason: str) -> list[Update]:
+        return updates_from(
+            {i.row: unreadable(f"{i.sources[0] or i.sources[1]}: {reason}") for i in self._items()}
+        )
+
+    def split(self) -> Sequence[Job]:
+        return [
+            MeasureJob(self.step, self.rank, pickle.dumps([item]), self.tolerance) for item in self._items()
+        ]
+
+    def _items(self) -> list[Unread]:
+        items: list[Unread] = pickle.loads(self.packed)
+        return items
+
+    def _measure(self, item: Unread) -> Figures:
+        return measure(item.golden, item.test, self.tolerance, item.scale, sources=item.sources)
+
+
+@dataclass
+class PairedBlock:
+    part: Part
+    updates: list[Update]
+    follow_ups: list[MeasureJob]
+    unread: int
+
+
+@dataclass
+class PairResult:
+    blocks: list[PairedBlock] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    categories: set[str] = field(default_factory=set)  # all that were met, chosen or not
+
+
+@dataclass
+class PairJob(Job):
+    step: int | None
+    rank: int | None
+    golden: list[Source]
+    test: list[Source]
+    options: Options
+    single: bool = False
+
+    def run(self) -> PairResult:
+        gc.disable()  # millions of records without a cycle: collecting would triple the time
+        try:
+            return self._pair(self._read(self.golden), self._read(self.test))
+        finally:
+            gc.enable()
+
+    def failed(self, reason: str) -> PairResult:
+        return self._pair(*([_damaged(s, reason) for s in sources] for sources in (self.golden, self.test)))
+
+    def _read(self, sources: list[Source]) -> list[Block]:
+        blocks: list[Block] = []
+        for source in sources:
+            try:
+                for block in source.read():  # what was read before the damage is kept
+                    blocks.append(block)
+            except Exception as error:  # noqa: BLE001 - one damaged source must not end the comparison
+                blocks.append(_damaged(source, describe(error)))
+        return blocks
+
+    def _pair(self, golden: list[Block], test: list[Block]) -> PairResult:
+        result = PairResult()
+        for side, blocks in (("golden", golden), ("test", test)):
+            prefix = "" if self.single else f"{side} "
+            result.notices += [prefix + notice for block in blocks for notice in block.notices]
+        for golden_block, test_block in self._meet(golden, test):
+            pairing = pair_blocks(golden_block, test_block, self.options.renames)
+            result.notices += pairing.notices
+            result.categories |= self._keep_chosen_categories(pairing)
+            if pairing.pairs:
+                part, updates, unread = build_part(pairing, self.options.tolerance)
+                follow_ups = list(self._follow_ups(pairing, unread))
+                result.blocks.append(PairedBlock(part, updates, follow_ups, len(unread)))
+        return result
+
+    def _meet(self, golden: list[Block], test: list[Block]) -> Iterator[tuple[Block | None, Block | None]]:
+        sides: list[dict[tuple[int | None, int | None, int, int], Block]] = [{}, {}]
+        for blocks, by_place in zip((golden, test), sides, strict=True):
+            for block in blocks:
+                # The job's own step and rank prevail: the user may have set one step against another.
+                block.step = block.step if self.step is None else self.step
+                block.rank = block.rank if self.rank is None else self.rank
+                if self.options.wants(block.step, block.rank):
+                    repeat = 0
+                    while (place := (block.step, block.rank, block.stage, repeat)) in by_place:
+                        repeat += 1
+                    by_place[place] = block
+            blocks.clear()  # so that each block is freed once it is paired
+        for place in list(sides[0] | sides[1]):
+            yield sides[0].pop(place, None), sides[1].pop(place, None)
+
+    def _keep_chosen_categories(self, pairing: Pairing) -> set[str]:
+        records = [pair.golden or pair.test for pair in pairing.pairs]
+        if self.options.categories:
+            pairing.pairs = [
+                pair
+                for pair, record in zip(pairing.pairs, records, strict=True)
+                if record
+                and (record.category.lower() in self.options.categories or record.category == DAMAGED)
+            ]
+        return {record.category for record in records if record}
+
+    def _follow_ups(self, pairing: Pairing, unread: list[Unread]) -> Iterator[MeasureJob]:
+        start = cost = 0
+        for stop, item in enumerate(unread, 1):
+            cost += item.elements + ELEMENTS_PER_FILE
+            if cost >= JOB_ELEMENTS or stop == len(unread):
+                yield MeasureJob(
+                    pairing.step, pairing.rank, pickle.dumps(unread[start:stop]), self.options.tolerance
+                )
+                start, cost = stop, 0
+
+
+def _damaged(source: Source, reason: str) -> Block:
+    record = Record(source.label, DAMAGED, source.label, key="/", problem=reason)
+    return Block(source.step, source.rank, [record], stage=source.stage)

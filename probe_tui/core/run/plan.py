@@ -1,0 +1,77 @@
+"""Decides which sources of the two runs meet, from directory entries alone."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from probe_tui.core.options import Options, format_numbers
+from probe_tui.core.run.jobs import PairJob
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.runs import Run, Source
+
+_AXES = ("step", "rank")
+_Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
+
+
+@dataclass
+class Plan:
+    jobs: list[PairJob] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
+    plan = Plan()
+    runs = {"golden": golden} if test is None else {"golden": golden, "test": test}
+    for side, run in runs.items():
+        plan.notices += [notice if test is None else f"{side} {notice}" for notice in run.notices]
+    placed: _Placed = {side: [[s.step, s.rank, s] for s in run.sources] for side, run in runs.items()}
+    if test is not None:
+        if golden.path.resolve() == test.path.resolve():
+            plan.notices.append("golden and test are the same path, so they cannot differ")
+        for axis in range(len(_AXES)):
+            _reconcile(axis, golden, test, placed, plan.notices)
+
+    jobs: dict[tuple[int | None, int | None, int], PairJob] = {}
+    for side, entries in placed.items():
+        for step, rank, source in entries:
+            if options.wants(step, rank):
+                key = (step, rank, source.stage)
+                if key not in jobs:
+                    jobs[key] = PairJob(step, rank, [], [], options, single=test is None)
+                getattr(jobs[key], side).append(source)
+    if not jobs:
+        raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
+    plan.jobs = [jobs[key] for key in sorted(jobs, key=lambda key: (key[0] or 0, key[2], key[1] or 0))]
+    return plan
+
+
+def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list[str]) -> None:
+    """Make sense of paths that were given at different depths, or that pick different steps or ranks."""
+    name = _AXES[axis]
+    picked = {"golden": getattr(golden, name), "test": getattr(test, name)}
+    found = {side: {entry[axis] for entry in entries} for side, entries in placed.items()}
+    if found["golden"] == found["test"]:
+        return
+    lone = all(len(numbers) == 1 for numbers in found.values())
+    unnumbered = any(None in numbers for numbers in found.values()) and golden.format != test.format
+    if lone and (unnumbered or None not in picked.values()):
+        (golden_number,), (test_number,) = found["golden"], found["test"]
+        for entries in placed.values():
+            for entry in entries:
+                entry[axis] = test_number if golden_number is None else golden_number
+        if not unnumbered:
+            notices.append(
+                f"golden's {name} {golden_number} is compared with the test's {name} {test_number}"
+            )
+        return
+    for side, other in (("golden", "test"), ("test", "golden")):
+        if picked[side] is not None and picked[side] in found[other]:
+            placed[other] = [entry for entry in placed[other] if entry[axis] in (picked[side], None)]
+            notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
+
+
+def _nothing_chosen(sources: list[Source]) -> str:
+    offers = []
+    for name in _AXES:
+        if numbers := [number for source in sources if (number := getattr(source, name)) is not None]:
+            offers.append(f"{name}s {format_numbers(numbers)}")
+    return f"--step and --rank leave nothing to compare; the dumps have {' and '.join(offers) or 'no files'}"

@@ -1,0 +1,44 @@
+"""Everything that is known at one moment of a scan."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from probe_tui.core.diagnose import Diagnosis
+from probe_tui.core.table.selection import Scope, distinct_failing
+from probe_tui.core.table.table import Table
+from probe_tui.core.table.tally import Tally, count_rows, count_scopes
+from probe_tui.parsers.lazy import Array
+
+
+@dataclass(frozen=True)
+class Progress:
+    sources_read: int
+    sources: int
+    rows_measured: int
+    rows: int  # grows as sources are read
+    done: bool = False
+
+    @property
+    def fraction(self) -> float:
+        """An estimate, which takes unread sources to be like those that were read."""
+        return self.sources_read / self.sources * (self.rows_measured / self.rows if self.rows else 1.0)
+
+
+@dataclass(frozen=True)
+class Results:
+    table: Table
+    diagnosis: Diagnosis
+    notices: tuple[str, ...]
+    progress: Progress
+
+    @cached_property
+    def tally(self) -> Tally:
+        return count_rows(self.table)
+
+    @cached_property
+    def tallies(self) -> dict[Scope, Tally]:
+        return count_scopes(self.table)
+
+    @cached_property
+    def distinct_failing(self) -> Array:
+        return distinct_failing(self.table)

@@ -1,0 +1,52 @@
+"""The loop of a worker process: pickled calls in on stdin, their outcomes out on stdout."""
+
+import os
+import pickle
+import queue
+import struct
+import sys
+import threading
+import traceback
+from typing import IO
+
+_LENGTH = struct.Struct("<Q")
+
+
+def send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(_LENGTH.pack(len(message)))
+    pipe.write(message)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    header = pipe.read(_LENGTH.size)
+    if len(header) == _LENGTH.size:
+        (length,) = _LENGTH.unpack(header)
+        if len(message := pipe.read(length)) == length:
+            return message
+    raise EOFError
+
+
+def serve() -> None:
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library that prints must not garble the results
+    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(calls,), daemon=True).start()
+    while True:
+        message = calls.get()
+        try:
+            function, arguments, keywords = pickle.loads(message)
+            outcome = pickle.dumps((True, function(*arguments, **keywords)), pickle.HIGHEST_PROTOCOL)
+        except Exception:  # noqa: BLE001 - handed to the caller
+            outcome = pickle.dumps((False, traceback.format_exc()))
+        send(results, outcome)
+        del outcome
+
+
+def _listen(calls: "queue.SimpleQueue[bytes]") -> None:
+    """Ends the process when the pipe closes, even in mid-job: the parent is gone, however it went."""
+    try:
+        while True:
+            calls.put(receive(sys.stdin.buffer))
+    except (EOFError, OSError):
+        os._exit(0)

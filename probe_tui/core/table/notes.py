@@ -1,0 +1,58 @@
+"""The `note` column: one plain sentence about a row."""
+
+import numpy as np
+
+from probe_tui.core.table.columns import SIDES, Evidence, Verdict
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
+
+_NONFINITE_NAMES = ((HAS_NAN, "NaN"), (HAS_POSITIVE_INF, "+Inf"), (HAS_NEGATIVE_INF, "-Inf"))
+_SELF_EXPLAINING = (Verdict.NONFINITE, Verdict.SHAPE, Verdict.DIFFERS, Verdict.UNCHECKED)
+
+
+def notes(table: Table, rows: Array) -> list[str]:
+    result = [""] * len(rows)
+    has_words = (table["remark"][rows] > 0) | (table["explanation"][rows] > 0)
+    has_words |= np.isin(table["verdict"][rows], _SELF_EXPLAINING)
+    has_words |= (table["golden_nonfinite"][rows] | table["test_nonfinite"][rows]) > 0
+    if table.notes:
+        has_words |= np.array([row in table.notes for row in rows.tolist()], bool)
+    for index in np.flatnonzero(has_words).tolist():
+        row = int(rows[index])
+        finding = table.text("explanation", row) if table["failing"][row] else ""
+        parts = (finding or _finding(table, row), table.text("remark", row), table.notes.get(row))
+        result[index] = "; ".join(filter(None, parts))
+    return result
+
+
+def name_nonfinite(bits: int) -> str:
+    return " and ".join(name for bit, name in _NONFINITE_NAMES if bits & bit)
+
+
+def _finding(table: Table, row: int) -> str:
+    """What can be said from the figures alone."""
+    verdict = table["verdict"][row]
+    golden, test = (table.text(f"{side}_text", row) for side in SIDES)
+    if table["scalar"][row]:
+        return f"{golden} → {test}" if golden and test and golden != test else ""
+    if verdict == Verdict.SHAPE:
+        return f"shape {table.text('golden_shape', row)} → {table.text('test_shape', row)}"
+    if table["golden_nonfinite"][row] or table["test_nonfinite"][row]:
+        return _nonfinite_finding(table, row)
+    if verdict == Verdict.DIFFERS and table["checksum_differs"][row]:
+        return f"checksum {golden} → {test}"
+    if verdict == Verdict.UNCHECKED and table["evidence"][row] == Evidence.NONE:
+        return "" if table["remark"][row] else "the dump holds no values or statistics to judge it by"
+    return ""
+
+
+def _nonfinite_finding(table: Table, row: int) -> str:
+    golden, test = (name_nonfinite(table[f"{side}_nonfinite"][row]) for side in SIDES)
+    if table.single:
+        return f"holds {golden}"
+    if golden == test:
+        return f"both hold {golden}" + (
+            ", but not in the same elements" * bool(table["nonfinite_differs"][row])
+        )
+    return ", ".join(f"{side} holds {what}" for side, what in zip(SIDES, (golden, test), strict=True) if what)

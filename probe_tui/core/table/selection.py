@@ -1,0 +1,105 @@
+"""Which rows are shown, and in what order."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from probe_tui.core.table.cells import cells, is_text, numbers
+from probe_tui.core.table.columns import ENUMS, TEXTS, of_both
+from probe_tui.core.table.filter import Filter
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.files import natural_key
+from probe_tui.parsers.lazy import Array
+
+_FINGERPRINT = ("step", "rank", "numel", "n_diff", "verdict", *of_both("min", "max", "nonfinite", "text"))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A node of the tree. None means any; a step or rank of -1 means rows that have none."""
+
+    step: int | None = None
+    rank: int | None = None
+    category: str | None = None
+
+    def mask(self, table: Table) -> Array:
+        mask = np.ones(len(table), bool)
+        if self.step is not None:
+            mask &= table["step"] == self.step
+        if self.rank is not None:
+            mask &= table["rank"] == self.rank
+        if self.category is not None:
+            mask &= table.map_text("category", self.category.__eq__)
+        return mask
+
+
+@dataclass(frozen=True)
+class Selection:
+    scope: Scope = field(default_factory=Scope)
+    filter: Filter = field(default_factory=Filter)
+    failing_only: bool = False
+    sort: str | None = None  # None is cause order
+    descending: bool = False
+
+    def rows(self, table: Table) -> Array:
+        mask = self.scope.mask(table) & self.filter.mask(table)
+        if self.failing_only:
+            mask &= table["failing"]
+        rows = table.in_order(mask)
+        if self.sort is None:
+            return rows[::-1] if self.descending else rows
+        keys = _sort_keys(table, self.sort, rows)
+        # NaN sorts last either way, and ties stay in cause order.
+        ordered: Array = rows[np.argsort(-keys if self.descending else keys, kind="stable")]
+        return ordered
+
+
+def _sort_keys(table: Table, column: str, rows: Array) -> Array:
+    if column in ENUMS or not is_text(column):
+        return numbers(table, column, rows)
+    if column in TEXTS:
+        used, codes = np.unique(table[column][rows], return_inverse=True)
+        words = [table.words(column)[code] for code in used.tolist()]
+    else:
+        known: dict[str, int] = {}
+        codes = np.array([known.setdefault(text, len(known)) for text in cells(table, column, rows)], int)
+        words = list(known)
+    ranks = np.empty(len(words))
+    ranks[sorted(range(len(words)), key=lambda index: natural_key(words[index]))] = np.arange(len(words))
+    if "" in words:
+        ranks[words.index("")] = np.nan
+    keys: Array = ranks[codes]
+    return keys
+
+
+def distinct_failing(table: Table, mask: Array | None = None) -> Array:
+    """The failing rows in cause order, less those that repeat a tensor which came earlier.
+
+    Nothing in a dump links an output to the input it becomes, so a copy is recognised by its figures.
+    """
+    rows = table.in_order(table["failing"] if mask is None else table["failing"] & mask)
+    digest = np.zeros(len(rows), np.uint64)
+    for name in _FINGERPRINT:
+        digest = (digest ^ table[name][rows].astype(np.float64).view(np.uint64)) * np.uint64(
+            0x9E3779B97F4A7C15
+        )
+        digest ^= digest >> np.uint64(29)
+    keep = (table["call"][rows] < 0) | table["scalar"][rows]
+    keep |= (
+        np.isnan(table["golden_max"][rows])
+        & np.isnan(table["test_max"][rows])
+        & (table["golden_text"][rows] == 0)
+    )
+    keep[np.unique(digest, return_index=True)[1]] = True
+    distinct: Array = rows[keep]
+    return distinct
+
+
+def next_in_order(table: Table, rows: Array, current: int | None, backwards: bool = False) -> int | None:
+    """The one of `rows`, which are in cause order, that follows or precedes `current`. It wraps around."""
+    if not len(rows):
+        return None
+    if current is None:
+        return int(rows[-1 if backwards else 0])
+    index = np.searchsorted(table.position[rows], table.position[current], "left" if backwards else "right")
+    return int(rows[(index - backwards) % len(rows)])

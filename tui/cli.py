@@ -1,0 +1,113 @@
+"""The command line: its flags, and its exit statuses."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from probe_tui import __version__
+from probe_tui.parsers.errors import ProbeError
+
+NO_COMPARISON = 2
+INTERRUPTED = 130
+
+_EXAMPLES = """\b
+Examples:
+  probe-tui run_a run_b                    explore; n goes to the next failure
+  probe-tui run_a run_b --report           the verdict, without the explorer
+  probe-tui run_a run_b --filter failing --export failing.csv
+  probe-tui fp32/ bf16/ --precision bf16 --step 0-3 --json
+  probe-tui run_b                          one run: where is the first NaN?
+
+\b
+Exit status without the explorer:
+  0 nothing fails, 1 a row fails, 2 no comparison could be made
+"""
+
+
+@click.command(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}, epilog=_EXAMPLES
+)
+@click.argument("golden", type=click.Path(readable=False))
+@click.argument("test", type=click.Path(readable=False), required=False)
+@click.option("--report", is_flag=True, help="Print the report. The default when stdout is no terminal.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option(
+    "--export", type=click.Path(), metavar="FILE", help="Write the view to a .csv file, or to - for stdout."
+)
+@click.option(
+    "--view", type=click.Choice(["tensors", "ratio"]), default="tensors", help="The table to show or export."
+)
+@click.option("--filter", "row_filter", metavar="EXPR", default="", help="Show or export only these rows.")
+@click.option("--step", "steps", metavar="1,5-9", help="Compare only these steps.")
+@click.option("--rank", "ranks", metavar="0-7", help="Compare only these ranks.")
+@click.option(
+    "--category", "categories", metavar="NAME", multiple=True, help="Compare only this category. Repeatable."
+)
+@click.option(
+    "--rtol", type=float, metavar="X", help="Judge floats element by element, as numpy.isclose does."
+)
+@click.option("--atol", type=float, metavar="X", help="Likewise. Whichever of the two is left out is 0.")
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "tf32", "fp16", "bf16", "fp8"]),
+    help="What the runs computed in, where the dump hides it.",
+)
+@click.option(
+    "--map",
+    "maps",
+    type=click.Path(),
+    metavar="FILE",
+    multiple=True,
+    help="Rename test to golden names. Repeatable.",
+)
+@click.option("--format", "dump_format", metavar="NAME", help="The dumps' format, if it is not recognised.")
+@click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
+@click.version_option(__version__, prog_name="probe-tui")
+def main(
+    golden: str,
+    test: str | None,
+    report: bool,
+    as_json: bool,
+    export: str | None,
+    view: str,
+    row_filter: str,
+    dump_format: str | None,
+    jobs: int | None,
+    no_cache: bool,
+    **choices: Any,
+) -> None:
+    """Compare the tensor dumps of a GOLDEN and a TEST run, or examine one run.
+
+    Each is a folder or a file, and is recognised by its content.
+    """
+    if export == "-" and (as_json or report):
+        raise click.UsageError("--export - and the report would both go to stdout; export to a file")
+    # NumPy's thread pool takes long to start, and the work is spread over processes anyway.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        from probe_tui import open_run
+        from probe_tui.core.table.filter import parse_filter
+
+        parsed_filter = parse_filter(row_filter)
+        runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
+        if report or as_json or export is not None or not (sys.stdout.isatty() and sys.stdin.isatty()):
+            from probe_tui.tui.headless import Outputs, run_headless
+
+            outputs = Outputs(report or export is None, as_json, export, view, row_filter)
+            sys.exit(run_headless(runs, outputs, jobs=jobs, **choices))
+        from probe_tui.core.api import make_options
+        from probe_tui.core.run.scan import Scan
+        from probe_tui.tui.app import explore
+
+        scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), jobs, live=True)
+        explore(scan, view, parsed_filter)
+    except ProbeError as error:
+        from probe_tui.core.output.wording import printable
+
+        click.echo(f"probe-tui: {printable(str(error))}", err=True)
+        sys.exit(NO_COMPARISON)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

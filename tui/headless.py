@@ -1,0 +1,81 @@
+"""The command without the explorer: report, JSON and export."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from probe_tui import ProbeError, Run, compare
+from probe_tui.core.output.export import check_export_path
+from probe_tui.core.output.wording import counted
+from probe_tui.parsers.errors import describe
+
+_ASCII = str.maketrans({"✗": "x", "≈": "~", "✓": "v", "≠": "#", "∞": "N", "→": "->", "×": "x", "…": "..."})
+
+
+@dataclass(frozen=True)
+class Outputs:
+    report: bool
+    json: bool
+    export: str | None
+    view: str
+    row_filter: str
+
+
+def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
+    """Returns the exit status."""
+    if outputs.export not in (None, "-"):
+        check_export_path(Path(outputs.export or ""), runs)
+    shows_progress = sys.stderr.isatty()
+    try:
+        comparison = compare(*runs, progress=_show_progress if shows_progress else None, **choices)
+    finally:
+        if shows_progress:
+            click.echo("\r\x1b[K", nl=False, err=True)
+
+    if outputs.export == "-":
+        with _quiet_if_closed():
+            comparison.filter(outputs.row_filter).export(sys.stdout.buffer, view=outputs.view)
+    elif outputs.export is not None:
+        rows = comparison.filter(outputs.row_filter)
+        rows.export(outputs.export, view=outputs.view)
+        if shows_progress:
+            click.echo(f"Exported {counted(len(rows), 'row')} to {outputs.export}", err=True)
+    with _quiet_if_closed():
+        if outputs.json:
+            click.echo(json.dumps(comparison.as_dict(), indent=2, allow_nan=False))
+        elif outputs.report:
+            _print_report(comparison.report(), comparison.passed)
+    return 0 if comparison.passed else 1
+
+
+def _show_progress(fraction: float) -> None:
+    click.echo(f"\rcomparing {fraction:4.0%}", nl=False, err=True)
+
+
+def _print_report(report: str, passed: bool) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and "utf" not in sys.stdout.encoding.lower():
+        sys.stdout.reconfigure(errors="backslashreplace")
+        report = report.translate(_ASCII)
+    first, *middle, last = report.split("\n")
+    colour = None if os.environ.get("NO_COLOR") else "green" if passed else "red"
+    click.echo("\n".join([click.style(first, bold=True), *middle, click.style(last, colour, bold=True)]))
+
+
+@contextmanager
+def _quiet_if_closed() -> Iterator[None]:
+    """`| head` is no error, and must not change the exit status."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again at exit
+        if not isinstance(error, BrokenPipeError):
+            raise ProbeError(f"cannot write to stdout: {describe(error)}") from None
