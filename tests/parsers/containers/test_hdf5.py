@@ -170,5 +170,5 @@ def test_a_file_that_this_process_has_open(dump):
 
 
 def test_heavy_libraries_are_not_imported_in_advance():
-    code = "import sys, probe_tui.parsers.layouts.plain; sys.exit(bool({'h5py', 'ml_dtypes'} & set(sys.modules)))"
+    code = "import sys, probe_tui.parsers.layouts.plain; assert not {'h5py', 'ml_dtypes'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
