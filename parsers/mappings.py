@@ -9,7 +9,7 @@ from typing import Any
 
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.layouts.msprobe.names import api_signature
-from probe_tui.parsers.records import MODULE, Block, Call
+from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.text import read_text
 
 _ARROW = " -> "
@@ -71,7 +71,11 @@ class Renames:
                 record.key = self.rename(record.name if record.key is None else record.key)
             elif (rule := rules[record.call]) and not record.gradient:
                 record.key = rule.slots.get(record.key or "", record.key)
-            elif record.key:
+            # Other slots keep their keys: a rule for a layer named `output` is none for `output.0`.
+            elif record.key and record.role == Role.PARAMETER:
+                slot, dot, parameter = record.key.partition(".")
+                record.key = slot + dot + self.rename(parameter)
+            elif record.key and block.calls[record.call].traits & PARAMETER_GRADIENTS:
                 record.key = self.rename(record.key)
 
     def _rename_module(self, call: Call, classes: dict[str, str]) -> None:

@@ -114,7 +114,7 @@ class Comparison:
     @property
     def passed(self) -> bool:
         results = self._scan.results
-        return results.progress.done and results.tally.judged > 0 and not results.tally.failing
+        return results.progress.done and results.conclusive and not results.tally.failing
 
     @property
     def counts(self) -> dict[str, int]:
@@ -168,7 +168,7 @@ def compare(
     )
     scan = Scan(as_run(golden), None if test is None else as_run(test), options, jobs).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
-    if not scan.results.tally.judged:
+    if not scan.results.conclusive:
         raise ProbeError(_why_nothing_was_judged(scan))
     return Comparison(scan)
 
@@ -201,8 +201,10 @@ def make_options(
 def _why_nothing_was_judged(scan: Scan) -> str:
     results = scan.results
     if results.tally.total:
-        rows = f"none of the {results.tally.total:,} rows could be judged"
-        return f"{rows}: the dump holds no values or statistics for them. Dump with those turned on"
+        return (
+            "no tensor could be judged: there are no values or statistics, nor checksums of one kind on "
+            "both sides. Dump with values or statistics turned on"
+        )
     if scan.categories and scan.options.categories:
         return f"no row is in the chosen category; the dumps have {', '.join(sorted(scan.categories))}"
     if scan.options.steps or scan.options.ranks:

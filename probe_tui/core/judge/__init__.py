@@ -85,7 +85,7 @@ def _judge_pairs(table: Table, options: Options, budget: Array) -> Array:
 
 def _unpaired_call_spoils(table: Table, verdict: Array) -> Array:
     """The outputs of calls that only one trace makes, and that make a NaN or Inf out of finite inputs."""
-    spoilt = table["golden_spoilt"] | table["test_spoilt"]
+    spoilt = (table["golden_spoilt"] | table["test_spoilt"]) & ~table["arbitrary"]
     candidates = (
         spoilt & (table["role"] == Role.OUTPUT) & np.isin(verdict, (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
     )

@@ -58,6 +58,12 @@ def level_code(dtype: str) -> int:
     return _CODE["exact"]
 
 
+def spreading_level(dtype: str) -> int:
+    """The level that an output of this dtype hands on to whatever is computed after it."""
+    code = level_code(dtype)
+    return code if code <= _CODE["bf16"] else 0
+
+
 def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
     """Each row's budget, and the eps of the precision that it was computed in."""
     golden, test = (table.map_text(f"{side}_dtype", level_code, np.int8) for side in SIDES)
@@ -77,7 +83,7 @@ def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
 def _inherited_levels(table: Table, own: Array) -> Array:
     """The coarsest type of any output so far: an fp32 op inherits the error of a bf16 one before it."""
     spreads = (table["role"] == Role.OUTPUT) & (own <= _CODE["bf16"])
-    made = np.where(spreads, own, 0).astype(np.int64)
+    made = np.maximum(np.where(spreads, own, 0), table["hidden_level"]).astype(np.int64)
     offset = table["block"].astype(np.int64) * len(LEVELS)  # so that the running maximum restarts
     so_far: Array = np.maximum.accumulate(made + offset) - offset
     for code in (_CODE["fp16"], _CODE["bf16"]):  # through the weights, it reaches all later steps

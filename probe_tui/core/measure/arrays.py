@@ -114,7 +114,11 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
             sums = Difference(tolerance, scale, factors)
             for pair in pairs():
                 sums.add(*(_without_masks(*pair, masks) if masks else pair))
-            safe = (sums.golden.safe_factor(), sums.test.safe_factor())
+            # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
+            safe = (
+                sums.golden.safe_factor(),
+                (sums.test if sums.test.magnitude else sums.golden).safe_factor(),
+            )
             if factors != (1.0, 1.0) or safe == factors:
                 return sums
             factors = safe
@@ -125,6 +129,7 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
     # A mask differs between dtypes, and its size would hide any error in the other elements.
     if (
         sums.n_diff
+        and tolerance is None
         and lows[0] <= masks[0]
         and lows[1] <= masks[1]
         and min(sums.golden.low, sums.test.low) <= max(masks)

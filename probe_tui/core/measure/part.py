@@ -49,6 +49,7 @@ def build_part(pairing: Pairing, tolerance: Tolerance | None) -> tuple[Part, lis
     batch.put("evidence", [finding[1] for finding in findings])
     batch.put("remark", [finding[2] or pair.note for finding, pair in zip(findings, pairs, strict=True)])
     batch.put("excused", [p.excused or bool(r.excuse) for p, r in zip(pairs, firsts, strict=True)])
+    batch.put("arbitrary", [bool(record.excuse) for record in firsts])
     batch.put("scalar", [record.scalar is not None for record in firsts])
     _put_recorded_errors(batch, tolerance)
 
@@ -75,6 +76,8 @@ def _put_places(batch: Batch, pairing: Pairing, firsts: list[Record], tests: lis
     batch.put("role", [int(record.role) for record in firsts])
     batch.put("gradient", [record.gradient for record in firsts])
     batch.put("numel", [_numel(record) for record in firsts])
+    if any(pair.hidden_level for pair in pairing.pairs):
+        batch.put("hidden_level", [pair.hidden_level for pair in pairing.pairs])
     if any(pair.scale != 1 for pair in pairing.pairs):
         batch.put("scale", [pair.scale for pair in pairing.pairs])
 

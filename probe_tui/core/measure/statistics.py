@@ -7,6 +7,7 @@ from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import SIDES
 from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import HAS_NEGATIVE_INF
 
 
 def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Array]:
@@ -29,7 +30,8 @@ def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Ar
             np.where(gap == 0, 0, gap / magnitude), np.where(norm_gap == 0, 0, norm_gap / norm[0])
         )
         nonfinite = [batch.get(f"{side}_nonfinite") for side in SIDES]
-        differs = (nonfinite[0] != nonfinite[1]) & ~masked
+        # One side may mask with -inf and the other with its lowest number. That excuses no +inf.
+        differs = (nonfinite[0] ^ nonfinite[1]) & ~np.where(masked, HAS_NEGATIVE_INF, 0) != 0
         for count in ("nan", "inf"):
             differs |= np.abs(batch.get(f"golden_{count}") - batch.get(f"test_{count}")) > 0
         columns = {"error": error, "drift": error, "nonfinite_differs": differs}

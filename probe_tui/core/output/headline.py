@@ -16,7 +16,7 @@ def headline(results: Results) -> str:
         return f"First failure{' at ' * bool(where)}{where}: {name} ({suspect.reason})"
     if not results.progress.done:
         return "Nothing fails so far" if tally.judged else "Reading…"
-    if not tally.judged:
+    if not results.conclusive:
         return "Nothing could be judged: the dumps hold no values, statistics or checksums that pair up"
     rows = counted(tally.judged, "row")
     if table.single:

@@ -13,6 +13,7 @@ class Pair:
     excused: bool = False  # healthy runs can lack a partner here, or differ
     note: str = ""
     scale: float = 1.0  # what test / golden should be
+    hidden_level: int = 0  # the coarsest precision of the earlier outputs that were left out
 
 
 @dataclass(slots=True)

@@ -67,6 +67,10 @@ def _align_gap(
             matches.append((i, j))
             i, j = i + 1, j + 1
             continue
+        # One long insertion would outrun the windows.
+        if len(matches) == i == j and (rest := min(len(a), len(b)) - i) > WINDOW and a[-rest:] == b[-rest:]:
+            matches += [(len(a) - n, len(b) - n) for n in range(rest, 0, -1)]
+            break
         # Windows in proportion to what is left: slack on one side would let a whole layer be skipped.
         share = min(1.0, WINDOW / max(len(a) - i, len(b) - j))
         height, width = (max(2, round(share * rest)) for rest in (len(a) - i, len(b) - j))

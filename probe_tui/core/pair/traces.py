@@ -109,8 +109,15 @@ def _faulty_absences(
         gradients = (i for i in unpaired if own.calls[i].traits & PARAMETER_GRADIENTS)
         lost = (i for i in gradients if own.calls[i].forward in paired)
         faults = dict.fromkeys(lost, f"the {other_name} run has no gradient for this parameter")
+    expected = [i for i in work if own.calls[i].forward in paired]
+    backward = [i for i in expected if not own.calls[i].traits & PARAMETER_GRADIENTS]
+    skipped = [i for i in backward if i not in paired]
+    if len(skipped) > FEW_CALLS and 2 * len(skipped) > len(backward):
+        faults |= dict.fromkeys(skipped, f"the {other_name} trace lacks most of the backward pass")
     tail = _tail(own, paired)
-    if len(tail) > allowed_tail and not _tail(other, other_paired):
+    # Traces may end in different ways, but a last call of its own does not excuse a trace that broke off.
+    other_ending = len(_tail(other, other_paired))
+    if len(tail) > (other_ending + FEW_CALLS if other_ending else allowed_tail):
         faults |= dict.fromkeys(tail, f"the {other_name} trace stops before this call")
     return faults
 

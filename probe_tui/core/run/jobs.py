@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from probe_tui.core.judge.budgets import spreading_level
 from probe_tui.core.measure.arrays import Figures, measure, unreadable
 from probe_tui.core.measure.part import Unread, build_part
 from probe_tui.core.options import Options, Tolerance
@@ -12,7 +13,7 @@ from probe_tui.core.pair import Pairing, pair_blocks
 from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
 from probe_tui.parsers.errors import describe
-from probe_tui.parsers.records import DAMAGED, Block, Record
+from probe_tui.parsers.records import DAMAGED, Block, Record, Role
 from probe_tui.parsers.runs import Source
 
 # A measuring job is about a tenth of a second: long beside its overhead, short enough to fill every core.
@@ -126,12 +127,16 @@ class PairJob(Job):
     def _keep_chosen_categories(self, pairing: Pairing) -> set[str]:
         records = [pair.golden or pair.test for pair in pairing.pairs]
         if self.options.categories:
-            pairing.pairs = [
-                pair
-                for pair, record in zip(pairing.pairs, records, strict=True)
-                if record
-                and (record.category.lower() in self.options.categories or record.category == DAMAGED)
-            ]
+            kept, hidden_level = [], 0
+            for pair, record in zip(pairing.pairs, records, strict=True):
+                assert record is not None
+                if record.category.lower() in self.options.categories or record.category == DAMAGED:
+                    pair.hidden_level = hidden_level
+                    kept.append(pair)
+                elif record.role == Role.OUTPUT:  # an fp32 gradient still carries a bf16 forward's error
+                    levels = (spreading_level(side.dtype) for side in (pair.golden, pair.test) if side)
+                    hidden_level = max(hidden_level, *levels)
+            pairing.pairs = kept
         return {record.category for record in records if record}
 
     def _follow_ups(self, pairing: Pairing, unread: list[Unread]) -> Iterator[MeasureJob]:

@@ -1,5 +1,6 @@
 """Decides which sources of the two runs meet, from directory entries alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +41,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
                 getattr(jobs[key], side).append(source)
     if not jobs:
         raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
+    plan.notices += _absent_choices(options, [entry for entries in placed.values() for entry in entries])
     plan.jobs = [jobs[key] for key in sorted(jobs, key=lambda key: (key[0] or 0, key[2], key[1] or 0))]
     return plan
 
@@ -67,6 +69,16 @@ def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list
         if picked[side] is not None and picked[side] in found[other]:
             placed[other] = [entry for entry in placed[other] if entry[axis] in (picked[side], None)]
             notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
+
+
+def _absent_choices(options: Options, entries: list[list[Any]]) -> Iterator[str]:
+    """A pass must not seem to cover a step or rank that was asked for and that no run has."""
+    for axis, choice in enumerate((options.steps, options.ranks)):
+        found = {entry[axis] for entry in entries}
+        if choice is not None and None not in found:
+            for first, last in choice.spans:
+                if not any(first <= number <= last for number in found):
+                    yield f"--{_AXES[axis]} asks for {first}, but the dumps have only {format_numbers(found)}"
 
 
 def _nothing_chosen(sources: list[Source]) -> str:

@@ -8,6 +8,7 @@ from probe_tui.core.table.selection import Scope, distinct_failing
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.tally import Tally, count_rows, count_scopes
 from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import Role
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Results:
     @cached_property
     def tally(self) -> Tally:
         return count_rows(self.table)
+
+    @cached_property
+    def conclusive(self) -> bool:
+        """Whether the verdicts say anything. Equal arguments do not vouch for unchecked tensors."""
+        if self.tally.failing or not self.tally.judged:
+            return bool(self.tally.failing)
+        telling = (self.table["role"] != Role.ARGUMENT) & (self.table["numel"] != 0)
+        return not telling.any() or count_rows(self.table, telling).judged > 0
 
     @cached_property
     def tallies(self) -> dict[Scope, Tally]:

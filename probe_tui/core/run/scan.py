@@ -98,6 +98,7 @@ class Scan:
             finally:
                 executor.shutdown(cancel_futures=True)
             if not self._stopping:
+                self._notice_absent_categories()
                 self._refresh()
         except Exception as error:  # noqa: BLE001 - raised again in whoever waits
             self.error = error
@@ -131,6 +132,12 @@ class Scan:
         for update in updates:
             self._store.update(update, first_row)
             self._rows_unread -= len(update.rows)
+
+    def _notice_absent_categories(self) -> None:
+        for name in sorted(self.options.categories - {category.lower() for category in self.categories}):
+            self._notices[f"--category {name}: the dumps have only {', '.join(sorted(self.categories))}"] = (
+                None
+            )
 
     def _refresh(self) -> None:
         results = self._evaluate()

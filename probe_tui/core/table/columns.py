@@ -121,6 +121,8 @@ STORAGE: dict[str, tuple[type[np.generic], Any]] = {
     "traits": (np.uint16, 0),
     **dict.fromkeys(of_both("present"), (np.bool_, False)),
     **dict.fromkeys(("gradient", "excused", "scalar"), (np.bool_, False)),
+    "arbitrary": (np.bool_, False),  # its values may mean nothing, as those of uninitialised memory
+    "hidden_level": (np.int8, 0),  # the coarsest precision of the earlier outputs that --category left out
     "nonfinite_differs": (np.bool_, False),
     "checksum_differs": (np.bool_, False),
     "scale": (np.float64, 1.0),  # what test / golden should be: the loss scale, for a scaled gradient
