@@ -1,0 +1,70 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pytest
+
+from probe_tui.core.run.pool import WorkerError, WorkerPool, usable_cores
+from probe_tui.core.run.scheduler import Job, Scheduler
+
+
+@dataclass
+class Echo(Job):
+    step: int
+    rank: int
+    words: tuple[str, ...] = ()
+
+    def run(self):
+        if "poison" in self.words:
+            raise WorkerError("the worker process died")
+        return self.words or (self.step, self.rank)
+
+    def failed(self, reason):
+        return (reason,)
+
+    def split(self):
+        return [Echo(self.step, self.rank, (word,)) for word in self.words]
+
+
+def drain(jobs, follow_ups=(), focus=(None, None)):
+    delivered = []
+    with ThreadPoolExecutor(1) as executor:
+        scheduler = Scheduler(executor, 1)
+        for job in (*jobs, *follow_ups):
+            scheduler.add(job, delivered.append, follow_up=job in follow_ups)
+        scheduler.focus(*focus)
+        while not scheduler.idle:
+            scheduler.step(None)
+    return delivered
+
+
+def test_early_steps_go_first_and_within_them_follow_ups():
+    assert drain([Echo(1, 0), Echo(0, 0)], [Echo(1, 1), Echo(0, 1)]) == [(0, 1), (0, 0), (1, 1), (1, 0)]
+
+
+def test_what_the_user_looks_at_goes_before_all_else():
+    assert drain([Echo(0, 0), Echo(1, 0), Echo(1, 1)], focus=(1, 1)) == [(1, 1), (0, 0), (1, 0)]
+
+
+def test_a_crash_costs_only_the_piece_that_causes_it():
+    assert drain([Echo(0, 0, ("a", "poison", "b"))]) == [("a",), ("the worker process died",), ("b",)]
+
+
+def test_a_worker_survives_an_error_and_is_replaced_when_it_dies():
+    with WorkerPool(1) as pool:
+        first = pool.submit(os.getpid).result()
+        with pytest.raises(WorkerError, match="ValueError"):
+            pool.submit(int, "x").result()
+        pool.submit(print, "this must not garble the pipe", flush=True).result()
+        assert pool.submit(os.getpid).result() == first
+        with pytest.raises(WorkerError, match="exit status 7"):
+            pool.submit(os._exit, 7).result()
+        second = pool.submit(os.getpid).result()
+    assert second not in (first, os.getpid())
+    with pytest.raises(ProcessLookupError):
+        os.kill(second, 0)
+
+
+def test_a_container_quota_limits_the_cores(tmp_path):
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert usable_cores(tmp_path) == 1
