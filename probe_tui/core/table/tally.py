@@ -27,6 +27,9 @@ class Tally:
     def of(self, verdict: Verdict) -> int:
         return int(self.counts[verdict] + self.counts[_FAILING + verdict])
 
+    def failing_of(self, verdict: Verdict) -> int:
+        return int(self.counts[_FAILING + verdict])
+
     @property
     def judged(self) -> int:
         """Rows that passed on evidence, or failed."""

@@ -1,0 +1,130 @@
+"""A row's two arrays, laid over each other."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from probe_tui.core.measure.sums import widen
+from probe_tui.core.options import Tolerance
+from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window
+
+# How an element compares, from best to worst.
+UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The same window of both sides. Each `has_` tells where that side has an element."""
+
+    golden: Array
+    test: Array
+    has_golden: Array
+    has_test: Array
+    difference: Array  # test - golden; NaN where that has no meaning
+    level: Array
+
+    @property
+    def relative(self) -> Array:
+        if not is_numeric(self.golden):
+            return self.difference
+        with np.errstate(all="ignore"):
+            quotient: Array = np.where(self.difference == 0, 0, self.difference / np.abs(widen(self.golden)))
+        return quotient
+
+
+def is_numeric(values: Array | LazyArray) -> bool:
+    return values.dtype.kind not in "USOT"
+
+
+@dataclass(frozen=True)
+class OpenPair:
+    golden: LazyArray | None
+    test: LazyArray | None
+    problems: tuple[str, ...]
+    scale: float
+    allowed: Tolerance  # what one element may be off by
+
+    @property
+    def shape(self) -> Shape:
+        """Large enough for both sides, should their shapes differ."""
+        shapes = [array.shape for array in (self.golden, self.test) if array is not None]
+        axes = max(map(len, shapes), default=0)
+        return tuple(map(max, zip(*((1,) * (axes - len(s)) + s for s in shapes), strict=True)))
+
+    @property
+    def has_values(self) -> bool:
+        return (self.golden is not None or self.test is not None) and 0 not in self.shape
+
+    def read(self, window: Window) -> Patch:
+        (golden, has_golden), (test, has_test) = _read(self.golden, window), _read(self.test, window)
+        shared = has_golden & has_test
+        with np.errstate(all="ignore"):
+            difference, level = self._compare(golden, test)
+            if self.golden is None or self.test is None:
+                alone = test if self.golden is None else golden
+                spoilt = ~np.isfinite(widen(alone)) if is_numeric(alone) else False
+                level, shared = (
+                    np.where(spoilt & (has_golden | has_test), NONFINITE, UNKNOWN),
+                    np.asarray(True),
+                )
+        difference = np.where(has_golden & has_test, difference, np.nan)
+        return Patch(golden, test, has_golden, has_test, difference, np.where(shared, level, UNKNOWN))
+
+    def _compare(self, golden: Array, test: Array) -> tuple[Array, Array]:
+        if not (is_numeric(golden) and is_numeric(test)):
+            equal = golden.astype(object) == test.astype(object)
+            return np.full(golden.shape, np.nan), np.where(equal, EQUAL, BEYOND)
+        a, b = widen(golden), widen(test) / self.scale if self.scale != 1 else widen(test)
+        equal = (a == b) | (np.isnan(a) & np.isnan(b))
+        difference = np.where(equal, 0, b - a)
+        if (
+            golden.dtype.kind in "iu"
+            and test.dtype.kind in "iu"
+            and (hidden := equal & (golden != test)).any()
+        ):
+            difference[hidden] = test[hidden].astype(object) - golden[hidden].astype(object)
+            equal = equal & ~hidden
+        level = np.where(
+            np.abs(difference) > self.allowed.atol + self.allowed.rtol * np.abs(a), BEYOND, WITHIN
+        )
+        level = np.where(np.isfinite(a) & np.isfinite(b), level, NONFINITE)
+        return difference, np.where(equal, EQUAL, level)
+
+
+def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
+    extent = tuple(part.stop - part.start for part in window)
+    if array is None:
+        return np.zeros(extent), np.zeros(extent, bool)
+    missing_axes = len(window) - len(array.shape)
+    shape = (1,) * missing_axes + array.shape
+    inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, shape, strict=True))
+    found = tuple(part.stop - part.start for part in inside)
+    if found == extent:
+        return array.window(inside[missing_axes:]).reshape(extent), np.ones(extent, bool)
+    values, known = np.zeros(extent, array.dtype), np.zeros(extent, bool)
+    if 0 not in found:
+        corner = tuple(slice(0, length) for length in found)
+        values[corner], known[corner] = array.window(inside[missing_axes:]).reshape(found), True
+    return values, known
+
+
+def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
+    """A side that cannot be opened is left out, with the reason."""
+    arrays: list[LazyArray | None] = []
+    problems = []
+    for side, ref in zip(SIDES, table.arrays(row), strict=True):
+        try:
+            arrays.append(None if ref is None else ref.resolve())
+        except (OSError, DumpError) as error:
+            arrays.append(None)
+            problems.append(f"{side} {cell(table, f'{side}_source', row)}: {describe(error)}")
+    budget = float(table["budget"][row])
+    if tolerance is None:
+        allowed = budget * max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))
+        tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
+    return OpenPair(arrays[0], arrays[1], tuple(problems), float(table["scale"][row]), tolerance)

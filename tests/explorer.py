@@ -1,0 +1,69 @@
+"""Drives the explorer, and reads what is on its screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from textual.geometry import Region
+
+from probe_tui import open_run
+from probe_tui.core.api import make_options
+from probe_tui.core.run.scan import Scan
+from probe_tui.tui.app import Explorer
+
+SAMPLES = Path(__file__).parents[1] / "sample_dumps"
+SAMPLE_PAIR = (SAMPLES / "run_a", SAMPLES / "run_b")
+
+
+class Driver:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    async def settle(self):
+        async def until_idle():
+            await self.pilot.pause()
+            while self.app.busy:
+                await self.pilot.pause()
+
+        await asyncio.wait_for(until_idle(), 60)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+        return self.text()
+
+    async def answer(self, key, text):
+        """Open a prompt, replace its text, and submit it."""
+        await self.press(key)
+        self.app.focused.value = text
+        return await self.press("enter")
+
+    def text(self, widget=None):
+        """What the visible widgets, or one of them, draw."""
+        widgets = [widget] if widget else [w for w in self.app.screen.query("*") if w.region.area]
+        areas = ((w, Region(0, 0, w.region.width, w.region.height)) for w in widgets)
+        return "\n".join(strip.text for w, area in areas for strip in w.render_lines(area))
+
+    @property
+    def name(self):
+        """Of the row under the cursor."""
+        return self.app.results.table.text("name", self.app.table.row)
+
+    @property
+    def place(self):
+        table, row = self.app.results.table, self.app.table.row
+        return int(table["step"][row]), int(table["rank"][row])
+
+
+@asynccontextmanager
+async def exploring(golden, test=None, size=(160, 50), start=True, **options):
+    scan = Scan(open_run(golden), test and open_run(test), make_options(**options), jobs=0, live=True)
+    app = Explorer(scan.start() if start else scan)
+    try:
+        async with app.run_test(size=size) as pilot:
+            driver = Driver(app, pilot)
+            await (driver.settle() if start else pilot.pause())
+            yield driver
+    finally:
+        app.scan.close()

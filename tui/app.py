@@ -1,0 +1,182 @@
+"""The explorer: wires the widgets to a scan."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from textual import events, on
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+
+from probe_tui.core.run.results import Results
+from probe_tui.core.run.scan import Scan
+from probe_tui.core.table.filter import Filter
+from probe_tui.core.table.selection import Scope, Selection
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.background import Latest
+from probe_tui.tui.keys import COMMANDS, LAST_HINTS, TABLE_HINTS, TREE_HINTS
+from probe_tui.tui.listings import Listing, RowListing
+from probe_tui.tui.names import Shortener
+from probe_tui.tui.panes.base import Subject
+from probe_tui.tui.panes.detail import Detail
+from probe_tui.tui.styles import BAD, WARNING
+from probe_tui.tui.widgets.banner import Banner
+from probe_tui.tui.widgets.bottom import Bottom
+from probe_tui.tui.widgets.lines import CursorList
+from probe_tui.tui.widgets.table import RowTable
+from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
+
+_POLL_SECONDS = 0.05
+
+
+class Explorer(App[None]):
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "RowTable, .popup"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "quit", priority=True),
+        *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
+    ]
+    commands = COMMANDS
+
+    def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
+        super().__init__()
+        self.theme, self.animation_level = "ansi-dark", "none"
+        self.scan, self.results, self.view = scan, scan.results, view
+        self.selection = Selection(filter=row_filter or Filter())
+        self.filter_history: list[str] = []
+        self.has_moved = False  # until the user moves, the cursor stays on top while rows come in
+        self._shorten = Shortener(())
+        self._lister, self.exporter = Latest(self), Latest(self)
+        self.banner = Banner(scan.runs, self.results)
+        self.scopes = ScopeTree()
+        self.table = RowTable(self._list(self.results))
+        self.detail = Detail()
+        self.bottom = Bottom()
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything on screen is still to change without a key."""
+        return not self.results.progress.done or self.exporter.busy or self.detail.pane.busy
+
+    def compose(self) -> ComposeResult:
+        yield self.banner
+        yield Horizontal(self.scopes, self.table, id="upper")
+        yield self.detail
+        yield self.bottom
+
+    def on_mount(self) -> None:
+        self.scopes.border_title = "Runs"
+        places = (Scope(-1 if step is None else step, rank) for step, rank in self.scan.places)
+        self.scopes.grow(places, {})
+        self._show(self.table.listing, None)
+        self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            self.bottom.hush()
+        await super().on_event(event)
+
+    def action_command(self, index: int) -> None:
+        try:
+            COMMANDS[index].run(self)
+        except ProbeError as error:
+            self.bottom.say(str(error), WARNING)
+        self._show_hints()
+
+    def select(self, keep_row: bool = True, **changes: Any) -> None:
+        self.selection = replace(self.selection, **changes)
+        self._lister.cancel()
+        self._show(self._list(self.results), self.table.row if keep_row and self.has_moved else None)
+
+    def go_to(self, row: int) -> None:
+        """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
+        self.has_moved = True
+        table = self.results.table
+        if self.table.listing.index_of(row) is None:
+            home = ancestry(
+                Scope(int(table["step"][row]), int(table["rank"][row]), table.text("category", row))
+            )
+            scope = home[min(len(home), len(ancestry(self.selection.scope))) - 1]
+            self.scopes.reveal(scope)
+            self.select(scope=scope)
+        if self.table.listing.index_of(row) is None:
+            self.view = self.view if isinstance(self.table.listing, RowListing) else "tensors"
+            self.select(filter=Filter(), failing_only=False)
+        self.table.place_cursor(self.table.listing.index_of(row) or 0, centre=True)
+        self._show_row()
+
+    def describe_view(self) -> str:
+        selection = self.selection
+        parts = [describe_scope(selection.scope)]
+        parts += [f"{self.view} view"] * (self.view != "tensors")
+        parts += ["failing only"] * selection.failing_only
+        parts += [f"filter: {selection.filter.text}"] * bool(selection.filter.tests)
+        return ", ".join(parts)
+
+    @on(CursorList.Moved, "ScopeTree")
+    def _enter_scope(self) -> None:
+        scope = self.scopes.scope
+        self.scan.focus(*(None if n is None or n < 0 else n for n in (scope.step, scope.rank)))
+        self.select(scope=scope)
+
+    @on(CursorList.Moved, "RowTable")
+    def _follow_cursor(self) -> None:
+        self.has_moved = True
+        self._show_row()
+
+    @on(events.DescendantFocus)
+    def _show_hints(self) -> None:
+        own: tuple[tuple[str, str], ...] = TREE_HINTS if self.scopes.has_focus else TABLE_HINTS
+        if self.detail.has_focus_within:
+            own = (*self.detail.pane.key_hints, ("Esc", "back"), *TABLE_HINTS[:1])
+        self.bottom.show_hints((*own, *LAST_HINTS))
+
+    def _list(self, results: Results) -> Listing:
+        return RowListing(results, self.selection, self.view, self._shorten)
+
+    def _poll(self) -> None:
+        if self.scan.error is not None:
+            raise self.scan.error
+        results = self.scan.results
+        if results is not self.results and not self._lister.busy:
+            self._lister.submit(
+                lambda _: self._prepare(results),
+                lambda listing: self._take(results, listing),
+                lambda problem: self.bottom.say(problem, BAD),
+            )
+
+    def _prepare(self, results: Results) -> Listing:
+        self._shorten = Shortener(results.table.words("name"))
+        return self._list(results)
+
+    def _take(self, results: Results, listing: Listing) -> None:
+        self.results = results
+        if results.progress.done:
+            self._poller.pause()
+        self.banner.show(results)
+        self.scopes.grow(results.tallies, results.tallies)
+        self._show(listing, self.table.row if self.has_moved else None)
+
+    def _show(self, listing: Listing, row: int | None) -> None:
+        narrowed = self.selection.filter.tests or self.selection.failing_only
+        empty = "No row matches. Esc clears the filter." if narrowed else "No rows."
+        self.table.show(
+            listing, row, self.describe_view(), empty if self.results.progress.done else "Reading…"
+        )
+        self._show_row()
+
+    def _show_row(self) -> None:
+        row = self.table.row
+        self.detail.show(None if row is None else Subject(self.scan, self.results, row))
+
+
+def explore(scan: Scan, view: str, row_filter: Filter) -> None:
+    app = Explorer(scan.start(), view, row_filter)
+    try:
+        app.run()
+    finally:
+        app.scan.close()
+    if app.return_code:
+        raise SystemExit(2)

@@ -1,0 +1,49 @@
+"""Going to a row."""
+
+from typing import TYPE_CHECKING
+
+from probe_tui.core.table.filter import Filter
+from probe_tui.core.table.selection import distinct_failing, next_in_order
+from probe_tui.parsers.errors import ProbeError
+
+if TYPE_CHECKING:
+    from probe_tui.tui.app import Explorer
+
+
+def next_failing(app: "Explorer", backwards: bool = False) -> None:
+    results, row_filter = app.results, app.selection.filter
+    table = results.table
+    rows = distinct_failing(table, row_filter.mask(table)) if row_filter.tests else results.distinct_failing
+    current = app.table.row
+    if not app.has_moved and not backwards:
+        current = None  # the first press must not skip a failing first row
+    row = next_in_order(table, rows, current, backwards)
+    if row is None:
+        matching = " matches the filter" if results.tally.failing else ""
+        raise ProbeError(f"No failing row{matching}{'' if results.progress.done else ' so far'}")
+    app.go_to(row)
+    if current is not None and (table.position[row] <= table.position[current]) != backwards:
+        app.bottom.say("The only failing tensor" if len(rows) == 1 else "Wrapped around")
+
+
+def next_suspect(app: "Explorer") -> None:
+    suspects = app.results.diagnosis.suspects
+    if not suspects:
+        raise ProbeError("No suspect: nothing differs" if app.results.progress.done else "No suspect so far")
+    shown = [suspect.focus for suspect in suspects]
+    index = (shown.index(app.table.row) + 1) % len(shown) if app.has_moved and app.table.row in shown else 0
+    app.go_to(shown[index])
+    app.bottom.say(f"Suspect {index + 1} of {len(shown)}: {suspects[index].reason}", "bold")
+
+
+def drill_in(app: "Explorer") -> None:
+    (app.table if app.scopes.has_focus else app.detail.pane).focus()
+
+
+def go_back(app: "Explorer") -> None:
+    if app.detail.has_focus_within:
+        app.table.focus()
+    elif app.selection.filter.tests or app.selection.failing_only:
+        app.select(filter=Filter(), failing_only=False)
+    else:
+        app.scopes.focus()

@@ -1,0 +1,69 @@
+"""Pages to read: the help, and the notices."""
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from probe_tui.core.table.columns import Verdict, label
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.panes.base import grid, side_by_side
+from probe_tui.tui.styles import KEY, badge, plain
+from probe_tui.tui.widgets.popups import Reader
+
+if TYPE_CHECKING:
+    from probe_tui.tui.app import Explorer
+
+_MOVES = (
+    ("arrows, hjkl", "move; fold and unfold the tree"),
+    ("g G, PgUp PgDn", "first, last; a page"),
+    ("Tab", "the next pane"),
+    ("H L, ^ $", "in Diff: ten columns; the ends"),
+)
+_VERDICTS = {
+    Verdict.IDENTICAL: "equal values",
+    Verdict.CLOSE: "within the rounding budget",
+    Verdict.DIFFERS: "beyond it",
+    Verdict.NONFINITE: "NaN or Inf that the other lacks",
+    Verdict.SHAPE: "the shapes differ",
+    Verdict.ONLY_GOLDEN: "missing in the test run",
+    Verdict.ONLY_TEST: "missing in the golden run",
+    Verdict.UNREADABLE: "a damaged file",
+    Verdict.UNCHECKED: "too little in the dump to judge",
+    Verdict.FINITE: "one run: no NaN or Inf",
+}
+_FILTERS = (
+    ("attn", "the name contains it"),
+    ("name:*.weight", "a wildcard"),
+    ("/layer_\\d+/", "a regular expression"),
+    ("step:1-3 rank:0", "all terms must hold"),
+    ("rel_l2>1e-3", "any numeric column"),
+    ("verdict:differs,shape", "either"),
+    ("!failing", "! negates a term"),
+)
+
+
+def show_help(app: "Explorer") -> None:
+    sections: dict[str, list[tuple[Text, str]]] = {}
+    for command in app.commands:
+        if command.shown_keys:
+            sections.setdefault(command.section, []).append((plain(command.shown_keys, KEY), command.help))
+    sections["Move"] += [(plain(keys, KEY), words) for keys, words in _MOVES]
+    sections["Verdicts"] = [
+        (badge(v, v > Verdict.UNCHECKED, label(v)), words) for v, words in _VERDICTS.items()
+    ]
+    sections["Filters"] = [(plain(example, KEY), words) for example, words in _FILTERS]
+
+    def write(width: int) -> list[Text]:
+        blocks = [[plain(title, "bold"), *grid(rows, (0, 1)), Text()] for title, rows in sections.items()]
+        half = (len(blocks) + 1) // 2
+        columns = [[line for block in part for line in block][:-1] for part in (blocks[:half], blocks[half:])]
+        return side_by_side(columns, width)
+
+    app.push_screen(Reader("Help", write))
+
+
+def show_notices(app: "Explorer") -> None:
+    notices = app.results.notices[:500]
+    if not notices:
+        raise ProbeError("No notices")
+    app.push_screen(Reader("Notices", lambda _: [plain(f"• {notice}") for notice in notices]))

@@ -1,0 +1,73 @@
+"""Changing what the table and the panes show."""
+
+from typing import TYPE_CHECKING
+
+from probe_tui.core.table.cells import is_text
+from probe_tui.core.table.columns import COLUMNS, ENUMS
+from probe_tui.core.table.filter import parse_filter
+from probe_tui.core.table.views import VIEWS
+from probe_tui.tui.widgets.bottom import Question
+from probe_tui.tui.widgets.popups import Picker
+
+if TYPE_CHECKING:
+    from probe_tui.tui.app import Explorer
+
+_CAUSE_ORDER = "cause order"
+_USUAL_SORTS = ("error", "rel_l2", "max_abs", "cosine", "verdict", "name", "numel")
+_LOWEST_FIRST = ("step", "rank", "cosine", "similarity", "coverage")
+
+
+def ask_filter(app: "Explorer") -> None:
+    def answer(text: str) -> None:
+        app.select(filter=parse_filter(text))
+        if text.strip():
+            app.filter_history[:] = [*(old for old in app.filter_history if old != text), text]
+
+    examples = "attn   name:*.weight   /layer_\\d+/   step:1-3   rel_l2>1e-3   !failing"
+    app.bottom.ask(Question("filter", examples, answer, app.selection.filter.text, app.filter_history))
+
+
+def toggle_failing(app: "Explorer") -> None:
+    app.select(failing_only=not app.selection.failing_only)
+
+
+def ask_sort(app: "Explorer") -> None:
+    def answer(column: str | None) -> None:
+        if column == _CAUSE_ORDER:
+            app.select(sort=None, descending=False)
+        elif column is not None:
+            worst_first = column in ENUMS or not (is_text(column) or column in _LOWEST_FIRST)
+            again = column == app.selection.sort
+            app.select(
+                keep_row=False, sort=column, descending=not app.selection.descending if again else worst_first
+            )
+
+    columns = dict.fromkeys((_CAUSE_ORDER, *_USUAL_SORTS, *COLUMNS))
+    choices = [(name, "again to reverse" if name == app.selection.sort else "") for name in columns]
+    app.push_screen(Picker("Sort by", choices), answer)
+
+
+def next_view(app: "Explorer") -> None:
+    app.view = VIEWS[(VIEWS.index(app.view) + 1) % len(VIEWS)]
+    app.select()
+
+
+def show_pane(app: "Explorer", index: int) -> None:
+    app.detail.switch(app.detail.panes[index])
+
+
+def next_diff_mode(app: "Explorer") -> None:
+    app.detail.switch(app.detail.diff)
+    app.detail.diff.next_mode()
+
+
+def turn_slice(app: "Explorer", slices: int) -> None:
+    app.detail.switch(app.detail.diff)
+    app.detail.diff.go_to(app.detail.diff.plane.turned(slices))
+
+
+def ask_index(app: "Explorer") -> None:
+    diff = app.detail.diff
+    app.detail.switch(diff)
+    examples = f"Shape {list(diff.plane.shape)}. An element such as 1,4,9, or a slice such as :,0,:"
+    app.bottom.ask(Question("go to", examples, lambda text: diff.go_to(diff.plane.parse(text))))

@@ -1,0 +1,205 @@
+"""What the table shows in the tensors and ratio views: which columns fit, and how a cell reads."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from probe_tui.core.output.wording import number
+from probe_tui.core.run.results import Results
+from probe_tui.core.table.cells import cell, is_text
+from probe_tui.core.table.columns import Cause, Verdict
+from probe_tui.core.table.ratios import marked_columns, marks
+from probe_tui.core.table.selection import Selection
+from probe_tui.core.table.views import Sheet, row_sheet
+from probe_tui.parsers.lazy import Array
+from probe_tui.tui.names import Shortener
+from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, fit, plain, verdict_style
+
+
+class Listing(ABC):
+    """The lines of one view, for one selection."""
+
+    size: int
+
+    @abstractmethod
+    def heading(self, width: int) -> Text: ...
+
+    @abstractmethod
+    def line(self, index: int, width: int) -> Text: ...
+
+    @abstractmethod
+    def sheet(self) -> Sheet:
+        """Exactly these lines, for export."""
+
+    def row_at(self, index: int) -> int | None:
+        """The table row that the detail panes show for a line."""
+        return None
+
+    def index_of(self, row: int) -> int | None:
+        return None
+
+
+class Column(NamedTuple):
+    name: str
+    title: str
+    width: int
+    need: int = 0  # the higher, the sooner it gives way on a narrow screen
+
+
+_PLACE = (Column("step", "step", 4), Column("rank", "rank", 4))
+_ROOMY = 80  # below this width, step and rank get one-letter titles
+_NAME = Column("name", "name", 0)
+DEFAULT_COLUMNS = {
+    "tensors": (
+        *_PLACE,
+        _NAME,
+        Column("golden_shape", "shape", 12, 4),
+        Column("verdict", "verdict", 11, 3),
+        Column("error", "error", 8),
+        Column("rel_l2", "rel_l2", 8, 6),
+        Column("max_abs", "max_abs", 8, 2),
+        Column("cosine", "cosine", 8, 7),
+        Column("note", "note", 24, 5),
+    ),
+    "ratio": (
+        *_PLACE,
+        _NAME,
+        Column("golden_max", "golden max", 10, 3),
+        Column("test_max", "test max", 9, 3),
+        Column("ratio_max", "max ×", 7),
+        Column("ratio_min", "min ×", 7),
+        Column("ratio_mean", "mean ×", 7, 1),
+        Column("ratio_norm", "norm ×", 7),
+        Column("test_dtype", "dtype", 8, 4),
+        Column("marks", "marks", 24, 2),
+    ),
+    "single": (
+        *_PLACE,
+        _NAME,
+        Column("golden_shape", "shape", 12, 2),
+        Column("golden_dtype", "dtype", 8, 3),
+        Column("golden_min", "min", 9),
+        Column("golden_max", "max", 9),
+        Column("golden_mean", "mean", 9, 4),
+        Column("golden_norm", "norm", 9, 6),
+        Column("note", "note", 24, 5),
+    ),
+}
+_NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that it is given
+
+
+class RowListing(Listing):
+    def __init__(self, results: Results, selection: Selection, view: str, shorten: Shortener) -> None:
+        self._table = table = results.table
+        self._selection, self._view, self._shorten = selection, view, shorten
+        self.rows: Array = selection.rows(table)
+        self.size = len(self.rows)
+        columns = DEFAULT_COLUMNS["single" if table.single else view]
+        if selection.sort is not None and all(column.name != selection.sort for column in columns):
+            columns = (*columns, column_for(selection.sort))
+        self._columns = [column for column in columns if self._says_something(column.name)]
+        self._longest_name = max(map(len, table.words("name")[:4000]))
+        self._layouts: dict[int, list[Column]] = {}
+
+    def row_at(self, index: int) -> int | None:
+        return int(self.rows[index]) if index < self.size else None
+
+    def index_of(self, row: int) -> int | None:
+        found = np.flatnonzero(self.rows == row)
+        return int(found[0]) if len(found) else None
+
+    def sheet(self) -> Sheet:
+        return row_sheet(self._table, self.rows, self._view)
+
+    def heading(self, width: int) -> Text:
+        line = Text("  ")
+        for column in self._layout(width):
+            arrow = ("↓" if self._selection.descending else "↑") * (column.name == self._selection.sort)
+            title = plain(arrow + column.title, "bold" if arrow else QUIET)
+            line += fit(title, column.width, not is_text(column.name)) + " "
+        return line
+
+    def line(self, index: int, width: int) -> Text:
+        table, row = self._table, int(self.rows[index])
+        verdict, failing = Verdict(table["verdict"][row]), bool(table["failing"][row])
+        marked = (
+            marked_columns(int(marks(table, self.rows[index : index + 1])[0]))
+            if self._view == "ratio"
+            else ()
+        )
+        line = badge(verdict, failing) + ("◀" if table["cause"][row] == Cause.SOURCE else " ")
+        for column in self._layout(width):
+            text = self._cell(column, row)
+            if column.name in marked:
+                text = plain(f"{text.plain}!" if len(text) < column.width else text.plain, f"bold {WARNING}")
+            elif column.name == "verdict" or (column.name == "error" and failing):
+                text.stylize(verdict_style(verdict, failing))
+            line += fit(text, column.width, not is_text(column.name)) + " "
+        return line
+
+    def _cell(self, column: Column, row: int) -> Text:
+        name, table = column.name, self._table
+        if name == "golden_shape" and not table["golden_present"][row]:
+            name = "test_shape"
+        value = cell(table, name, row)
+        if name in ("name", "test_name"):
+            return plain(self._shorten(str(value), column.width))
+        if name == "note" and table["cause"][row] == Cause.SOURCE:
+            return plain(f"starts here: {value}" if value else "starts here", f"bold {BAD}")
+        if name.endswith("_shape"):
+            if table["scalar"][row]:  # it has no shape, and its value says more
+                return plain(f"= {table.text(name.replace('shape', 'text'), row)}", QUIET)
+            return plain(compact_shape(str(value)), QUIET)
+        if isinstance(value, str | bool):
+            return plain(str(value).lower() if isinstance(value, bool) else value)
+        if value is not None and (name.startswith("ratio_") or name in ("cosine", "similarity")):
+            return plain(f"{value:.{column.width - 4}f}" if 0.01 <= abs(value) < 10 else number(value, 2))
+        text = number(value)
+        if len(text) > column.width and value is not None:
+            text = number(float(value), 2)
+        return plain(text, QUIET if name in ("step", "rank") or value == 0 else "")
+
+    def _says_something(self, name: str) -> bool:
+        if name in ("step", "rank"):
+            values = self._table[name]
+            return (
+                getattr(self._selection.scope, name) is None
+                and bool(len(values))
+                and values.min() < values.max()
+            )
+        if name in ("rel_l2", "max_abs", "cosine") and name != self._selection.sort:
+            return bool(self._table["golden_shape"][self._table["n_diff"] >= 0].any()) or not len(self._table)
+        return True
+
+    def _narrowed(self, column: Column) -> Column:
+        digits = len(str(self._table[column.name].max())) + (column.name == self._selection.sort)
+        return column._replace(title=column.title[0], width=digits)
+
+    def _layout(self, width: int) -> list[Column]:
+        """The name takes what the other columns leave, and the last text column what the name leaves."""
+        if width not in self._layouts:
+            columns = [self._narrowed(c) if c in _PLACE and width < _ROOMY else c for c in self._columns]
+
+            def spare() -> int:
+                return width - 2 - sum(column.width + 1 for column in columns)
+
+            wanted = min(self._longest_name, max(_NAME_WIDTHS[0], min(width * 2 // 5, _NAME_WIDTHS[1])))
+            while spare() < wanted and (
+                optional := [c for c in columns if c.need and c.name != self._selection.sort]
+            ):
+                columns.remove(max(reversed(optional), key=lambda column: column.need))
+            name_width = max(4, min(spare(), self._longest_name))
+            rest = max(0, spare() - name_width) if is_text(columns[-1].name) else 0
+            columns[-1] = columns[-1]._replace(width=columns[-1].width + rest)
+            self._layouts[width] = [c._replace(width=name_width) if c.name == "name" else c for c in columns]
+        return self._layouts[width]
+
+
+def column_for(name: str) -> Column:
+    return Column(name, name, max(len(name) + 1, 16 if is_text(name) else 9), 1)
+
+
+def compact_shape(shape: str) -> str:
+    return "scalar" if shape == "[]" else shape.strip("[]").replace(",", "×")

@@ -1,0 +1,1 @@
+"""The detail panes, a file each."""

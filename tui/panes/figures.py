@@ -1,0 +1,60 @@
+"""A row's figures as small tables, which several panes show."""
+
+from rich.text import Text
+
+from probe_tui.core.output.wording import number
+from probe_tui.core.table.columns import STATISTICS, TALLIES, Verdict
+from probe_tui.tui.listings import compact_shape
+from probe_tui.tui.panes.base import Subject, grid
+from probe_tui.tui.styles import ALARM, QUIET, badge, plain
+
+_DIFFERENCE_FIGURES = ("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "worst_index")
+
+
+def verdict_line(subject: Subject) -> Text:
+    """The verdict, what it rests on, and the note."""
+    words = "not measured yet" if subject.verdict == Verdict.PENDING else subject["verdict"]
+    line = badge(subject.verdict, subject["failing"], words)
+    if subject["error"] and subject["budget"] is not None and not subject.scan.options.tolerance:
+        sign = ">" if subject["error"] > subject["budget"] else "≤"
+        line += f"  error {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
+    if subject["evidence"] not in ("", "values"):
+        line += plain(f"  by {subject['evidence']}", QUIET)
+    return line + plain(f"  {subject['note']}", "bold") if subject["note"] else line
+
+
+def side_table(subject: Subject) -> list[Text]:
+    sides, table = subject.sides, subject.table
+    rows: list[list[Text]] = [[Text(), *(plain(title, style) for _, title, style in sides)]]
+    scalar = table["scalar"][subject.row]
+    for name in ("dtype", "text") if scalar else ("shape", "dtype", *STATISTICS, *TALLIES, "text"):
+        if name == "text":
+            values = [table.text(f"{side}_text", subject.row) for side, _, _ in sides]
+        else:
+            values = [subject[f"{side}_{name}"] for side, _, _ in sides]
+        if name in ("nan", "inf") and not any(values):
+            continue
+        if name == "shape":
+            values = [compact_shape(value) for value in values]
+        texts = [value if isinstance(value, str) else number(value, 5) for value in values]
+        if any(texts):
+            title = name if name != "text" else "value" if scalar else "checksum"
+            rows.append(
+                [plain(title, QUIET), *(plain(text, ALARM * (name in ("nan", "inf"))) for text in texts)]
+            )
+    return grid(rows) if len(rows) > 1 else []
+
+
+def difference_table(subject: Subject) -> list[Text]:
+    rows: list[list[Text | str]] = []
+    if subject["n_diff"] is not None:
+        rows.append([plain("unequal", QUIET), f"{subject['n_diff']:,} of {subject['numel'] or 0:,}"])
+    for name in _DIFFERENCE_FIGURES:
+        if (value := subject[name]) not in (None, ""):
+            text = (
+                value if isinstance(value, str) else f"{value:.8g}" if name == "cosine" else number(value, 4)
+            )
+            rows.append([plain(name, QUIET), text])
+    if (coverage := subject["coverage"]) is not None and coverage < 1:
+        rows.append([plain("coverage", QUIET), f"{coverage:.1%}"])
+    return grid([[Text(), Text("difference")], *rows]) if rows else []

@@ -1,0 +1,94 @@
+"""The top of the screen: the answer, then the runs, the counts and the progress."""
+
+from rich.text import Text
+from textual.geometry import Size
+
+from probe_tui.core.output.headline import headline
+from probe_tui.core.output.wording import counted
+from probe_tui.core.run.results import Results
+from probe_tui.core.table.columns import Verdict, label
+from probe_tui.parsers.runs import Run
+from probe_tui.tui.styles import BAD, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, badge, fit, plain
+from probe_tui.tui.widgets.lines import Lines
+
+_BAR_CELLS = 10
+_HEADLINE_LINES = 2
+
+
+class Banner(Lines):
+    def __init__(self, runs: list[Run], results: Results) -> None:
+        super().__init__()
+        self._names = _distinct_names(runs)
+        self._results = results
+        self._headline = self._word_headline()
+
+    def show(self, results: Results) -> None:
+        self._results = results
+        self._headline = self._word_headline()
+        self.refresh(layout=len(self._wrapped(self.size.width)) + 1 != self.size.height)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._wrapped(width)) + 1
+
+    def screen_line(self, y: int, width: int) -> Text:
+        lines = self._wrapped(width)
+        return Text(" ") + (lines[y] if y < len(lines) else self._status(width - 2))
+
+    def _word_headline(self) -> Text:
+        results = self._results
+        passed = results.progress.done and results.tally.judged
+        return plain(headline(results), f"bold {BAD if results.tally.failing else GOOD if passed else ''}")
+
+    def _wrapped(self, width: int) -> list[Text]:
+        width = max(width - 2, 20)
+        hint = Text.assemble("  ", ("s", KEY), " go there") if self._results.tally.failing else Text()
+        lines = list(self._headline.wrap(self.app.console, width))
+        if len(lines) > _HEADLINE_LINES:
+            lines[_HEADLINE_LINES - 1 :] = [Text(" ").join(lines[_HEADLINE_LINES - 1 :])]
+        last = lines.pop()
+        last.rstrip()
+        if lines or last.cell_len + hint.cell_len <= width:
+            return [*lines, fit(last, width - hint.cell_len) + hint]
+        return [last]
+
+    def _status(self, width: int) -> Text:
+        progress = self._progress()
+        sides = [("run", GOLDEN)] if len(self._names) == 1 else [("golden", GOLDEN), ("test", TEST)]
+        runs = Text("  ").join(
+            Text.assemble((f"{side} ", QUIET), plain(name, style))
+            for (side, style), name in zip(sides, self._names, strict=True)
+        )
+        counts = self._counts(with_words=True)
+        if runs.cell_len + counts.cell_len + progress.cell_len + 4 > width:
+            counts = self._counts(with_words=False)
+        room = width - progress.cell_len - 1
+        runs.truncate(max(12, room - counts.cell_len - 3), overflow="ellipsis")
+        return Text.assemble(fit(Text.assemble(runs, "   ", counts), room), " ", progress)
+
+    def _counts(self, with_words: bool) -> Text:
+        tally = self._results.tally
+        return Text("  ").join(
+            badge(v, bool(tally.failing_of(v)), f"{tally.of(v):,} {label(v) * with_words}")
+            for v in reversed(Verdict)
+            if tally.of(v) and v != Verdict.PENDING
+        )
+
+    def _progress(self) -> Text:
+        progress, notices = self._results.progress, self._results.notices
+        if progress.done:
+            return (
+                Text.assemble(("!", KEY), (f" {counted(len(notices), 'notice')}", WARNING))
+                if notices
+                else Text()
+            )
+        filled = int(progress.fraction * _BAR_CELLS)
+        more = "+" * (progress.sources_read < progress.sources)
+        count = f" {progress.rows_measured:,}/{progress.rows:,}{more}"
+        return Text.assemble(("━" * filled, TEST), ("─" * (_BAR_CELLS - filled), QUIET), count)
+
+
+def _distinct_names(runs: list[Run]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    parts = [run.path.resolve().parts for run in runs]
+    depth = next((n for n in range(1, 6) if len({p[-n:] for p in parts}) == len(parts)), 1)
+    return ["/".join(p[-depth:]).replace("//", "/") for p in parts]

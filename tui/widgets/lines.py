@@ -1,0 +1,168 @@
+"""Widgets that draw only the lines in view, so that their length costs nothing."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from probe_tui.tui.styles import CURSOR, fit
+
+_WHEEL_LINES = 3
+FAR = 1 << 62
+
+
+class Lines(Widget):
+    """Subclasses say what each line of the screen holds."""
+
+    ALLOW_SELECT = False
+
+    def screen_line(self, y: int, width: int) -> Text:
+        raise NotImplementedError
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        line = fit(self.screen_line(y, width), width)
+        return Strip(line.render(self.app.console), width).apply_style(self.rich_style)
+
+
+class Scrolling(Lines, can_focus=True):
+    """Adds the keys that move up and down."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)"),
+        Binding("up,k", "move(-1)"),
+        Binding("pagedown,ctrl+d", "page(1)"),
+        Binding("pageup,ctrl+u", "page(-1)"),
+        Binding("home,g", f"move({-FAR})"),
+        Binding("end,G", f"move({FAR})"),
+    ]
+    header_lines = 0
+
+    @property
+    def page_lines(self) -> int:
+        return max(1, self.size.height - self.header_lines)
+
+    def action_move(self, lines: int) -> None:
+        raise NotImplementedError
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * self.page_lines)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_move(_WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_move(-_WHEEL_LINES)
+
+    def on_focus(self) -> None:
+        self.refresh()
+
+    def on_blur(self) -> None:
+        self.refresh()
+
+
+class CursorList(Scrolling):
+    """A list with a cursor."""
+
+    class Moved(Message):
+        """The user moved the cursor."""
+
+        def __init__(self, source: "CursorList") -> None:
+            super().__init__()
+            self.source = source
+
+        @property
+        def control(self) -> Widget:
+            return self.source
+
+    cursor = 0
+    top = 0
+
+    @property
+    def count(self) -> int:
+        raise NotImplementedError
+
+    def item(self, index: int, width: int) -> Text:
+        raise NotImplementedError
+
+    def heading(self, y: int, width: int) -> Text:
+        return Text()
+
+    def when_empty(self) -> Text:
+        return Text()
+
+    def screen_line(self, y: int, width: int) -> Text:
+        if y < self.header_lines:
+            return Text(" ") + self.heading(y, width - 1)
+        index = self.top + y - self.header_lines
+        if index >= self.count:
+            return Text(" ") + self.when_empty() if index == 0 else Text()
+        line = fit(self.item(index, width - 1), width - 1)
+        if index != self.cursor:
+            return Text(" ") + line
+        if self.has_focus:
+            return Text.assemble((f" {line.plain}", CURSOR))
+        line.stylize("bold")
+        return Text("▌") + line
+
+    def place_cursor(self, index: int, centre: bool = False) -> None:
+        self.cursor = max(0, min(index, self.count - 1))
+        if centre and not self.top <= self.cursor < self.top + self.page_lines - 1:
+            self.top = self.cursor - self.page_lines // 2
+        self.top = min(self.cursor, max(self.top, self.cursor - self.page_lines + 1))
+        self.top = max(0, min(self.top, self.count - self.page_lines))
+        self.refresh()
+
+    def action_move(self, lines: int) -> None:
+        before = self.cursor
+        self.place_cursor(self.cursor + lines)
+        if self.cursor != before:
+            self.moved()
+
+    def moved(self) -> None:
+        self.post_message(self.Moved(self))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and offset.y >= self.header_lines:
+            self.action_move(self.top + offset.y - self.header_lines - self.cursor)
+
+    def on_resize(self) -> None:
+        self.place_cursor(self.cursor)
+
+
+class Document(Scrolling):
+    """Lines that are composed for the current width, and scroll if they do not fit."""
+
+    top = 0
+    _lines: tuple[Text, ...] | None = None
+
+    def compose_lines(self, width: int, height: int) -> list[Text]:
+        raise NotImplementedError
+
+    @property
+    def lines(self) -> tuple[Text, ...]:
+        if self._lines is None:
+            self._lines = tuple(self.compose_lines(max(1, self.size.width - 2), self.size.height))
+            self.top = max(0, min(self.top, len(self._lines) - self.size.height))
+        return self._lines
+
+    def rewrite(self) -> None:
+        self._lines = None
+        self.refresh()
+
+    def screen_line(self, y: int, width: int) -> Text:
+        lines, index = self.lines, self.top + y
+        more = "↓" if y == self.size.height - 1 and index + 1 < len(lines) else "↑" if index > y == 0 else ""
+        return Text.assemble(" ", fit(lines[index] if index < len(lines) else "", width - 2), (more, "bold"))
+
+    def action_move(self, lines: int) -> None:
+        self.top = max(0, min(self.top + lines, len(self.lines) - self.size.height))
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self.rewrite()

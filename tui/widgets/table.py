@@ -1,0 +1,46 @@
+"""The table of the current view."""
+
+from rich.text import Text
+
+from probe_tui.tui.listings import Listing
+from probe_tui.tui.styles import QUIET, plain
+from probe_tui.tui.widgets.lines import CursorList
+
+
+class RowTable(CursorList):
+    header_lines = 1
+
+    def __init__(self, listing: Listing) -> None:
+        super().__init__()
+        self.listing = listing
+        self._empty_text = ""
+
+    @property
+    def count(self) -> int:
+        return self.listing.size
+
+    @property
+    def row(self) -> int | None:
+        return self.listing.row_at(self.cursor)
+
+    def show(self, listing: Listing, row: int | None, title: str, empty_text: str) -> None:
+        """Keep `row` under the cursor, and on the same line of the screen, if the listing has it."""
+        line = self.cursor - self.top
+        self.listing, self._empty_text = listing, empty_text
+        self.border_title = plain(title)
+        index = (None if row is None else listing.index_of(row)) or 0
+        self.top = max(0, index - line)
+        self.place_cursor(index)
+
+    def place_cursor(self, index: int, centre: bool = False) -> None:
+        super().place_cursor(index, centre)
+        self.border_subtitle = f"{min(self.cursor + 1, self.count):,}/{self.count:,}"
+
+    def heading(self, y: int, width: int) -> Text:
+        return self.listing.heading(width)
+
+    def item(self, index: int, width: int) -> Text:
+        return self.listing.line(index, width)
+
+    def when_empty(self) -> Text:
+        return plain(self._empty_text, QUIET)

@@ -1,0 +1,132 @@
+"""The step / rank / category tree, with verdict counts."""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.selection import Scope
+from probe_tui.core.table.tally import Tally
+from probe_tui.tui.styles import QUIET, badge, fit, plain
+from probe_tui.tui.widgets.lines import CursorList
+
+ROOT = Scope()
+_OPEN_UP_TO = 40  # lines; a larger tree starts folded
+
+
+def ancestry(scope: Scope) -> list[Scope]:
+    """From the root down to a node. Rows without a step or rank skip that level."""
+    path = [ROOT]
+    if scope.step is not None and scope.step >= 0:
+        path.append(Scope(scope.step))
+    if scope.rank is not None and scope.rank >= 0:
+        path.append(Scope(scope.step, scope.rank))
+    return [*path, scope] if scope.category is not None else path
+
+
+def node_name(scope: Scope) -> str:
+    if scope.category is not None:
+        return scope.category
+    if scope.rank is not None:
+        return f"rank {scope.rank}"
+    return "all" if scope.step is None else f"step {scope.step}"
+
+
+def describe_scope(scope: Scope) -> str:
+    return " › ".join(map(node_name, ancestry(scope)[1:])) or "all"
+
+
+class ScopeTree(CursorList):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right,l", "unfold"),
+        Binding("left,h", "fold"),
+        Binding("space", "toggle_node"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._below: dict[Scope, list[Scope]] = {}
+        self._known = {ROOT}
+        self._open = {ROOT}
+        self._unfolded_by_default = {ROOT}
+        self._shown: list[tuple[Scope, int]] = [(ROOT, 0)]
+        self._tallies: dict[Scope, Tally] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._shown)
+
+    @property
+    def scope(self) -> Scope:
+        return self._shown[self.cursor][0]
+
+    def grow(self, scopes: Iterable[Scope], tallies: dict[Scope, Tally]) -> None:
+        self._tallies = tallies
+        current, grown = self.scope, set()
+        for scope in scopes:
+            if scope not in self._known:
+                path = ancestry(scope)
+                for parent, child in zip(path, path[1:], strict=False):  # noqa: RUF007
+                    if child not in self._known:
+                        self._known.add(child)
+                        self._below.setdefault(parent, []).append(child)
+                        grown.add(parent)
+                self._known.add(scope)
+        for parent in grown:
+            self._below[parent].sort(
+                key=lambda scope: (scope.step or 0, -1 if scope.category else scope.rank or 0)
+            )
+        self._unfold_if_small()
+        self._lay_out(current)
+
+    def reveal(self, scope: Scope) -> None:
+        self._open.update(ancestry(scope)[:-1])
+        self._lay_out(scope)
+
+    def item(self, index: int, width: int) -> Text:
+        scope, depth = self._shown[index]
+        arrow = " " if scope not in self._below else "▾" if scope in self._open else "▸"
+        tally = self._tallies.get(scope)
+        count = badge(Verdict.PENDING, False)
+        if tally is not None and tally.total:
+            count = badge(tally.worst, bool(tally.failing), f"{tally.failing:,}" if tally.failing else "")
+        if tally is not None and width >= 26:
+            count = fit(count, max(count.cell_len, 7)) + fit(plain(f"{tally.total:,}", QUIET), 7, right=True)
+        name = plain(f"{' ' * depth}{arrow} {node_name(scope)}")
+        return Text.assemble(fit(name, width - count.cell_len - 2), " ", count)
+
+    def action_unfold(self) -> None:
+        if self.scope in self._open:
+            self.action_move(self.scope in self._below)
+        else:
+            self.action_toggle_node()
+
+    def action_fold(self) -> None:
+        if self.scope in self._open and self.scope in self._below:
+            self.action_toggle_node()
+        elif self.scope != ROOT:
+            self._lay_out(ancestry(self.scope)[-2])
+            self.moved()
+
+    def action_toggle_node(self) -> None:
+        self._open ^= {self.scope}
+        self._lay_out(self.scope)
+
+    def _unfold_if_small(self) -> None:
+        steps = self._below.get(ROOT, [])
+        if sum(1 + len(self._below.get(step, ())) for step in steps) <= _OPEN_UP_TO:
+            fresh = set(steps) - self._unfolded_by_default
+            self._open |= fresh
+            self._unfolded_by_default |= fresh
+
+    def _walk(self, scope: Scope, depth: int) -> Iterator[tuple[Scope, int]]:
+        yield scope, depth
+        if scope in self._open:
+            for child in self._below.get(scope, ()):
+                yield from self._walk(child, depth + 1)
+
+    def _lay_out(self, current: Scope) -> None:
+        self._shown = list(self._walk(ROOT, 0))
+        self.place_cursor(next((i for i, (scope, _) in enumerate(self._shown) if scope == current), 0))
