@@ -41,6 +41,7 @@ class Stats(NamedTuple):
     zero: float = math.nan
 
 
+Distribution = tuple[tuple[float, float], ...]  # each interval's upper bound, and its share of the elements
 Scalar = bool | int | float | str
 
 DAMAGED = "files"  # the category of a record that stands for a file which could not be read
@@ -62,6 +63,9 @@ class Record:
     line: int = 0  # in a log
     stats: Stats | None = None
     array: ArrayRef | None = None
+    keys: ArrayRef | None = None  # an integer for each row of `array`, by which two tables are joined
+    signs: ArrayRef | None = None  # whether each element is above zero
+    distribution: Distribution = ()
     checksum: str = ""
     scalar: Scalar | None = None
     problem: str = ""  # why it is unreadable. A key that ends in "/" then stands for all keys below it
@@ -74,6 +78,7 @@ COLLECTIVE = 2  # takes input from every rank
 HOUSEKEEPING = 4  # a cast or loss scaling, which one side of a healthy pair may lack
 BORROWED_OUTPUTS = 8  # the dump gives it the outputs of a neighbouring call
 PARAMETER_GRADIENTS = 16  # its outputs are what the optimizer will use
+UNSCALES = 32  # takes the loss scale out of the gradients, its own outputs included
 
 
 @dataclass(slots=True)
@@ -103,6 +108,11 @@ class Block:
     calls: list[Call] = field(default_factory=list)
     stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
     notices: list[str] = field(default_factory=list)  # what the user should know, located
+    settings: dict[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
+    ordered: bool = False  # a set in which each record can affect those after it
+    flat: bool = False  # the dump gives only element counts, which stand in for the shapes
+    replicated: bool = False  # the ranks of one run should hold the same tensors
+    first_rank_only: bool = False  # the run may have had more ranks, which print nothing
 
     @property
     def is_trace(self) -> bool:

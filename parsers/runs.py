@@ -1,7 +1,7 @@
 """A run and its sources: what is known from directory entries alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,5 +42,6 @@ class Run:
     format: str
     sources: Sequence[Source] = field(repr=False)
     notices: Sequence[str] = ()
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     step: int | None = None  # set if the path itself picks one step of a larger dump
     rank: int | None = None  # likewise
