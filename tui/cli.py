@@ -55,6 +55,9 @@ Exit status without the explorer:
     help="What the runs computed in, where the dump hides it.",
 )
 @click.option(
+    "--loss-scale", type=float, metavar="X", help="The test run's gradient scale. Default: detected."
+)
+@click.option(
     "--map",
     "maps",
     type=click.Path(),

@@ -155,6 +155,7 @@ def compare(
     rtol: float | None = None,
     atol: float | None = None,
     precision: str | None = None,
+    loss_scale: float | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
     jobs: int | None = None,
     progress: Callable[[float], None] | None = None,
@@ -164,7 +165,14 @@ def compare(
     `progress` is called now and then with the share that is done. Raises ProbeError if no row can be judged.
     """
     options = make_options(
-        steps=steps, ranks=ranks, categories=categories, rtol=rtol, atol=atol, precision=precision, maps=maps
+        steps=steps,
+        ranks=ranks,
+        categories=categories,
+        rtol=rtol,
+        atol=atol,
+        precision=precision,
+        loss_scale=loss_scale,
+        maps=maps,
     )
     scan = Scan(as_run(golden), None if test is None else as_run(test), options, jobs).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
@@ -185,6 +193,7 @@ def make_options(
     rtol: float | None = None,
     atol: float | None = None,
     precision: str | None = None,
+    loss_scale: float | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
@@ -194,6 +203,7 @@ def make_options(
         categories=frozenset(part.strip().lower() for name in names for part in name.split(",")),
         tolerance=None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0),
         precision=precision,
+        loss_scale=loss_scale,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )
 

@@ -73,11 +73,15 @@ class Options:
     categories: frozenset[str] = frozenset()  # in lower case; empty means all
     tolerance: Tolerance | None = None
     precision: str | None = None
+    loss_scale: float | None = None
     renames: Renames = field(default_factory=Renames)
 
     def __post_init__(self) -> None:
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
+
+        if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:
+            raise ProbeError(f"the loss scale must be a finite number above 0, not {self.loss_scale}")
 
     def wants(self, step: int | None, rank: int | None) -> bool:
         """What has no step or rank survives a choice of them."""

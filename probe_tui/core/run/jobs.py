@@ -10,6 +10,7 @@ from probe_tui.core.measure.arrays import Figures, measure, unreadable
 from probe_tui.core.measure.part import Unread, build_part
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.core.pair import Pairing, pair_blocks
+from probe_tui.core.pair.loss_scale import apply_loss_scale
 from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
 from probe_tui.parsers.errors import describe
@@ -100,6 +101,7 @@ class PairJob(Job):
             result.notices += [prefix + notice for block in blocks for notice in block.notices]
         for golden_block, test_block in self._meet(golden, test):
             pairing = pair_blocks(golden_block, test_block, self.options.renames)
+            apply_loss_scale(pairing, self.options.loss_scale)
             result.notices += pairing.notices
             result.categories |= self._keep_chosen_categories(pairing)
             if pairing.pairs:

@@ -50,3 +50,9 @@ def describe_marks(bits: int) -> str:
 @cache
 def marked_columns(bits: int) -> frozenset[str]:
     return frozenset(column for bit, (_, columns) in MARKS.items() if bits & bit for column in columns)
+
+
+def abnormal_ops(table: Table) -> list[str]:
+    """The op types that have a marked row."""
+    codes = np.unique(table["op"][marks(table, slice(None)) > 0])
+    return sorted(table.words("op")[code] for code in codes.tolist() if code)
