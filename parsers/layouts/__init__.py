@@ -5,12 +5,13 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from probe_tui.parsers.containers.tf_files import index_if_checkpoint
 from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
-FORMATS = ("msprobe", "plain")
+FORMATS = ("msprobe", "recsdk", "rtp_llm", "plain")
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
@@ -19,7 +20,7 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
     if format is not None and format not in FORMATS:
         raise ProbeError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
     try:
-        location = Path(path).expanduser().absolute()
+        location = index_if_checkpoint(Path(path).expanduser().absolute())
         location.stat()
         for name, candidate in _attempts(location, (format,) if format else FORMATS):
             run: Run | None = import_module(f"{__name__}.{name}").find_run(candidate)
