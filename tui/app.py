@@ -15,7 +15,10 @@ from probe_tui.core.table.selection import Scope, Selection
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest
 from probe_tui.tui.keys import COMMANDS, LAST_HINTS, TABLE_HINTS, TREE_HINTS
-from probe_tui.tui.listings import Listing, RowListing
+from probe_tui.tui.listings.base import Listing
+from probe_tui.tui.listings.rows import RowListing
+from probe_tui.tui.listings.settings import SettingsListing
+from probe_tui.tui.listings.trend import TrendListing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.panes.detail import Detail
@@ -94,6 +97,9 @@ class Explorer(App[None]):
         """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
         self.has_moved = True
         table = self.results.table
+        if not isinstance(self.table.listing, RowListing):
+            self.view = "tensors"
+            self.select()
         if self.table.listing.index_of(row) is None:
             home = ancestry(
                 Scope(int(table["step"][row]), int(table["rank"][row]), table.text("category", row))
@@ -102,14 +108,17 @@ class Explorer(App[None]):
             self.scopes.reveal(scope)
             self.select(scope=scope)
         if self.table.listing.index_of(row) is None:
-            self.view = self.view if isinstance(self.table.listing, RowListing) else "tensors"
             self.select(filter=Filter(), failing_only=False)
         self.table.place_cursor(self.table.listing.index_of(row) or 0, centre=True)
         self._show_row()
 
     def describe_view(self) -> str:
+        if self.view == "settings":
+            return "settings view"
         selection = self.selection
-        parts = [describe_scope(selection.scope)]
+        parts = [
+            describe_scope(replace(selection.scope, step=None) if self.view == "trend" else selection.scope)
+        ]
         parts += [f"{self.view} view"] * (self.view != "tensors")
         parts += ["failing only"] * selection.failing_only
         parts += [f"filter: {selection.filter.text}"] * bool(selection.filter.tests)
@@ -134,6 +143,10 @@ class Explorer(App[None]):
         self.bottom.show_hints((*own, *LAST_HINTS))
 
     def _list(self, results: Results) -> Listing:
+        if self.view == "settings":
+            return SettingsListing(results)
+        if self.view == "trend":
+            return TrendListing(results, self.selection, self._shorten)
         return RowListing(results, self.selection, self.view, self._shorten)
 
     def _poll(self) -> None:
@@ -161,15 +174,19 @@ class Explorer(App[None]):
 
     def _show(self, listing: Listing, row: int | None) -> None:
         narrowed = self.selection.filter.tests or self.selection.failing_only
-        empty = "No row matches. Esc clears the filter." if narrowed else "No rows."
+        empty = (
+            "No row matches. Esc clears the filter."
+            if narrowed and self.view != "settings"
+            else listing.when_empty
+        )
         self.table.show(
             listing, row, self.describe_view(), empty if self.results.progress.done else "Reading…"
         )
         self._show_row()
 
     def _show_row(self) -> None:
-        row = self.table.row
-        self.detail.show(None if row is None else Subject(self.scan, self.results, row))
+        row, series = self.table.row, self.table.listing.series_at(self.table.cursor)
+        self.detail.show(None if row is None else Subject(self.scan, self.results, row, series))
 
 
 def explore(scan: Scan, view: str, row_filter: Filter) -> None:

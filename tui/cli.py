@@ -34,10 +34,19 @@ Exit status without the explorer:
 @click.option("--report", is_flag=True, help="Print the report. The default when stdout is no terminal.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
-    "--export", type=click.Path(), metavar="FILE", help="Write the view to a .csv file, or to - for stdout."
+    "--export",
+    type=click.Path(),
+    metavar="FILE",
+    help="Write the view to a .csv or .xlsx file, or to - for stdout.",
 )
 @click.option(
-    "--view", type=click.Choice(["tensors", "ratio"]), default="tensors", help="The table to show or export."
+    "--plots", type=click.Path(), metavar="DIR", help="Write a PNG for each line of the trend view."
+)
+@click.option(
+    "--view",
+    type=click.Choice(["tensors", "ratio", "trend", "settings"]),
+    default="tensors",
+    help="The table to show or export.",
 )
 @click.option("--filter", "row_filter", metavar="EXPR", default="", help="Show or export only these rows.")
 @click.option("--step", "steps", metavar="1,5-9", help="Compare only these steps.")
@@ -75,6 +84,7 @@ def main(
     report: bool,
     as_json: bool,
     export: str | None,
+    plots: str | None,
     view: str,
     row_filter: str,
     dump_format: str | None,
@@ -96,10 +106,11 @@ def main(
 
         parsed_filter = parse_filter(row_filter)
         runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
-        if report or as_json or export is not None or not (sys.stdout.isatty() and sys.stdin.isatty()):
+        writes_files = export is not None or plots is not None
+        if report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty()):
             from probe_tui.tui.headless import Outputs, run_headless
 
-            outputs = Outputs(report or export is None, as_json, export, view, row_filter)
+            outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
             sys.exit(run_headless(runs, outputs, jobs=jobs, **choices))
         from probe_tui.core.api import make_options
         from probe_tui.core.run.scan import Scan

@@ -14,6 +14,7 @@ import click
 
 from probe_tui import ProbeError, Run, compare
 from probe_tui.core.output.export import check_export_path
+from probe_tui.core.output.plots import check_plot_folder
 from probe_tui.core.output.wording import counted
 from probe_tui.parsers.errors import describe
 
@@ -25,6 +26,7 @@ class Outputs:
     report: bool
     json: bool
     export: str | None
+    plots: str | None
     view: str
     row_filter: str
 
@@ -33,6 +35,8 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
     """Returns the exit status."""
     if outputs.export not in (None, "-"):
         check_export_path(Path(outputs.export or ""), runs)
+    if outputs.plots is not None:
+        check_plot_folder(Path(outputs.plots), runs)
     shows_progress = sys.stderr.isatty()
     try:
         comparison = compare(*runs, progress=_show_progress if shows_progress else None, **choices)
@@ -52,6 +56,10 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
         rows.export(outputs.export, view=outputs.view)
         if shows_progress:
             click.echo(f"Exported {counted(len(rows), 'row')} to {outputs.export}", err=True)
+    if outputs.plots is not None:
+        pictures = comparison.filter(outputs.row_filter).plot(outputs.plots)
+        if shows_progress:
+            click.echo(f"Wrote {counted(len(pictures), 'picture')} to {outputs.plots}", err=True)
     with _quiet_if_closed():
         if outputs.json:
             click.echo(json.dumps(comparison.as_dict(), indent=2, allow_nan=False))

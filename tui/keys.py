@@ -29,9 +29,10 @@ COMMANDS = (
     Command("Table", "e", "e", "export the rows shown", exporting.ask_export),
     Command("Move", "enter", "Enter, Esc", "drill in; go back, or clear the filter", moving.drill_in),
     Command("Move", "escape", "", "go back", moving.go_back),
-    Command("Detail", "1", "1 to 3", "Diff, Stats, Ratio", partial(viewing.show_pane, index=0)),
+    Command("Detail", "1", "1 to 4", "Diff, Stats, Ratio, Trend", partial(viewing.show_pane, index=0)),
     Command("Detail", "2", "", "Stats pane", partial(viewing.show_pane, index=1)),
     Command("Detail", "3", "", "Ratio pane", partial(viewing.show_pane, index=2)),
+    Command("Detail", "4", "", "Trend pane", partial(viewing.show_pane, index=3)),
     Command("Detail", "d", "d", "Diff: change what is shown", viewing.next_diff_mode),
     Command("Detail", "colon", ":", "Diff: go to an index or slice", viewing.ask_index),
     Command(

@@ -7,14 +7,16 @@ from typing import IO, Any, overload
 
 from probe_tui.core.options import Numbers, Options, Tolerance
 from probe_tui.core.output.export import export, write_csv
+from probe_tui.core.output.plots import write_plots
 from probe_tui.core.output.report import counts_by_verdict, json_report, text_report
+from probe_tui.core.output.sheets import make_sheet
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.cells import Cell, cell, cells
 from probe_tui.core.table.columns import COLUMNS, SIDES
 from probe_tui.core.table.filter import parse_filter
 from probe_tui.core.table.selection import Selection
 from probe_tui.core.table.table import Table
-from probe_tui.core.table.views import VIEWS, row_sheet
+from probe_tui.core.table.trend import Trend
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.layouts import open_run
 from probe_tui.parsers.lazy import Array
@@ -92,13 +94,15 @@ class Rows(Sequence[Row]):
 
     def export(self, target: AnyPath | IO[bytes], *, view: str = "tensors") -> None:
         """Write to a path, atomically, or as CSV to an open binary file."""
-        if view not in VIEWS:
-            raise ProbeError(f"unknown view {view!r}; choose from {', '.join(VIEWS)}")
-        sheet = row_sheet(self._table, self._numbers, view)
+        sheet = make_sheet(view, self._table, self._numbers, self._scan.results.settings)
         if isinstance(target, str | PathLike):
             export(sheet, Path(target), self._scan.runs)
         else:
             write_csv(sheet, target)
+
+    def plot(self, folder: AnyPath) -> list[Path]:
+        """Write a PNG for each tensor's trend over the steps, and return the paths. Needs matplotlib."""
+        return write_plots(Trend(self._table, self._numbers), Path(folder), self._scan.runs)
 
 
 class Comparison:

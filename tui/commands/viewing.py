@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from probe_tui.core.output.sheets import VIEWS
 from probe_tui.core.table.cells import is_text
 from probe_tui.core.table.columns import COLUMNS, ENUMS
 from probe_tui.core.table.filter import parse_filter
-from probe_tui.core.table.views import VIEWS
 from probe_tui.tui.widgets.bottom import Question
 from probe_tui.tui.widgets.popups import Picker
 
@@ -50,6 +50,8 @@ def ask_sort(app: "Explorer") -> None:
 def next_view(app: "Explorer") -> None:
     app.view = VIEWS[(VIEWS.index(app.view) + 1) % len(VIEWS)]
     app.select()
+    if app.view == "trend":
+        app.detail.switch(app.detail.trend)
 
 
 def show_pane(app: "Explorer", index: int) -> None:
@@ -70,4 +72,6 @@ def ask_index(app: "Explorer") -> None:
     diff = app.detail.diff
     app.detail.switch(diff)
     examples = f"Shape {list(diff.plane.shape)}. An element such as 1,4,9, or a slice such as :,0,:"
-    app.bottom.ask(Question("go to", examples, lambda text: diff.go_to(diff.plane.parse(text))))
+    if diff.is_keyed:
+        examples = "A key such as 1207, or a key and a column such as 1207,3"
+    app.bottom.ask(Question("go to", examples, diff.go_to_text))

@@ -11,6 +11,7 @@ from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import SIDES, Verdict
 from probe_tui.core.table.table import Table
+from probe_tui.core.table.trend import Series
 from probe_tui.tui.styles import GOLDEN, TEST, fit
 from probe_tui.tui.widgets.lines import Document, Lines
 
@@ -22,6 +23,7 @@ class Subject:
     scan: Scan
     results: Results
     row: int
+    series: Series | None = None  # in the trend view
 
     @property
     def table(self) -> Table:

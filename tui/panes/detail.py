@@ -9,6 +9,7 @@ from probe_tui.tui.panes.base import Pane, Subject
 from probe_tui.tui.panes.diff import DiffPane
 from probe_tui.tui.panes.ratio import RatioPane
 from probe_tui.tui.panes.stats import StatsPane
+from probe_tui.tui.panes.trend import TrendPane
 from probe_tui.tui.styles import plain
 
 
@@ -16,7 +17,8 @@ class Detail(Container):
     def __init__(self) -> None:
         super().__init__()
         self.diff = DiffPane()
-        self.panes: list[Pane] = [self.diff, StatsPane(), RatioPane()]
+        self.trend = TrendPane()
+        self.panes: list[Pane] = [self.diff, StatsPane(), RatioPane(), self.trend]
         self.pane: Pane = self.diff
         self._subject: Subject | None = None
 
@@ -43,6 +45,8 @@ class Detail(Container):
 
     def show(self, subject: Subject | None) -> None:
         self._subject = subject
+        if subject is not None and subject.series is not None and not len(subject.series.rows):
+            self.switch(self.trend)  # a summary is no tensor, and the other panes have nothing on it
         self.pane.show(subject)
         self._name_the_row()
 
@@ -50,6 +54,8 @@ class Detail(Container):
         name = ""
         if self._subject is not None:
             name, other = self._subject["name"], self._subject["test_name"]
+            if self._subject.series is not None:
+                name = other = self._subject.series.name
             if other not in ("", name) and cell_len(f"{name} → {other}") < self.size.width - 6:
                 name = f"{name} → {other}"
         self.border_subtitle = plain(name)

@@ -81,12 +81,21 @@ class DiffPane(DocumentPane):
         pair, before = self._pair, self._view
         assert pair is not None
         self._plane = plane
-        across = (self.size.width - 2 - label_width(plane)) // len(self._layers()) - 1
+        across = (self.size.width - 2 - label_width(pair, plane)) // len(self._layers()) - 1
         rows = _scroll(before.rows if before else None, plane.row, self.page_lines, plane.height)
         columns = _scroll(
             before.columns if before else None, plane.column, max(1, across // CELL), plane.width
         )
         self._reader.submit(lambda _: read_viewport(pair, plane, rows, columns), self._read, self._failed)
+
+    @property
+    def is_keyed(self) -> bool:
+        return self._pair is not None and self._pair.keyed is not None
+
+    def go_to_text(self, text: str) -> None:
+        plane = self.plane
+        assert self._pair is not None
+        self.go_to(plane.parse(self._pair.key_to_index(text)))
 
     def next_mode(self) -> None:
         self._mode = (self._mode + 1) % len(LAYERS)

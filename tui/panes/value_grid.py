@@ -25,27 +25,33 @@ class Viewport:
     rows: range
     columns: range
     patch: Patch
+    keys: list[int] | None  # of the rows, in a keyed table
+    margin: int
 
     def flat(self, values: Array) -> Array:
         return values.reshape(len(self.rows), len(self.columns))
 
 
 def read_viewport(pair: OpenPair, plane: Plane, rows: range, columns: range) -> Viewport:
-    return Viewport(plane, rows, columns, pair.read(plane.window(rows, columns)))
+    keys = pair.keyed.keys(slice(rows.start, rows.stop)) if pair.keyed and plane.row_axis == 0 else None
+    return Viewport(
+        plane, rows, columns, pair.read(plane.window(rows, columns)), keys, label_width(pair, plane)
+    )
 
 
-def label_width(plane: Plane) -> int:
-    return len(str(plane.height - 1)) + 1
+def label_width(pair: OpenPair, plane: Plane) -> int:
+    return 1 + (
+        max(3, pair.keyed.key_digits) if pair.keyed and plane.row_axis == 0 else len(str(plane.height - 1))
+    )
 
 
 def draw_grid(view: Viewport, layers: tuple[str, ...]) -> list[Text]:
     """A heading, then a line a row, with the layers side by side."""
-    margin = label_width(view.plane)
     blocks = [_draw_layer(view, layer) for layer in layers]
-    labels = ["", *(str(row) for row in view.rows)]
+    labels = ["key" if view.keys else "", *map(str, view.keys or view.rows)]
     current = view.plane.row - view.rows.start + 1
     return [
-        Text.assemble(fit(plain(f"{text} ", "bold" if y == current else QUIET), margin, right=True))
+        Text.assemble(fit(plain(f"{text} ", "bold" if y == current else QUIET), view.margin, right=True))
         + plain(DIVIDER, QUIET).join([Text(), *parts])
         for y, (text, *parts) in enumerate(zip(labels, *blocks, strict=True))
     ]
@@ -102,7 +108,10 @@ def describe_cursor(view: Viewport) -> Text:
     shown = [
         plain(in_full(view.flat(values)[at]), style) for values, has, style in sides if view.flat(has)[at]
     ]
-    line = plain(f"{list(view.plane.cursor)} ", "bold") + Text(" → ").join(shown)
+    index = [f"key {view.keys[at[0]]}", *view.plane.cursor[1:]] if view.keys else view.plane.cursor
+    line = plain(f"[{', '.join(map(str, index))}] ", "bold") + Text(" → ").join(
+        shown or [plain("not printed", QUIET)]
+    )
     difference, relative = view.flat(patch.difference)[at], view.flat(patch.relative)[at]
     if difference == difference and difference != 0 and not isinstance(difference, complex):
         line += Text.assemble(("  diff ", QUIET), number(float(difference), 4))

@@ -36,7 +36,7 @@ class Banner(Lines):
 
     def _word_headline(self) -> Text:
         results = self._results
-        passed = results.progress.done and results.tally.judged
+        passed = results.progress.done and results.conclusive
         return plain(headline(results), f"bold {BAD if results.tally.failing else GOOD if passed else ''}")
 
     def _wrapped(self, width: int) -> list[Text]:

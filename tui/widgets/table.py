@@ -1,13 +1,20 @@
 """The table of the current view."""
 
-from rich.text import Text
+from typing import ClassVar
 
-from probe_tui.tui.listings import Listing
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.styles import QUIET, plain
 from probe_tui.tui.widgets.lines import CursorList
 
 
 class RowTable(CursorList):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right,l", "sideways(1)"),
+        Binding("left,h", "sideways(-1)"),
+    ]
     header_lines = 1
 
     def __init__(self, listing: Listing) -> None:
@@ -35,6 +42,10 @@ class RowTable(CursorList):
     def place_cursor(self, index: int, centre: bool = False) -> None:
         super().place_cursor(index, centre)
         self.border_subtitle = f"{min(self.cursor + 1, self.count):,}/{self.count:,}"
+
+    def action_sideways(self, columns: int) -> None:
+        self.listing.scroll_sideways(columns)
+        self.refresh()
 
     def heading(self, y: int, width: int) -> Text:
         return self.listing.heading(width)

@@ -36,6 +36,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
         return block
     if (folder / "dump_error_info.log").exists():
         block.notices.append(f"{prefix}dump_error_info.log: msprobe met an error while writing this dump")
+    block.settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
     reader = ValueReader(block.records, str(folder), prefix, index_name)
     if content.get("level") == "debug":
         _read_saved_values(content["data"], reader)

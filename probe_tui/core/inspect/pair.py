@@ -1,17 +1,20 @@
 """A row's two arrays, laid over each other."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from probe_tui.core.measure.keyed import KeyedRows
 from probe_tui.core.measure.sums import widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window
+from probe_tui.parsers.printed import PrintedArray
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
@@ -60,6 +63,20 @@ class OpenPair:
     def has_values(self) -> bool:
         return (self.golden is not None or self.test is not None) and 0 not in self.shape
 
+    @property
+    def keyed(self) -> KeyedRows | None:
+        """The table whose keys label the first axis, if there is one."""
+        return next((array for array in (self.golden, self.test) if isinstance(array, KeyedRows)), None)
+
+    def key_to_index(self, text: str) -> str:
+        """In a keyed table, the first number that the user types is a key."""
+        key, comma, rest = text.partition(",")
+        if self.keyed is None or not re.fullmatch(r"\s*-?[0-9]{1,19}\s*", key):
+            return text
+        if (row := self.keyed.row_of(int(key))) is None:
+            raise ProbeError(f"key {int(key)} is not among the keys that were compared")
+        return f"{row}{comma}{rest}" if comma or len(self.shape) == 1 else f"{row}:"
+
     def read(self, window: Window) -> Patch:
         (golden, has_golden), (test, has_test) = _read(self.golden, window), _read(self.test, window)
         shared = has_golden & has_test
@@ -105,12 +122,21 @@ def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
     inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, shape, strict=True))
     found = tuple(part.stop - part.start for part in inside)
     if found == extent:
-        return array.window(inside[missing_axes:]).reshape(extent), np.ones(extent, bool)
+        return array.window(inside[missing_axes:]).reshape(extent), _known(
+            array, inside[missing_axes:]
+        ).reshape(extent)
     values, known = np.zeros(extent, array.dtype), np.zeros(extent, bool)
     if 0 not in found:
         corner = tuple(slice(0, length) for length in found)
-        values[corner], known[corner] = array.window(inside[missing_axes:]).reshape(found), True
+        values[corner] = array.window(inside[missing_axes:]).reshape(found)
+        known[corner] = _known(array, inside[missing_axes:]).reshape(found)
     return values, known
+
+
+def _known(array: LazyArray, window: Window) -> Array:
+    if isinstance(array, PrintedArray):
+        return array.known(window)
+    return np.ones([part.stop - part.start for part in window], bool)
 
 
 def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:

@@ -77,7 +77,7 @@ def _judge_pairs(table: Table, options: Options, budget: Array) -> Array:
         (state == State.SHAPE, Verdict.SHAPE),
         (table["nonfinite_differs"], Verdict.NONFINITE),
         (beyond | by_checksum & table["checksum_differs"], Verdict.DIFFERS),
-        (by_checksum | (table["n_diff"] == 0), Verdict.IDENTICAL),
+        (by_checksum | (table["n_diff"] == 0) & ~(error > 0), Verdict.IDENTICAL),
         (np.isnan(error) & (table["golden_nonfinite"] == 0), Verdict.UNCHECKED),
     ]
     return _first_that_holds(rules, Verdict.CLOSE)

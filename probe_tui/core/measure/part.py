@@ -1,36 +1,25 @@
 """Turns a pairing into columns, and lists the arrays that are still to be read."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from probe_tui.core.measure.arrays import Figures, format_shape
+from probe_tui.core.measure.keyed import keyed_refs
+from probe_tui.core.measure.rows import Unread
 from probe_tui.core.measure.scalars import measure_scalars
+from probe_tui.core.measure.shares import Signs, distribution_error
 from probe_tui.core.measure.statistics import statistics_errors
 from probe_tui.core.options import Tolerance
 from probe_tui.core.pair import Pair, Pairing
-from probe_tui.core.table.batch import Batch, Part, Update, pack_arrays, updates_from
+from probe_tui.core.table.batch import ArrayPair, Batch, Part, Update, pack_arrays, updates_from
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.parsers.lazy import ArrayRef
 from probe_tui.parsers.records import Call, Record, Stats
 
 _ABSENT = Record("", "", "")
 _NO_CALL = Call("", "", "")
 _NO_STATS = Stats()
-
-
-@dataclass(slots=True)
-class Unread:
-    """A row whose arrays are yet to be measured."""
-
-    row: int
-    golden: ArrayRef | None
-    test: ArrayRef | None
-    sources: tuple[str, str]
-    elements: int
-    scale: float
 
 
 def build_part(pairing: Pairing, tolerance: Tolerance | None) -> tuple[Part, list[Update], list[Unread]]:
@@ -43,8 +32,10 @@ def build_part(pairing: Pairing, tolerance: Tolerance | None) -> tuple[Part, lis
     _put_calls(batch, pairing)
     for side, records in zip(SIDES, (goldens, tests), strict=True):
         _put_side(batch, side, records)
+        if pairing.flat:
+            batch.put(f"{side}_shape", [""] * batch.size)
 
-    findings = [_triage(pair) for pair in pairs]
+    findings = [_triage(pair, pairing.flat) for pair in pairs]
     batch.put("state", [finding[0] for finding in findings])
     batch.put("evidence", [finding[1] for finding in findings])
     batch.put("remark", [finding[2] or pair.note for finding, pair in zip(findings, pairs, strict=True)])
@@ -52,24 +43,37 @@ def build_part(pairing: Pairing, tolerance: Tolerance | None) -> tuple[Part, lis
     batch.put("arbitrary", [bool(record.excuse) for record in firsts])
     batch.put("scalar", [record.scalar is not None for record in firsts])
     _put_recorded_errors(batch, tolerance)
+    _add_distribution_errors(batch, goldens, tests)
 
     scalars: dict[int, Figures] = {}
     for row in np.flatnonzero(batch.get("scalar") & (batch.get("state") != State.UNREADABLE)).tolist():
         scalars[row] = measure_scalars(pairs[row].golden, pairs[row].test, tolerance)
+    arrays = [_arrays(golden, test) for golden, test in zip(goldens, tests, strict=True)]
     unread = []
+    errors = batch.get("error")
     for row in np.flatnonzero(batch.get("state") == State.PENDING).tolist():
-        golden, test = goldens[row], tests[row]
-        elements, scale = math.prod(firsts[row].shape or ()), float(pairs[row].scale)
-        unread.append(Unread(row, golden.array, test.array, (golden.source, test.source), elements, scale))
-    arrays = [(golden.array, test.array) for golden, test in zip(goldens, tests, strict=True)]
+        sources, elements = (goldens[row].source, tests[row].source), math.prod(firsts[row].shape or ())
+        pair = pairs[row]
+        unread.append(Unread(row, *arrays[row], sources, elements, pair.scale, pair.note, float(errors[row])))
     pages = pack_arrays(arrays) if any(a is not None or b is not None for a, b in arrays) else []
     return Part(batch, len(pairing.calls), pages), updates_from(scalars), unread
+
+
+def _arrays(golden: Record, test: Record) -> ArrayPair:
+    if golden.keys is not None or test.keys is not None:
+        return keyed_refs(golden, test)
+    if golden.array is None and test.array is None:
+        return golden.signs and Signs(golden.signs), test.signs and Signs(test.signs)
+    return golden.array, test.array
 
 
 def _put_places(batch: Batch, pairing: Pairing, firsts: list[Record], tests: list[Record]) -> None:
     for name, value in (("step", pairing.step), ("rank", pairing.rank), ("stage", pairing.stage)):
         if value is not None:
             batch.put(name, np.full(batch.size, value))
+    for name, flag in (("ordered", pairing.ordered), ("replicated", pairing.replicated)):
+        if flag:
+            batch.put(name, np.ones(batch.size))
     batch.put("name", [record.name for record in firsts])
     batch.put("test_name", [record.name for record in tests])
     batch.put("category", [record.category for record in firsts])
@@ -129,7 +133,7 @@ def _put_side(batch: Batch, side: str, records: list[Record]) -> None:
             batch.put(f"{side}_{name}", values)
 
 
-def _triage(pair: Pair) -> tuple[int, int, str]:
+def _triage(pair: Pair, flat: bool) -> tuple[int, int, str]:
     """A row's state, the best evidence that all its sides have, and a remark."""
     golden, test = pair.golden, pair.test
     for side, record in (("golden", golden), ("test", test)):
@@ -145,7 +149,9 @@ def _triage(pair: Pair) -> tuple[int, int, str]:
     if a.array is not None and b.array is not None:
         return State.PENDING, Evidence.VALUES, a.excuse
     if a.shape != b.shape and a.shape is not None and b.shape is not None:
-        return State.SHAPE, Evidence.NONE, a.excuse
+        return State.SHAPE, Evidence.NONE, f"{a.shape[0]:,} → {b.shape[0]:,} elements" if flat else a.excuse
+    if a.signs is not None and b.signs is not None and a is not b:
+        return State.PENDING, Evidence.SIGNS, a.excuse
     # Checksums of another length or dtype are incomparable, not different.
     comparable = a.dtype == b.dtype and len(a.checksum) == len(b.checksum)
     if a.checksum and comparable and golden is not None and test is not None:
@@ -159,6 +165,7 @@ def _put_recorded_errors(batch: Batch, tolerance: Tolerance | None) -> None:
     paired = batch.get("golden_present") & batch.get("test_present") & (batch.get("state") == State.MEASURED)
     evidence = batch.get("evidence")
     recorded = paired & ((evidence == Evidence.STATISTICS) | (evidence == Evidence.CHECKSUM))
+    recorded |= evidence == Evidence.SIGNS
     if recorded.any():
         for name, values in statistics_errors(batch, tolerance).items():
             batch.put(name, np.where(recorded, values, batch.get(name)))
@@ -168,3 +175,13 @@ def _put_recorded_errors(batch: Batch, tolerance: Tolerance | None) -> None:
     if (empty := paired & (batch.get("numel") == 0)).any():
         batch.put("n_diff", np.where(empty, 0, np.nan))
         batch.put("error", np.where(empty, 0, batch.get("error")))
+
+
+def _add_distribution_errors(batch: Batch, goldens: list[Record], tests: list[Record]) -> None:
+    for row in [row for row, record in enumerate(goldens) if record.distribution]:
+        if "error" in batch.columns and tests[row].distribution:
+            error = distribution_error(
+                goldens[row].distribution, tests[row].distribution, _numel(goldens[row])
+            )
+            for name in ("error", "drift"):
+                batch.columns[name][row] = np.fmax(batch.columns[name][row], error)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import IO
 
 from probe_tui.core.output.files import refuse_inside_dump, replacing
+from probe_tui.core.output.sheets import Sheet
 from probe_tui.core.output.wording import printable
 from probe_tui.core.table.cells import Cell
-from probe_tui.core.table.views import Sheet
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.runs import Run
 
-ENDINGS = (".csv",)
+ENDINGS = (".csv", ".xlsx")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -29,7 +29,12 @@ def check_export_path(path: Path, runs: Iterable[Run]) -> None:
 def export(sheet: Sheet, path: Path, runs: Iterable[Run]) -> None:
     check_export_path(path, runs)
     with replacing(path) as file:
-        write_csv(sheet, file)
+        if path.suffix.lower() == ".xlsx":
+            from probe_tui.core.output.xlsx import write_xlsx
+
+            write_xlsx(sheet, file)
+        else:
+            write_csv(sheet, file)
 
 
 def write_csv(sheet: Sheet, file: IO[bytes]) -> None:
@@ -41,8 +46,8 @@ def write_csv(sheet: Sheet, file: IO[bytes]) -> None:
 
 def _row_pages(sheet: Sheet) -> Iterable[Iterable[Iterable[Cell]]]:
     yield [sheet.header]
-    for columns in sheet.pages():
-        yield zip(*map(_csv_column, columns), strict=True)
+    for page in sheet.pages():
+        yield zip(*map(_csv_column, sheet.columns(page)), strict=True)
 
 
 def _csv_column(values: list[Cell]) -> list[Cell]:

@@ -1,6 +1,7 @@
 """The report, as text for people and as JSON for programs."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from probe_tui.core.run.results import Results
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import ROW_COLUMNS, Verdict, label
+from probe_tui.core.table.ratios import abnormal_ops
 from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.tally import Tally
 
@@ -42,6 +44,8 @@ def json_report(scan: Scan) -> dict[str, Any]:
         "counts": counts_by_verdict(results),
         "failing": results.tally.failing,
         "suspects": suspects,
+        "changed_settings": {s.name: [s.golden, s.test] for s in results.settings if s.changed},
+        "abnormal_ops": abnormal_ops(results.table),
         "notices": list(results.notices),
     }
 
@@ -58,6 +62,8 @@ def text_report(scan: Scan) -> str:
         [*_runs(scan), _counts(results)],
         _matrix(results),
         _suspects(results),
+        _changed_settings(results),
+        _abnormal_ops(results),
         _notices(results.notices),
         [f"FAIL: {counted(results.tally.failing, 'failing row')}" if results.tally.failing else "PASS"],
     )
@@ -118,6 +124,25 @@ def _suspects(results: Results) -> Iterator[str]:
         yield f"     {suspect.reason}"
         if site := table.text("call_site", suspect.row):
             yield f"     at {site}"
+
+
+def _changed_settings(results: Results) -> Iterator[str]:
+    changed = [setting for setting in results.settings if setting.changed]
+    if changed:
+        yield "Changed settings"
+    for setting in changed[:MAX_NOTICES]:
+        yield f"  {setting.name}: {setting.golden or '(unset)'} → {setting.test or '(unset)'}"
+    if len(changed) > MAX_NOTICES:
+        yield f"  and {len(changed) - MAX_NOTICES:,} more; see --view settings"
+
+
+def _abnormal_ops(results: Results) -> list[str]:
+    ops = ", ".join(abnormal_ops(results.table))
+    return (
+        ["Ops with marked rows (--view ratio)", *(f"  {line}" for line in textwrap.wrap(ops, 96))]
+        if ops
+        else []
+    )
 
 
 def _notices(notices: tuple[str, ...]) -> Iterator[str]:

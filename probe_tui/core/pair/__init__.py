@@ -10,20 +10,20 @@ __all__ = ["Pair", "Pairing", "pair_blocks"]
 
 
 def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> Pairing:
+    """`renames` must already have been applied to the test block."""
     first = golden or test
     assert first is not None
     pairing = Pairing(first.step, first.rank, first.stage)
+    pairing.ordered, pairing.flat, pairing.replicated = first.ordered, first.flat, first.replicated
     if golden is None or test is None:
         lay_out_alone(first, golden is not None, pairing)
     elif golden.is_trace and test.is_trace:
-        renames.apply(test)
         pair_traces(golden, test, pairing)
         _pair_mapped_slots(pairing, renames)
     elif golden.is_trace or test.is_trace:
         pairing.pairs = pair_records(golden.records, test.records, lambda record: record.name)
         _pair_mapped_slots(pairing, renames)
     else:
-        renames.apply(test)
         pairing.pairs = pair_records(golden.records, test.records)
     if any(record.problem for block in (golden, test) if block for record in block.records):
         pairing.pairs = spread_damage(pairing.pairs)

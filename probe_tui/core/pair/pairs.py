@@ -32,3 +32,7 @@ class Pairing:
     pairs: list[Pair] = field(default_factory=list)
     calls: list[CallPair] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    # As on the blocks.
+    ordered: bool = False
+    flat: bool = False
+    replicated: bool = False

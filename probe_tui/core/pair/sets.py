@@ -40,7 +40,7 @@ def spread_damage(pairs: list[Pair]) -> list[Pair]:
         for pair in pairs:
             if getattr(pair, damaged_side) is None:
                 hidden: Record = getattr(pair, other_side)
-                prefix = next((p for p in damaged if p == "/" or key_of(hidden).startswith(p)), None)
+                prefix = next((p for p in damaged if p == "/" or f"{key_of(hidden)}/".startswith(p)), None)
                 if prefix is not None:
                     stand_in = replace(damaged[prefix], name=hidden.name, category=hidden.category)
                     setattr(pair, damaged_side, stand_in)

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from probe_tui.core.judge.budgets import spreading_level
-from probe_tui.core.measure.arrays import Figures, measure, unreadable
-from probe_tui.core.measure.part import Unread, build_part
+from probe_tui.core.measure.arrays import unreadable
+from probe_tui.core.measure.part import build_part
+from probe_tui.core.measure.rows import Unread, measure_row
 from probe_tui.core.options import Options, Tolerance
-from probe_tui.core.pair import Pairing, pair_blocks
+from probe_tui.core.pair import Pairing
 from probe_tui.core.pair.loss_scale import apply_loss_scale
+from probe_tui.core.run.meeting import pair_all
 from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
 from probe_tui.parsers.errors import describe
@@ -30,7 +32,7 @@ class MeasureJob(Job):
     tolerance: Tolerance | None
 
     def run(self) -> list[Update]:
-        return updates_from({item.row: self._measure(item) for item in self._items()})
+        return updates_from({item.row: measure_row(item, self.tolerance) for item in self._items()})
 
     def failed(self, reason: str) -> list[Update]:
         return updates_from(
@@ -46,9 +48,6 @@ class MeasureJob(Job):
         items: list[Unread] = pickle.loads(self.packed)
         return items
 
-    def _measure(self, item: Unread) -> Figures:
-        return measure(item.golden, item.test, self.tolerance, item.scale, sources=item.sources)
-
 
 @dataclass
 class PairedBlock:
@@ -62,6 +61,7 @@ class PairedBlock:
 class PairResult:
     blocks: list[PairedBlock] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    settings: list[dict[str, str]] = field(default_factory=list)  # by side
     categories: set[str] = field(default_factory=set)  # all that were met, chosen or not
 
 
@@ -99,8 +99,8 @@ class PairJob(Job):
         for side, blocks in (("golden", golden), ("test", test)):
             prefix = "" if self.single else f"{side} "
             result.notices += [prefix + notice for block in blocks for notice in block.notices]
-        for golden_block, test_block in self._meet(golden, test):
-            pairing = pair_blocks(golden_block, test_block, self.options.renames)
+            result.settings.append({n: v for block in reversed(blocks) for n, v in block.settings.items()})
+        for pairing in pair_all(self._chosen(golden), self._chosen(test), self.options):
             apply_loss_scale(pairing, self.options.loss_scale)
             result.notices += pairing.notices
             result.categories |= self._keep_chosen_categories(pairing)
@@ -110,21 +110,13 @@ class PairJob(Job):
                 result.blocks.append(PairedBlock(part, updates, follow_ups, len(unread)))
         return result
 
-    def _meet(self, golden: list[Block], test: list[Block]) -> Iterator[tuple[Block | None, Block | None]]:
-        sides: list[dict[tuple[int | None, int | None, int, int], Block]] = [{}, {}]
-        for blocks, by_place in zip((golden, test), sides, strict=True):
-            for block in blocks:
-                # The job's own step and rank prevail: the user may have set one step against another.
-                block.step = block.step if self.step is None else self.step
-                block.rank = block.rank if self.rank is None else self.rank
-                if self.options.wants(block.step, block.rank):
-                    repeat = 0
-                    while (place := (block.step, block.rank, block.stage, repeat)) in by_place:
-                        repeat += 1
-                    by_place[place] = block
-            blocks.clear()  # so that each block is freed once it is paired
-        for place in list(sides[0] | sides[1]):
-            yield sides[0].pop(place, None), sides[1].pop(place, None)
+    def _chosen(self, blocks: list[Block]) -> list[Block]:
+        for block in blocks:
+            # The job's own step and rank prevail: the user may have set one step against another.
+            block.step = block.step if self.step is None else self.step
+            block.rank = block.rank if self.rank is None else self.rank
+        blocks[:] = [block for block in blocks if self.options.wants(block.step, block.rank)]
+        return blocks
 
     def _keep_chosen_categories(self, pairing: Pairing) -> set[str]:
         records = [pair.golden or pair.test for pair in pairing.pairs]

@@ -6,6 +6,7 @@ from typing import Any
 
 from probe_tui.core.options import Options, format_numbers
 from probe_tui.core.run.jobs import PairJob
+from probe_tui.core.shards.join import counts_can_join
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.runs import Run, Source
 
@@ -30,6 +31,8 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
             plan.notices.append("golden and test are the same path, so they cannot differ")
         for axis in range(len(_AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
+        if options.ranks is None:
+            _pool_ranks(placed)
 
     jobs: dict[tuple[int | None, int | None, int], PairJob] = {}
     for side, entries in placed.items():
@@ -69,6 +72,22 @@ def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list
         if picked[side] is not None and picked[side] in found[other]:
             placed[other] = [entry for entry in placed[other] if entry[axis] in (picked[side], None)]
             notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
+
+
+def _pool_ranks(placed: _Placed) -> None:
+    """Where the runs have different rank counts, all ranks of a step go to one job, which may join them."""
+    ranks: dict[int, dict[str, set[int | None]]] = {}
+    for side, entries in placed.items():
+        for _, rank, source in entries:
+            ranks.setdefault(source.stage, {side: set() for side in placed})[side].add(rank)
+    pooled = {
+        stage
+        for stage, sides in ranks.items()
+        if counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
+    }
+    for entries in placed.values():
+        for entry in entries:
+            entry[1] = None if entry[2].stage in pooled else entry[1]
 
 
 def _absent_choices(options: Options, entries: list[list[Any]]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from probe_tui.core.diagnose import Diagnosis
 from probe_tui.core.table.selection import Scope, distinct_failing
+from probe_tui.core.table.settings import Setting
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.tally import Tally, count_rows, count_scopes
 from probe_tui.parsers.lazy import Array
@@ -31,6 +32,7 @@ class Results:
     diagnosis: Diagnosis
     notices: tuple[str, ...]
     progress: Progress
+    settings: tuple[Setting, ...]
 
     @cached_property
     def tally(self) -> Tally:

@@ -7,6 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 
 from probe_tui.core.diagnose import diagnose
+from probe_tui.core.diagnose.findings import findings
 from probe_tui.core.judge import judge
 from probe_tui.core.options import Options
 from probe_tui.core.run.jobs import PairResult
@@ -15,6 +16,7 @@ from probe_tui.core.run.pool import MAX_DEFAULT_WORKERS, WorkerPool, usable_core
 from probe_tui.core.run.results import Progress, Results
 from probe_tui.core.run.scheduler import Scheduler
 from probe_tui.core.table.batch import Update
+from probe_tui.core.table.settings import compare_settings
 from probe_tui.core.table.store import Store
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.runs import Run
@@ -43,6 +45,7 @@ class Scan:
         self.places = list(dict.fromkeys((job.step, job.rank) for job in plan.jobs))  # known before any read
         self._plan = plan
         self._notices = dict.fromkeys(plan.notices)
+        self._settings = [dict(run.settings) for run in self.runs]
         self._store = Store()
         self._sources_read = self._rows_unread = 0
         self._stopping = False
@@ -119,6 +122,8 @@ class Scan:
         assert self._scheduler is not None
         self._notices |= dict.fromkeys(result.notices)
         self.categories |= result.categories
+        for known, found in zip(self._settings, result.settings, strict=False):
+            known.update(found | known)
         for block in result.blocks:
             first_row = self._store.append(block.part)
             for update in block.updates:
@@ -149,4 +154,5 @@ class Scan:
         table = self._store.snapshot()
         table.single = self.test is None
         judge(table, self.options)
-        return Results(table, diagnose(table), tuple(self._notices), self.progress)
+        notices = (*findings(table), *self._notices)
+        return Results(table, diagnose(table), notices, self.progress, compare_settings(self._settings))

@@ -9,12 +9,26 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.table.columns import STORAGE, TEXTS
-from probe_tui.parsers.lazy import Array, ArrayRef
+from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray
 
 ArrayPair = tuple[ArrayRef | None, ArrayRef | None]
 
 PAGE_ROWS = 256  # array descriptions are packed by the page: 30 bytes a row instead of 600
 _EXACT_IN_A_FLOAT = 1 << 53
+
+
+@dataclass
+class Replicas(ArrayRef):
+    """A tensor that several ranks hold whole. The row's `copy` column says which was furthest off."""
+
+    copies: Sequence[ArrayRef]
+
+    def resolve(self) -> LazyArray:
+        return self.copies[0].resolve()
+
+    @staticmethod
+    def pick(ref: ArrayRef | None, copy: int) -> ArrayRef | None:
+        return ref.copies[copy % len(ref.copies)] if isinstance(ref, Replicas) else ref
 
 
 @dataclass

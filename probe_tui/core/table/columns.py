@@ -107,6 +107,7 @@ FIGURES = (
     *("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "coverage", *of_both(*STATISTICS)),
     "error",  # what is held against the budget
     "drift",  # the relative error of the tensor as a whole, by which growth is measured
+    *of_both("lone_keys"),  # of a keyed table
     "n_outside",  # elements beyond --rtol and --atol
 )
 
@@ -115,12 +116,12 @@ STORAGE: dict[str, tuple[type[np.generic], Any]] = {
     **dict.fromkeys(TEXTS, (np.int32, 0)),
     **dict.fromkeys(FIGURES, (np.float64, math.nan)),
     **dict.fromkeys(("step", "rank"), (np.int64, -1)),
-    **dict.fromkeys(("block", "stage", "place", *of_both("line")), (np.int32, 0)),
+    **dict.fromkeys(("block", "stage", "place", "copy", *of_both("line")), (np.int32, 0)),
     **dict.fromkeys(("call", "parent", "forward"), (np.int32, -1)),  # calls are numbered across the table
     **dict.fromkeys(("state", "evidence", "role", "kind", *of_both("nonfinite")), (np.uint8, 0)),
     "traits": (np.uint16, 0),
     **dict.fromkeys(of_both("present"), (np.bool_, False)),
-    **dict.fromkeys(("gradient", "excused", "scalar"), (np.bool_, False)),
+    **dict.fromkeys(("gradient", "excused", "scalar", "ordered", "replicated"), (np.bool_, False)),
     "arbitrary": (np.bool_, False),  # its values may mean nothing, as those of uninitialised memory
     "hidden_level": (np.int8, 0),  # the coarsest precision of the earlier outputs that --category left out
     "nonfinite_differs": (np.bool_, False),

@@ -1,5 +1,7 @@
 """The `note` column: one plain sentence about a row."""
 
+import json
+
 import numpy as np
 
 from probe_tui.core.table.columns import SIDES, Evidence, Verdict
@@ -37,7 +39,7 @@ def _finding(table: Table, row: int) -> str:
     if table["scalar"][row]:
         return f"{golden} → {test}" if golden and test and golden != test else ""
     if verdict == Verdict.SHAPE:
-        return f"shape {table.text('golden_shape', row)} → {table.text('test_shape', row)}"
+        return _shape_finding(*(table.text(f"{side}_shape", row) for side in SIDES))
     if table["golden_nonfinite"][row] or table["test_nonfinite"][row]:
         return _nonfinite_finding(table, row)
     if verdict == Verdict.DIFFERS and table["checksum_differs"][row]:
@@ -45,6 +47,20 @@ def _finding(table: Table, row: int) -> str:
     if verdict == Verdict.UNCHECKED and table["evidence"][row] == Evidence.NONE:
         return "" if table["remark"][row] else "the dump holds no values or statistics to judge it by"
     return ""
+
+
+def _shape_finding(golden: str, test: str) -> str:
+    if not (golden and test):
+        return ""
+    a, b = json.loads(golden), json.loads(test)
+    changed = [sorted(pair) for pair in zip(a, b, strict=False) if pair[0] != pair[1]]
+    is_shard = len(a) == len(b) and len(changed) == 1 and changed[0][0] and changed[0][1] % changed[0][0] == 0
+    hint = (
+        f", as if one of {changed[0][1] // changed[0][0]} shards with the other ranks missing"
+        if is_shard
+        else ""
+    )
+    return f"shape {golden} → {test}{hint}"
 
 
 def _nonfinite_finding(table: Table, row: int) -> str:

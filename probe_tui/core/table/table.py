@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.table.batch import ArrayPair, unpack_arrays
+from probe_tui.core.table.batch import ArrayPair, Replicas, unpack_arrays
 from probe_tui.core.table.columns import STORAGE
 from probe_tui.parsers.lazy import Array
 
@@ -62,7 +62,8 @@ class Table:
 
     def arrays(self, row: int) -> ArrayPair:
         """The ways to a row's golden and test values, where the dump holds any."""
-        return unpack_arrays(self._pages[self["block"][row]], int(self["place"][row]))
+        golden, test = unpack_arrays(self._pages[self["block"][row]], int(self["place"][row]))
+        return Replicas.pick(golden, self["copy"][row]), Replicas.pick(test, self["copy"][row])
 
     @cached_property
     def order(self) -> Array:

@@ -1,44 +1,21 @@
 """What the table shows in the tensors and ratio views: which columns fit, and how a cell reads."""
 
-from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 from rich.text import Text
 
+from probe_tui.core.output.sheets import Sheet, make_sheet
 from probe_tui.core.output.wording import number
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.cells import cell, is_text
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.ratios import marked_columns, marks
 from probe_tui.core.table.selection import Selection
-from probe_tui.core.table.views import Sheet, row_sheet
 from probe_tui.parsers.lazy import Array
+from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, fit, plain, verdict_style
-
-
-class Listing(ABC):
-    """The lines of one view, for one selection."""
-
-    size: int
-
-    @abstractmethod
-    def heading(self, width: int) -> Text: ...
-
-    @abstractmethod
-    def line(self, index: int, width: int) -> Text: ...
-
-    @abstractmethod
-    def sheet(self) -> Sheet:
-        """Exactly these lines, for export."""
-
-    def row_at(self, index: int) -> int | None:
-        """The table row that the detail panes show for a line."""
-        return None
-
-    def index_of(self, row: int) -> int | None:
-        return None
 
 
 class Column(NamedTuple):
@@ -111,7 +88,7 @@ class RowListing(Listing):
         return int(found[0]) if len(found) else None
 
     def sheet(self) -> Sheet:
-        return row_sheet(self._table, self.rows, self._view)
+        return make_sheet(self._view, self._table, self.rows)
 
     def heading(self, width: int) -> Text:
         line = Text("  ")

@@ -1,0 +1,122 @@
+"""One tensor as the ranks of both runs hold it, and how well each way of joining them fits."""
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from probe_tui.core.measure.arrays import measure
+from probe_tui.core.measure.printed import measure_printed
+from probe_tui.core.pair import Pair
+from probe_tui.core.shards.combine import MEAN, REPLICA, SUM, Way, combine, with_length
+from probe_tui.core.table.batch import Replicas
+from probe_tui.parsers.dtypes import is_float
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.lazy import ArrayRef, MemoryArray, Shape, Window
+from probe_tui.parsers.printed import PrintedArray
+from probe_tui.parsers.records import Call, Record
+
+_SAMPLE_ELEMENTS = 1 << 14
+_FUSED_GROUPS = (1, 3, 2)  # plain; q, k and v; gate and up
+_DIGITS = re.compile(r"[0-9]+")
+
+
+@dataclass
+class Spread:
+    pair: Pair
+    call: Call | None
+    golden: Sequence[Record]  # by rank
+    test: Sequence[Record]
+    hidden_ranks: bool  # either side may have ranks that printed nothing
+
+    @cached_property
+    def family(self) -> Hashable:
+        """What the same tensor has in common across layers."""
+        context = (self.call.module, self.call.stack) if self.call else ("", "")
+        return _DIGITS.sub("", self.golden[0].name + context[0]), self.golden[0].key, context[1], self.ways
+
+    @cached_property
+    def _shapes(self) -> tuple[list[Shape], list[Shape]]:
+        return [r.shape or () for r in self.golden], [r.shape or () for r in self.test]
+
+    @cached_property
+    def ways(self) -> tuple[Way, ...]:
+        """Those that the shapes allow, the plainest first."""
+        golden, test = self._shapes
+        shapes = {*golden, *test}
+        if len(shapes) == 1:
+            can_add = is_float(self.golden[0].dtype or "float") and len(golden) != len(test)
+            return (REPLICA, SUM, MEAN) if can_add else (REPLICA,)
+        for axis in range(len(golden[0])):
+            if len({(len(shape), with_length(shape, axis, 0)) for shape in shapes}) == 1 and self._ranks(
+                axis
+            ):
+                groups = [n for n in _FUSED_GROUPS if all(shape[axis] % n == 0 for shape in shapes)]
+                return tuple(Way("shard", axis, n) for n in groups)
+        return ()
+
+    def _ranks(self, axis: int) -> tuple[int, int] | None:
+        """How many shards each side needs to be as long as the other."""
+        golden, test = (sum(shape[axis] for shape in shapes) for shapes in self._shapes)
+        counts = (len(self.golden), len(self.test))
+        if golden == test:
+            return counts
+        if self.hidden_ranks and min(golden, test) and max(golden, test) % min(golden, test) == 0:
+            return counts[0] * max(golden, test) // golden, counts[1] * max(golden, test) // test
+        return None
+
+    def ranks(self, way: Way) -> tuple[int, int]:
+        return (self._ranks(way.axis) if way.name == "shard" else None) or (len(self.golden), len(self.test))
+
+    def _combined(self, way: Way) -> list[ArrayRef]:
+        sides = zip((self.golden, self.test), self.ranks(way), strict=True)
+        return [combine([r.array for r in records if r.array], way, ranks) for records, ranks in sides]
+
+    def misfit(self, way: Way) -> float:
+        """The relative error on a sample; NaN if there is none to be had."""
+        golden, test = self._combined(way)
+        if isinstance(golden, PrintedArray) and isinstance(test, PrintedArray):
+            return float(measure_printed(golden, test, None).get("drift", math.nan))
+        try:
+            arrays = [golden.resolve(), test.resolve()]
+            window = _sample(arrays[0].shape, way)
+            samples = [MemoryArray(array.window(window)) for array in arrays]
+        except (OSError, DumpError, ValueError):  # measuring will report it
+            return math.nan
+        return float(measure(samples[0], samples[1]).get("drift", math.nan))
+
+    def settle(self, way: Way) -> None:
+        """Replace the pair's records, which are rank 0's, with the whole tensors."""
+        wholes = []
+        for records, array, ranks in zip(
+            (self.golden, self.test), self._combined(way), self.ranks(way), strict=True
+        ):
+            first = records[0]
+            if ranks == 1:
+                wholes.append(first)
+            elif way == REPLICA:
+                wholes.append(replace(first, array=Replicas([r.array for r in records if r.array])))
+            else:
+                shape = first.shape or ()
+                if way.name == "shard":
+                    length = sum((r.shape or ())[way.axis] for r in records) * ranks // len(records)
+                    shape = with_length(shape, way.axis, length)
+                wholes.append(replace(first, array=array, shape=shape, stats=None, checksum=""))
+        self.pair.golden, self.pair.test = wholes
+        if way != REPLICA:
+            ranks = max(self.ranks(way))
+            printed = ", of which rank 0's is printed" * (ranks > max(len(self.golden), len(self.test)))
+            self.pair.note = way.describe(ranks) + printed
+
+
+def _sample(shape: Shape, way: Way) -> Window:
+    """A corner that runs along the whole sharded axis, so that it touches every shard."""
+    lengths = [1] * len(shape)
+    order = sorted(range(len(shape)), key=lambda axis: (way.name != "shard" or axis != way.axis, -axis))
+    for place, axis in enumerate(order):
+        room = (
+            _SAMPLE_ELEMENTS * (64 if place == 0 and way.name == "shard" else 1) // max(1, math.prod(lengths))
+        )
+        lengths[axis] = min(shape[axis], max(1, room))
+    return tuple(slice(0, length) for length in lengths)

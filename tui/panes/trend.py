@@ -1,0 +1,48 @@
+"""Trend: the selected tensor's error or similarity, or both sides' values, against the step."""
+
+from rich.text import Text
+
+from probe_tui.core.inspect.scatter import Axis
+from probe_tui.core.output.wording import number
+from probe_tui.core.table.trend import series_of
+from probe_tui.tui.charts import Canvas, plot_width
+from probe_tui.tui.panes.base import DocumentPane, Subject
+from probe_tui.tui.styles import BAD, CURSOR, GOLDEN, GOOD, QUIET, TEST, plain
+
+_GLYPHS = {"golden": ("o", GOLDEN), "test": ("x", TEST)}
+_CELLS_PER_STEP = 16
+
+
+class TrendPane(DocumentPane):
+    tab = "Trend"
+
+    def write(self, subject: Subject, width: int, height: int) -> list[Text]:
+        series = subject.series or series_of(subject.table, subject.row)
+        title = plain(f"{series.name}{'' if series.rank is None else f', rank {series.rank}'}", "bold")
+        if len(series.steps) < 2:
+            value = number(float(series.values[0])) if series.values[0] == series.values[0] else "unknown"
+            return [title, plain(f"Only one step holds it. Its {series.figure} is {value}.", QUIET)]
+        x = Axis.over([series.steps], min(plot_width(width), _CELLS_PER_STEP * len(series.steps)))
+        y = Axis.over(
+            list(series.curves.values()), max(3, height - 2), may_be_log=series.figure != "similarity"
+        )
+        canvas = Canvas(x, y)
+        columns = x.cell(series.steps).tolist()
+        failing = subject.table["failing"][series.rows].tolist() or [False] * len(columns)
+        taken: set[tuple[int, int]] = set()
+        for name, values in series.curves.items():
+            points = list(zip(columns, y.cell(values).tolist(), strict=True))
+            for index in sorted(range(len(points)), key=failing.__getitem__):
+                glyph, style = _GLYPHS.get(name) or (("✗", BAD) if failing[index] else ("●", GOOD))
+                if points[index] in taken:
+                    glyph, style = "*", BAD if failing[index] else GOOD
+                if points[index][1] < 0 and failing[index]:  # no figure to plot, yet it must show
+                    points[index], glyph, style = (columns[index], y.cells - 1), "!", BAD
+                current = len(series.rows) and series.rows[index] == subject.row
+                canvas.mark(*points[index], glyph, f"{style} {CURSOR}" if current else style)
+            canvas.connect(points, QUIET)
+            taken |= set(points)
+        legend = Text.assemble(("o golden", GOLDEN), "  ", ("x test", TEST), "  * both")
+        heading = legend if len(series.curves) > 1 else plain(series.figure + " (log)" * y.log)
+        labels = dict(zip(columns, map(str, series.steps.tolist()), strict=True))
+        return [Text.assemble(heading, ("  of ", QUIET), title), *canvas.lines("step", labels)]
