@@ -4,15 +4,19 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from probe_tui.core.pair import Pair, Pairing, pair_blocks
 from probe_tui.core.shards.combine import REPLICA, Way
 from probe_tui.core.shards.spread import Spread
+from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.records import Block, Record, Role
 
 Sides = tuple[list[Block], list[Block]]  # one step's blocks, by rank
 
 FITS = 0.1  # a wrong way of joining is off by 0.5 or more; a right one by rounding and earlier faults
+_FAR_BETTER = 3
 _VOTERS = 12  # layers asked about one name
 _PARTIAL_MISFIT = 0.25  # one of n partial results misses their sum by about sqrt(1 - 1/n)
 
@@ -67,15 +71,21 @@ def join_ranks(steps: list[Sides], renames: Renames) -> list[Pairing] | None:
 def _vote(family: list[Spread]) -> tuple[Way, float]:
     """The way that fits best over all layers, and its misfit in the layer where it fits best."""
     voters = family[:: math.ceil(len(family) / _VOTERS)]
-    best = (math.inf, family[0].ways[0], math.nan)
-    for way in family[0].ways:
-        misfits = [misfit for spread in voters if not math.isnan(misfit := spread.misfit(way))]
-        # A layer that no way fits says nothing, and among those that do fit, each counts alike.
-        score = sum(min(misfit / FITS, 1) ** 2 for misfit in misfits) + len(voters) - len(misfits)
-        score += 1e-3 * sum(min(misfit, 1) for misfit in misfits)
-        if score < best[0] - 1e-9:
-            best = (score, way, min(misfits, default=math.nan))
-    return best[1:]
+    best, *challengers = family[0].ways
+    least = np.array([spread.misfit(best) for spread in voters])
+    for way in challengers:
+        if _beats(misfits := np.array([spread.misfit(way) for spread in voters]), least):
+            best, least = way, misfits
+    return best, float(np.fmin.reduce(least))
+
+
+def _beats(challenger: Array, plainer: Array) -> bool:
+    """The plainer way keeps every layer that it fits, unless the other fits it far better."""
+    wins = (challenger < FITS) & (_FAR_BETTER * challenger < plainer)
+    losses = (plainer < FITS) & ~wins
+    if wins.any() or losses.any():
+        return bool(wins.sum() > losses.sum())
+    return bool(np.nansum(challenger) < 0.7 * np.nansum(plainer))  # an earlier fault spoilt every layer
 
 
 def _excuse_partial_sums(
