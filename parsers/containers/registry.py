@@ -1,15 +1,17 @@
 """Which container reads a file. Content decides; the ending says what a damaged file was meant to be."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from probe_tui.parsers.containers import hdf5, npy, npz, safetensors, torch
+from probe_tui.parsers.containers import ascend, hdf5, npy, npz, safetensors, tf_checkpoint, torch
 from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
 from probe_tui.parsers.containers.members import Member, OpenFile
 from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.containers.tf_files import shards_beside
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import open_binary
 from probe_tui.parsers.lazy import ArrayRef, LazyArray
@@ -24,6 +26,7 @@ class Container(NamedTuple):
     read: Callable[[OpenFile], Iterable[Member]]
     keyed: bool = True  # may hold several arrays
     links: bool = False  # may keep arrays in other files
+    file_name: re.Pattern[str] | None = None  # stands in for an ending
 
 
 CONTAINERS = (
@@ -32,12 +35,19 @@ CONTAINERS = (
     Container("npz", (".npz",), npz.recognises, npz.read),
     Container("HDF5", (".h5", ".hdf5"), hdf5.recognises, hdf5.read, links=True),
     Container("safetensors", (".safetensors",), safetensors.recognises, safetensors.read),
+    Container("TensorFlow checkpoint", (), tf_checkpoint.recognises, tf_checkpoint.read),
+    Container("Ascend op", (), ascend.recognises, ascend.read, file_name=ascend.FILE_NAME),
 )
 
 
 def container_by_ending(name: str) -> Container | None:
-    lowered = name.lower()
-    return next((container for container in CONTAINERS if lowered.endswith(container.endings)), None)
+    lowered, base = name.lower(), name.rpartition(os.sep)[2]
+    for container in CONTAINERS:
+        if lowered.endswith(container.endings) or (
+            container.file_name and container.file_name.fullmatch(base)
+        ):
+            return container
+    return None
 
 
 def container_by_content(path: str | Path) -> Container | None:
@@ -57,6 +67,8 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
 
 def linked_files(path: Path, root: Path) -> set[Path]:
     """The other files in which a file's arrays lie."""
+    if shards := shards_beside(path):
+        return set(shards)
     try:
         container = container_by_ending(path.name) or container_by_content(path)
         members = read_members(path, root) if container and container.links else []

@@ -11,7 +11,7 @@ from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
-FORMATS = ("msprobe", "recsdk", "rtp_llm", "plain")
+FORMATS = ("msprobe", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 

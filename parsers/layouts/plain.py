@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from probe_tui.parsers.containers import (
     Member,
+    ascend,
     container_by_content,
     container_by_ending,
     linked_files,
     read_members,
 )
 from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.files import entries, is_folder
@@ -30,7 +32,7 @@ MAX_FOLDER_REVISITS = 10_000  # folders linked twice at every level would multip
 _NAMELESS = "array"  # for step3.npy, of whose path nothing is left
 _TOKEN = re.compile(r"(?:^|[_.-])(step|rank)[_-]?([0-9]{1,9})(?=$|[_.-])", re.IGNORECASE)
 # Array files are often given these endings, but so are others, so their content decides.
-_VAGUE_ENDINGS = (".pth.tar", ".bin", ".ckpt", ".dat", ".hdf", ".mat", ".nc", ".pkl", ".zip")
+_VAGUE_ENDINGS = (".pth.tar", ".bin", ".ckpt", ".dat", ".hdf", INDEX_ENDING, ".mat", ".nc", ".pkl", ".zip")
 _UNRELATED_ENDINGS = (
     ".txt", ".md", ".rst", ".log", ".out", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
@@ -63,7 +65,7 @@ class _Place(NamedTuple):
 class _Entry(NamedTuple):
     relative: str
     name: str  # what the names of its records start with
-    problem: str = ""  # of a folder that cannot be listed
+    problem: str = ""  # of a folder or a checkpoint that cannot be listed
 
 
 @dataclass(frozen=True)
@@ -183,9 +185,21 @@ class _Listing:
         ):
             raise DumpError("folders are nested too deeply or linked too often")
         self._seen.add(identity)
-        for entry in entries(self._root / relative):
-            if entry.name.lower() not in _LITTER:
+        found = entries(self._root / relative)
+        companions = self._checkpoint_companions([entry.name for entry in found], relative, place)
+        for entry in found:
+            if entry.name.lower() not in _LITTER and (entry.name not in companions or is_folder(entry)):
                 self._add(entry, join_key(relative, entry.name), place, (*ancestors, identity))
+
+    def _checkpoint_companions(self, names: list[str], folder: str, parent: _Place) -> set[str]:
+        """The files that a TensorFlow checkpoint's index stands for. A missing index is listed as damage."""
+        shards = {name: prefix for name in names if (prefix := prefix_of_shard(name))}
+        for prefix in dict.fromkeys(shards.values()):
+            if (index := prefix + INDEX_ENDING) not in names:
+                place = parent.enter(prefix)
+                entry = _Entry(join_key(folder, index), place.name, "missing, though its data files exist")
+                self.groups[place.step, place.rank].append(entry)
+        return {*shards, *(f"{prefix}.meta" for prefix in shards.values()), "checkpoint"} if shards else set()
 
     def _add(
         self, entry: os.DirEntry[str], relative: str, parent: _Place, ancestors: tuple[tuple[int, int], ...]
@@ -199,10 +213,17 @@ class _Listing:
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
             return
         elif container_by_ending(entry.name) or _is_file(entry):
-            place = parent.enter(_split_ending(entry.name)[0])
+            place = _place_of_file(parent, entry.name)
             self.groups[place.step, place.rank].append(_Entry(relative, place.name))
         else:
             self.notices.append(f"{relative}: a broken link or not a regular file, left out")
+
+
+def _place_of_file(parent: _Place, name: str) -> _Place:
+    """An op file is named without its ids and time, and alike whether raw or converted."""
+    if op_file := ascend.FILE_NAME.fullmatch(name):
+        return parent._replace(name=join_key(parent.name, op_file["op"], op_file["slot"] or ""))
+    return parent.enter(_split_ending(name)[0])
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:

@@ -1,0 +1,79 @@
+"""Ascend op dumps: a length, a `DumpData` protobuf, then the bytes of one op's inputs and outputs."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from probe_tui.parsers.containers.elements import c_strides, is_swapped
+from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.limits import MAX_OP_HEADER_BYTES, checked_sizes
+from probe_tui.parsers.containers.members import Member, OpenFile, array_member
+from probe_tui.parsers.containers.protobuf import Message
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.dtypes import numpy_dtype
+from probe_tui.parsers.errors import DumpError
+
+# Only the op's type and name are the same in every run: task and stream ids and microseconds follow.
+FILE_NAME = re.compile(
+    r"(?P<op>[A-Za-z]\w*\.[^.]+)(?:\.[0-9]{1,10}){1,4}\.[0-9]{15,17}(?:\.[0-9]+)*"
+    r"(?:\.(?P<slot>(?:in|out)put\.[0-9]+)\.npy)?"
+)
+
+_LENGTH_BYTES = 8
+_VERSION_FIELD = re.compile(rb"\x0a\x03[0-9]\.[0-9]")
+# In the order of their bytes: the field of DumpData, and the field that gives each one's size.
+_TENSORS = {"input": (4, 5), "output": (3, 6)}
+_SCRATCH = ((5, 3), (8, 3))  # buffers and workspaces
+_DTYPE, _SHAPE = 1, 3
+_DTYPES = {
+    1: "float32", 2: "float16", 3: "int8", 4: "uint8", 5: "int16", 6: "uint16", 7: "int32", 8: "int64",
+    9: "uint32", 10: "uint64", 11: "bool", 12: "float64", 16: "complex64", 17: "complex128",
+    27: "bfloat16", 34: "float8_e5m2", 35: "float8_e4m3fn",
+}  # fmt: skip
+
+
+def recognises(file: OpenFile) -> bool:
+    return bool(_VERSION_FIELD.match(file.head, _LENGTH_BYTES)) and _length(file) <= MAX_OP_HEADER_BYTES
+
+
+def read(file: OpenFile) -> Iterator[Member]:
+    header = _read_header(file)
+    position = _LENGTH_BYTES + _length(file)
+    members = []
+    for side, (field, size_field) in _TENSORS.items():
+        for index, tensor in enumerate(header.messages(field)):
+            extent = Extent(file.path, position, tensor.number(size_field))
+            position += extent.size
+            if extent.size or tensor.number(_DTYPE):  # otherwise an optional input that was not given
+                members.append(array_member(f"{side}.{index}", partial(_array, tensor, extent)))
+    position += sum(part.number(size) for field, size in _SCRATCH for part in header.messages(field))
+    # There is no checksum, so the total is the only proof that each tensor starts where it seems to.
+    if position != file.size:
+        fault = "cut short" if position > file.size else "damaged"
+        raise DumpError(f"{fault}: the header describes {position:,} bytes, but the file has {file.size:,}")
+    yield from members
+
+
+def _length(file: OpenFile) -> int:
+    return int.from_bytes(file.head[:_LENGTH_BYTES], "little")
+
+
+def _read_header(file: OpenFile) -> Message:
+    if _length(file) > MAX_OP_HEADER_BYTES:
+        raise DumpError(f"not an Ascend op file, or its header is over {MAX_OP_HEADER_BYTES >> 20} MB")
+    if _LENGTH_BYTES + _length(file) > file.size:
+        raise DumpError("cut short in the header")
+    file.stream.seek(_LENGTH_BYTES)
+    return Message(file.stream.read(_length(file)))
+
+
+def _array(tensor: Message, extent: Extent) -> StridedArray:
+    code = tensor.number(_DTYPE)
+    if code not in _DTYPES:
+        raise DumpError(f"Ascend dtype {code} is not supported")
+    dtype = numpy_dtype(_DTYPES[code])
+    shape = checked_sizes(tensor.message(_SHAPE).numbers(1), "shape")
+    if extent.size != math.prod(shape) * dtype.itemsize:
+        raise DumpError(f"shape {shape} does not match its {extent.size:,} bytes")
+    return StridedArray(extent, shape, dtype, c_strides(shape, dtype.itemsize), swapped=is_swapped("little"))

@@ -1,0 +1,35 @@
+"""`01dump_dataset`: one `.npy` file for each rank, step and feature."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from probe_tui.parsers.containers import StoredArray
+from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
+from probe_tui.parsers.layouts.recsdk.info import DumpInfo
+from probe_tui.parsers.records import Record
+
+FOLDER = "01dump_dataset"
+# The checker's prototype wrote no rank.
+_FILE = re.compile(rf"data_(?:rank_(?P<rank>{NUMBER})_)?batch_(?P<step>{NUMBER})_(?P<feature>.+)\.npy")
+
+
+@dataclass(frozen=True)
+class Batch(StepSource):
+    features: tuple[str, ...]
+
+    def records(self, notices: list[str]) -> Iterator[Record]:
+        for feature, relative in zip(self.features, self.paths, strict=True):
+            yield self.array_record(feature, relative, StoredArray(str(self.root / relative)).resolve)
+
+
+def list_sources(listing: Listing, info: DumpInfo) -> Iterator[Batch]:
+    batches: defaultdict[tuple[int, int], dict[str, str]] = defaultdict(dict)
+    for name in listing.names(FOLDER):
+        if match := _FILE.fullmatch(name):
+            batches[int(match["step"]), int(match["rank"] or 0)][f"{FOLDER}/{name}"] = match["feature"]
+        else:
+            listing.strays.append(f"{FOLDER}/{name}")
+    for (step, rank), features in batches.items():
+        yield Batch(step, rank, listing.root, tuple(features), tuple(features.values()), stage=Stage.BATCH)
