@@ -71,8 +71,7 @@ class Explorer(App[None]):
 
     def on_mount(self) -> None:
         self.scopes.border_title = "Runs"
-        places = (Scope(-1 if step is None else step, rank) for step, rank in self.scan.places)
-        self.scopes.grow(places, {})
+        self.scopes.grow((Scope(step, rank) for step, rank in self.scan.places if step is not None), {})
         self._show(self.table.listing, None)
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
 

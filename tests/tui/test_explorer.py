@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 import pytest
-from explorer import SAMPLE_PAIR, exploring
+from explorer import SAMPLE_PAIR, SAMPLES, exploring
 
 FAULT = "Functional.layer_norm.1.forward"
 
@@ -142,3 +142,34 @@ async def test_help_lists_the_keys_and_q_quits():
         assert ui.app.return_code is None
         await ui.pilot.press("q")
         assert ui.app.return_code == 0
+
+
+def sample(name):
+    return SAMPLES / name / "golden", SAMPLES / name / "test"
+
+
+async def test_sparse_rows_are_labelled_and_reached_by_key():
+    async with exploring(*sample("recsdk")) as ui:
+        assert "[key 2105, 6]" in await ui.press("n")
+        assert "[key 22210, 0]" in await ui.answer("colon", "22210,0")
+        assert "key 1 is not among" in await ui.answer("colon", "1")
+
+
+async def test_the_trend_pane_plots_both_losses_and_settings_show_the_change():
+    async with exploring(*sample("recsdk")) as ui:
+        await ui.answer("slash", "loss")
+        assert "o golden  x test" in await ui.press("4")
+        await ui.press("v", "v", "v")
+        assert "≠ task_config.modify_graph_flag" in ui.text(ui.app.table).splitlines()[2]
+
+
+async def test_the_trend_view_ends_with_the_summary_of_signs():
+    async with exploring(*sample("grad_probe")) as ui:
+        screen = await ui.press("v", "v", "G")
+        assert "0.9211" in screen and "similarity  of summary, rank 1" in screen
+
+
+async def test_cells_that_were_never_printed_are_unknown():
+    async with exploring(*sample("rtp_llm")) as ui:
+        assert "sum of 2 ranks" in await ui.press("n")
+        assert "[0, 30] not printed" in await ui.answer("colon", "0,30")

@@ -9,7 +9,7 @@ from probe_tui.core.output.sheets import Sheet, make_sheet
 from probe_tui.core.output.wording import number
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.cells import cell, is_text
-from probe_tui.core.table.columns import Cause, Verdict
+from probe_tui.core.table.columns import FIGURES, Cause, Evidence, Verdict
 from probe_tui.core.table.ratios import marked_columns, marks
 from probe_tui.core.table.selection import Selection
 from probe_tui.parsers.lazy import Array
@@ -37,6 +37,8 @@ DEFAULT_COLUMNS = {
         Column("error", "error", 8),
         Column("rel_l2", "rel_l2", 8, 6),
         Column("max_abs", "max_abs", 8, 2),
+        Column("similarity", "signs", 8, 2),
+        Column("coverage", "coverage", 8, 4),
         Column("cosine", "cosine", 8, 7),
         Column("note", "note", 24, 5),
     ),
@@ -129,6 +131,8 @@ class RowListing(Listing):
             if table["scalar"][row]:  # it has no shape, and its value says more
                 return plain(f"= {table.text(name.replace('shape', 'text'), row)}", QUIET)
             return plain(compact_shape(str(value)), QUIET)
+        if name == "coverage" and isinstance(value, float):
+            return plain(f"{value:.0%}", QUIET)
         if isinstance(value, str | bool):
             return plain(str(value).lower() if isinstance(value, bool) else value)
         if value is not None and (name.startswith("ratio_") or name in ("cosine", "similarity")):
@@ -146,9 +150,17 @@ class RowListing(Listing):
                 and bool(len(values))
                 and values.min() < values.max()
             )
-        if name in ("rel_l2", "max_abs", "cosine") and name != self._selection.sort:
-            return bool(self._table["golden_shape"][self._table["n_diff"] >= 0].any()) or not len(self._table)
-        return True
+        if name == self._selection.sort or not len(self._table):
+            return True
+        if name in ("rel_l2", "max_abs", "cosine"):
+            return bool(self._table["golden_shape"][self._table["n_diff"] >= 0].any())
+        if name in ("similarity", "coverage"):
+            evidence = Evidence.SIGNS if name == "similarity" else Evidence.SAMPLE
+            return bool((self._table["evidence"] == evidence).any())
+        if name == "golden_shape":
+            return bool(self._table[name].any())
+        statistic = name.replace("ratio_", "golden_")
+        return statistic not in FIGURES or not np.isnan(self._table[statistic]).all()
 
     def _narrowed(self, column: Column) -> Column:
         digits = len(str(self._table[column.name].max())) + (column.name == self._selection.sort)

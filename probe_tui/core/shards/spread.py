@@ -6,6 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from probe_tui.core.measure.arrays import measure
 from probe_tui.core.measure.printed import measure_printed
 from probe_tui.core.pair import Pair
@@ -77,7 +79,9 @@ class Spread:
         """The relative error on a sample; NaN if there is none to be had."""
         golden, test = self._combined(way)
         if isinstance(golden, PrintedArray) and isinstance(test, PrintedArray):
-            return float(measure_printed(golden, test, None).get("drift", math.nan))
+            # Cells tell the ways apart even where a fault has spoilt the row sums of every layer.
+            figures = measure_printed(golden, test, None)
+            return float(np.fmin(figures.get("rel_l2", math.nan), figures.get("drift", math.nan)))
         try:
             arrays = [golden.resolve(), test.resolve()]
             window = _sample(arrays[0].shape, way)
