@@ -120,13 +120,15 @@ def test_converted_files_stand_in_for_raw_ones_but_never_override_them(dump):
     assert "was not converted" in problems(dump)[1, 0, "user_table/lookup_table"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_mapping_names_a_short_file_and_cannot_leave_the_folder(dump, encoding):
+@pytest.mark.parametrize(("encoding", "comma"), [("utf-8", ","), ("utf-8-sig", ";"), ("utf-16", "\t")])
+def test_mapping_names_a_short_file_and_cannot_leave_the_folder(dump, encoding, comma):
     expected, raw = values(dump), next(dump.glob(LOOKUP))
     shutil.rmtree(raw.parent / "dump_op_np")
     raw.rename(raw.with_name("123456"))
-    raw.with_name("mapping.csv").write_text(f"123456,{raw.name}\r\n", encoding)
+    raw.with_name("mapping.csv").write_text(f"123456{comma}{raw.name}\r\n", encoding)
     assert values(dump) == expected
+    raw.with_name("mapping.csv").unlink()
+    assert "123456: a shortened name" in notices(dump)
     outside = raw.with_name("123456").rename(dump.parent / "outside")
     raw.with_name("mapping.csv").write_text(f"{outside},{raw.name}\n{'../' * 7}outside,{raw.name}\nodd\n")
     assert "no file of the op" in problems(dump)[1, 0, "user_table/lookup_table"]

@@ -1,6 +1,5 @@
 """Finds an op's file, raw or converted, among the folders of one step and rank."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ _CONVERTED_FOLDER = "dump_op_np"
 _MAPPING_FILE = "mapping.csv"
 _CONVERTED = re.compile(r"(.+)\.((?:in|out)put\.[0-9]+)\.npy")
 _RAW = re.compile(r"([^.]+)\.([^.]+)((?:\.[0-9]{1,30})+)")
+_CELL = re.compile(r'[^,;"\s]+')  # op file names hold none of these, so any separator will do
 _REPLACED_IN_FILE_NAMES = re.compile(r"[/\\. ]")
 
 
@@ -59,14 +59,16 @@ class OpFiles:
         if raw := _RAW.fullmatch(raw_name):
             time = max(map(int, raw[3][1:].split(".")))  # its place varies, but it dwarfs the ids
             self._by_op[raw[2]].append(OpFile(time, f"{folder}/{name}", raw[1], slot))
+        elif raw_name.removesuffix(".npy").isdigit():
+            self._notices.append(f"{folder}/{name}: a shortened name that {_MAPPING_FILE} does not explain")
 
     def _mapping(self, relative: str) -> Iterator[tuple[str, str]]:
         try:
             for number, line in enumerate(read_lines(self._root / relative), 1):
-                cells = [cell.strip() for cell in next(csv.reader([line]), []) if cell.strip()]
+                cells = _CELL.findall(line)
                 if len(cells) == 2:
                     yield cells[0], cells[1]
                 elif cells:
                     self._notices.append(f"{relative}:{number}: not a short name, a comma and the original")
-        except (DumpError, OSError, csv.Error) as error:
+        except (DumpError, OSError) as error:
             self._notices.append(f"{relative}: {describe(error)}")
