@@ -6,6 +6,7 @@ from probe_tui.core.pair.sets import pair_records
 from probe_tui.parsers.records import (
     BORROWED_OUTPUTS,
     HOUSEKEEPING,
+    MODULE,
     PARAMETER_GRADIENTS,
     Block,
     Call,
@@ -19,7 +20,11 @@ FEW_CALLS = 3  # a port often ends a step with a logging or reduction call that 
 def pair_traces(golden_block: Block, test_block: Block, pairing: Pairing) -> None:
     golden, test = Trace(golden_block), Trace(test_block)
     partner = pair_calls(golden, test)
-    merged = _merge(partner, len(golden.calls), len(test.calls))
+    if _may_be_shuffled(test):  # only the test's own order has its faults before their effects
+        reverse = {j: i for i, j in partner.items()}
+        merged = [(i, j) for j, i in _merge(reverse, len(test.calls), len(golden.calls))]
+    else:
+        merged = _merge(partner, len(golden.calls), len(test.calls))
     golden_place = {i: place for place, (i, _) in enumerate(merged) if i >= 0}
     test_place = {j: place for place, (_, j) in enumerate(merged) if j >= 0}
     golden_faults = _faulty_absences(golden, set(partner), test, set(partner.values()), "test", 0)
@@ -53,6 +58,11 @@ def lay_out_alone(block: Block, is_golden: bool, pairing: Pairing) -> None:
     pairing.pairs += [Pair(r, None, r.call) if is_golden else Pair(None, r, r.call) for r in block.records]
 
 
+def _may_be_shuffled(trace: Trace) -> bool:
+    """Ops that all pair by key come from a graph, which threads can run in any valid order."""
+    return all(call.key and not call.traits & MODULE for call in trace.calls)
+
+
 def _merge(partner: dict[int, int], golden_count: int, test_count: int) -> list[tuple[int, int]]:
     """Golden's order, with each call that only the test makes placed before the paired one it precedes."""
     taken = set(partner.values())
@@ -74,6 +84,8 @@ def _merge(partner: dict[int, int], golden_count: int, test_count: int) -> list[
 def _pair_slots(
     golden: list[Record], test: list[Record], place: int, shared_roles: set[Role], call: Call
 ) -> list[Pair]:
+    if len(golden) == 1 == len(test) and golden[0].key == test[0].key:
+        return [Pair(golden[0], test[0], place)]
     if [record.key for record in golden] == [record.key for record in test]:
         return [Pair(a, b, place) for a, b in zip(golden, test, strict=True)]
     pairs = pair_records(golden, test)

@@ -1,0 +1,153 @@
+"""The grammar of a [PRECISION] line, and the pass that collects a log's lines by device."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.layouts.paddle.sites import Site, make_site
+from probe_tui.parsers.records import HAS_INF, HAS_NAN, HAS_POSITIVE_INF, Stats, nonfinite_bits
+
+MARKER = "[PRECISION]"
+MAX_ENTRY_CHARS = 4096  # real ones stay under 400
+MAX_DAMAGED_ROWS = 100  # further damaged lines of a log are only counted
+
+# Only a whole %e passes, since the start of a cut number is a number too.
+_FINITE = r"-?[0-9]\.[0-9]+[eE][-+][0-9]{2,3}"
+_FIGURE = re.compile(rf"({_FINITE}|[-+]?(?i:inf|nan))(?:\(ind\))?(?![\w.])")
+_COUNT = re.compile(r"[0-9]{1,19}")
+# Nearly every line has this form. All others are read field by field.
+_USUAL = re.compile(
+    rf"\[PRECISION\] (in \[[^][]*\], numel=[0-9]+), num_zero=([0-9]{{1,19}}), "
+    rf"max=({_FINITE}), min=({_FINITE}), mean=({_FINITE})$"
+)
+_FIELD = re.compile(r", *(\w+)=([^,]*)")
+
+
+@dataclass(slots=True)
+class Lines:
+    """The lines of one device, in columns."""
+
+    sites: list[Site] = field(default_factory=list)
+    stats: list[Stats] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    damaged: list[tuple[int, str]] = field(default_factory=list)  # line number and cause
+
+
+class LogReader:
+    """Keeps what it has read, should the file break off."""
+
+    def __init__(self, by_device: bool) -> None:
+        self.devices: dict[int | None, Lines] = {}
+        self.damaged: list[int] = []  # the first few line numbers
+        self.damaged_count = 0
+        self._by_device = by_device
+        self._known: dict[str, tuple[Site, Lines]] = {}
+        self._strays: list[tuple[int, str]] = []
+
+    def read(self, lines: Iterable[str]) -> None:
+        known, usual, new, nan = self._known, _USUAL.match, tuple.__new__, math.nan
+        number, line = 0, ""
+        for number, line in enumerate(lines, 1):
+            start = line.find(MARKER)
+            if start < 0:
+                continue
+            if match := usual(line, start):
+                words, zeros, high, low, mean = match.groups()
+                if place := known.get(words):
+                    site, own = place
+                    own.sites.append(site)
+                    # Stats(...) would cost a Python call a line.
+                    figures = (float(low), float(high), float(mean), nan, 0, 0, 0, int(zeros))
+                    own.stats.append(new(Stats, figures))
+                    own.numbers.append(number)
+                    continue
+            # Processes that share a stream, or a rerun after a kill, put several entries on one line.
+            for entry in line[start + len(MARKER) :].split(MARKER):
+                self._read_entry(entry, number)
+        if len(line) > 1 and MARKER[:-1].startswith(line):
+            self._note_damage(number, "the line is cut short")
+
+    def finish(self) -> dict[int | None, Lines]:
+        """The lines by device. A damaged line may not name its own, and goes to the first."""
+        if self._strays:
+            self.devices = self.devices or {None: Lines()}
+            next(iter(self.devices.values())).damaged = self._strays
+        return self.devices
+
+    def _read_entry(self, entry: str, number: int) -> None:
+        try:
+            words, stats = _split_entry(entry)
+            if words not in self._known:
+                site = _parse_words(words)
+                device = site.device if self._by_device else None
+                self._known[words] = site, self.devices.setdefault(device, Lines())
+        except DumpError as error:
+            self._note_damage(number, str(error))
+            return
+        site, own = self._known[words]
+        own.sites.append(site)
+        own.stats.append(stats)
+        own.numbers.append(number)
+
+    def _note_damage(self, number: int, cause: str) -> None:
+        self.damaged_count += 1
+        if self.damaged_count <= MAX_DAMAGED_ROWS:
+            self.damaged.append(number)
+            self._strays.append((number, cause))
+
+
+def _split_entry(entry: str) -> tuple[str, Stats]:
+    """The text from `in [` to the element count, and the figures after it."""
+    if len(entry) > MAX_ENTRY_CHARS:
+        raise DumpError(f"the line is longer than {MAX_ENTRY_CHARS:,} characters")
+    head, found, tail = entry.rpartition("], numel=")
+    start = head.find("in [")
+    numel = tail.partition(",")[0]
+    if not found or start < 0 or not _COUNT.fullmatch(numel):
+        raise DumpError("the line is cut or garbled: it names no tensor and numel")
+    fields = dict(reversed(_FIELD.findall(tail)))
+    high, low, mean = (_figure(fields, name) for name in ("max", "min", "mean"))
+    (nans, has_nan), (infs, has_inf) = _tally(fields, "nan"), _tally(fields, "inf")
+    if "[ERROR]" in head[:start] and not (has_nan or has_inf):
+        raise DumpError("the line is garbled: an error without a NaN or Inf")
+    # The counts decide: max and min skip NaNs, or are NaN and hide an infinity's sign.
+    signs = nonfinite_bits(low, high) & HAS_INF or HAS_POSITIVE_INF
+    bits = (HAS_NAN if has_nan else 0) | (signs if has_inf else 0)
+    zeros = _count(fields, "num_zero") if "num_zero" in fields else math.nan
+    return f"{head[start:]}{found}{numel}", Stats(low, high, mean, math.nan, bits, nans, infs, zeros)
+
+
+def _parse_words(words: str) -> Site:
+    """`check_numerics` takes any text as op and tensor, so only the field names can split them."""
+    inside, _, numel = words.removeprefix("in [").rpartition("], numel=")
+    inside, has_dtype, dtype = inside.rpartition(", dtype=")
+    device, has_op, inside = f", {inside}".partition(", op=")
+    op, has_tensor, tensor = inside.partition(", tensor=")
+    if not (has_dtype and has_op and has_tensor):
+        raise DumpError("the line is garbled: it lacks op, tensor or dtype")
+    site = make_site(device, op, tensor, dtype, int(numel))
+    if site.dtype not in ("float16", "bfloat16", "float32", "float64") and "float8" not in site.dtype:
+        site = make_site(device, op, tensor, "", int(numel))  # read as a name, it would be judged exactly
+    return site
+
+
+def _figure(fields: dict[str, str], name: str) -> float:
+    if match := _FIGURE.match(fields.get(name, "")):
+        return float(match[1])
+    raise DumpError(f"the line is cut or garbled: no whole {name}")
+
+
+def _count(fields: dict[str, str], name: str) -> int:
+    if _COUNT.fullmatch(text := fields.get(name, "0")):
+        return int(text)
+    raise DumpError(f"the line is garbled: {name} is no count")
+
+
+def _tally(fields: dict[str, str], what: str) -> tuple[float, bool]:
+    """How many, and whether any. Old versions print only the latter."""
+    if _count(fields, f"find_{what}"):
+        return math.nan, True
+    count = _count(fields, f"num_{what}")
+    return count, count > 0

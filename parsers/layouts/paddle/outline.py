@@ -1,0 +1,112 @@
+"""The calls of one step, and the names and categories of their outputs. Most steps repeat one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from probe_tui.parsers.layouts.paddle.sites import Kind, Site
+from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, UNSCALES, Call
+
+_CAST_SUFFIX = re.compile(r"\.cast_(?:fp16|bf16|fp32)")
+_PARAMETER_GRADIENT = re.compile(r"\.[wb]_[0-9]+(?:\.cast_\w+)?@GRAD$")
+_COLLECTIVES = ("c_all", "c_broadcast", "c_reduce", "all_", "broadcast_", "reduce_scatter", "mp_allreduce")
+_MULTIPLICATIONS = ("multiply", "elementwise_mul", "scale")
+_ACCUMULATIONS = ("add", "add_n", "grad_add", "sum", "scale", "assign")  # what autograd does between ops
+_TRAITS = {Kind.CAST: HOUSEKEEPING, Kind.UNSCALE: HOUSEKEEPING | UNSCALES}
+
+
+class Outline(NamedTuple):
+    calls: list[Call]
+    categories: list[str]
+    gradients: list[bool]
+
+
+def program_order(sites: Sequence[Site]) -> list[int]:
+    """PIR's lines as one thread would have written them, with the named ones (updates, fetches) last.
+
+    A cast renumbers all later variables, so they cannot pair by name. In this order they align.
+    """
+    programs = {program: place for place, program in enumerate(dict.fromkeys(s.program for s in sites))}
+    keys = [
+        (1, 0, 0, s.tensor) if s.variable < 0 else (0, programs[s.program], s.variable, "") for s in sites
+    ]
+    return sorted(range(len(sites)), key=keys.__getitem__)
+
+
+def outline_step(sites: Sequence[Site], named_gradients: bool, scaled: bool) -> Outline:
+    """`scaled` says that the log unscales gradients somewhere, so that a loss multiply is the scaling."""
+    roles = [_role_by_name(site) for site in sites] if named_gradients else _roles_by_place(sites)
+    scaling = _loss_scaling(sites) if scaled else ()
+    seen: Counter[str] = Counter()
+    calls = []
+    for index, site in enumerate(sites):
+        traits = _TRAITS.get(site.kind, COLLECTIVE if site.op.startswith(_COLLECTIVES) else 0)
+        label, signature = site.label, site.base_op
+        if index in scaling:
+            # Under its op's name it would take the partner, and the number, of one of the model's calls.
+            label = signature = f"{site.op}/loss_scale"
+            traits = HOUSEKEEPING
+        elif site.kind is Kind.CONSTANT and "@GRAD" in site.tensor:
+            traits = HOUSEKEEPING  # the seed of the backward pass, which loss scaling moves
+        count = seen[label]
+        seen[label] += 1
+        if site.tensor or index in scaling:
+            name = f"{label}#{count}" if count else label
+        else:
+            name = f"{label}.{count}"
+        key = ""
+        if site.tensor and site.variable < 0:
+            key = label if site.kind is Kind.CAST else _CAST_SUFFIX.sub("", label)
+        calls.append(Call(name, site.op, signature, key, traits=traits))
+    return Outline(calls, [category for category, _ in roles], [gradient for _, gradient in roles])
+
+
+def _role_by_name(site: Site) -> tuple[str, bool]:
+    """The category, and whether it is a gradient."""
+    if site.kind is Kind.OPTIMIZER:
+        return "parameters", False
+    if site.kind is Kind.UNSCALE or _PARAMETER_GRADIENT.search(site.tensor):
+        return "gradients", "@GRAD" in site.tensor
+    if site.kind is Kind.BACKWARD or "@GRAD" in site.tensor:
+        return "backward", site.kind is not Kind.CONSTANT
+    return "forward", False
+
+
+def _roles_by_place(sites: Sequence[Site]) -> list[tuple[str, bool]]:
+    last_backward = max((i for i, site in enumerate(sites) if site.kind is Kind.BACKWARD), default=-1)
+    roles: list[tuple[str, bool]] = []
+    turned = False
+    for kind, group in groupby(sites, lambda site: max(site.kind, Kind.FORWARD)):
+        run = list(group)
+        if kind is Kind.OPTIMIZER:
+            roles += [("parameters", False)] * len(run)
+        elif kind is Kind.UNSCALE:
+            roles += [("gradients", True)] * len(run)
+        elif kind is Kind.BACKWARD:
+            roles += [("backward", True)] * len(run)
+            turned = True
+        elif turned and all(map(_passes_gradients_on, run)):
+            roles += [("backward", site.kind is not Kind.CONSTANT) for site in run]
+        else:  # the forward pass or its recomputation; after the backward pass, clipping and the like
+            category = "gradients" if turned and len(roles) > last_backward else "forward"
+            roles += [("backward", True) if site.op == "cast_grad" else (category, False) for site in run]
+    return roles
+
+
+def _passes_gradients_on(site: Site) -> bool:
+    return site.kind < Kind.FORWARD or site.base_op in _ACCUMULATIONS or site.op.startswith(_COLLECTIVES)
+
+
+def _loss_scaling(sites: Sequence[Site]) -> tuple[int, ...]:
+    """The multiplication of the loss, and its gradient, with which the backward pass begins."""
+    first = next((index for index, site in enumerate(sites) if site.kind is Kind.BACKWARD), None)
+    if first is None or not sites[first].is_scalar:
+        return ()
+    op = sites[first].base_op.removesuffix("_grad")
+    if op not in _MULTIPLICATIONS:
+        return ()
+    # A threaded executor may multiply the loss after it has begun the backward pass.
+    products = [index for index, site in enumerate(sites) if site.base_op == op and site.is_scalar]
+    return (*([index for index in products if index < first][-1:] or products[:1]), first)
