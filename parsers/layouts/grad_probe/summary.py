@@ -75,6 +75,8 @@ def read_summary(path: Path, source: str) -> Summary:
         if lines:
             others = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
             summary.notices.append(f"{source}:{lines[0]}{others}: {remark}")
+    if columns.unknown:
+        summary.notices.append(f"{source}: unknown columns are ignored: {', '.join(columns.unknown)[:200]}")
     if not records:
         summary.notices.append(f"{source}: lists no parameter")
     return summary
@@ -107,13 +109,15 @@ class _Columns:
         self.intervals = {float(m[1]): name for name in self.headings if (m := _INTERVAL.fullmatch(name))}
         self._zero = next((name for name in _ZERO_HEADINGS if name in self.headings), None)
         self._width = max(index for index, name in enumerate(self.headings) if name) + 1
+        known = {"", "param_name", "md5", "shape", self._zero, *_FIGURES, *self.intervals.values()}
+        self.unknown = [heading for heading in spelled if heading.lower() not in known]
         # Beside decimal points, a comma may separate thousands.
         places = [self.headings.index(figure) for figure in _FIGURES]
         self._has_points = any("." in row[place] for row in rows for place in places if place < len(row))
 
     def fill(self, record: Record, cells: list[str]) -> None:
         row = dict.fromkeys(self.headings, "") | dict(zip(self.headings, cells, strict=False))
-        if any(cells[self._width :]) or not row["shape"]:
+        if any(cells[self._width :]) or len(cells) < self._width:
             raise DumpError(f"its row is cut or damaged: {len(cells)} cells under {self._width} headings")
         record.shape = _shape(row["shape"])
         high, low, norm = (self._number(row, figure) for figure in _FIGURES)

@@ -56,20 +56,24 @@ def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
 def _read_lines(log: Log, path: Path, default_rank: int) -> None:
     buffer_lines, stdout_lines = BufferLines(log), StdoutLines(log)
     for log.line, line in enumerate(read_lines(path), 1):
-        rank, text = split_prefix(line)
+        rank, text = split_prefix(line.replace("\xa0", " "))  # as in a log pasted from a web page
         log.rank, log.is_cut = default_rank if rank is None else rank, line[-1:] != "\n"
         try:
             if not buffer_lines.read(text, line):
                 stdout_lines.read(text)
         except BadLine:
             log.bad_lines.append(log.line)
+    # A line that was cut early shows no sign of the tensor it belonged to.
+    last_row = log.current.last_row if log.current else None
+    if log.is_cut and (last_row is None or last_row.line != log.line):
+        log.bad_lines.append(log.line)
 
 
 def _settle(log: Log) -> None:
     """Decide what only the whole log can tell."""
     log.end_all()
     # Any line that ends in three numbers in brackets looks like a plain header.
-    real = {printout.name for printout in log.printouts if printout.array is not None}
+    real = {printout.name for printout in log.printouts if printout.array or printout.shape is None}
     log.printouts = [p for p in log.printouts if p.dialect != "plain" or p.name in real]
     if sum(printout.whole_row_votes for printout in log.printouts) <= 0:
         for printout in log.printouts:
