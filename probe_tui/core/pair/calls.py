@@ -10,6 +10,8 @@ Token = Callable[[Call, list[Record]], Hashable]
 
 
 def _sizes(records: list[Record]) -> Hashable:
+    if len(records) == 1 and (shape := records[0].shape) is not None:  # every line of a log
+        return (shape,)
     return tuple([record.shape for record in records if record.shape is not None])
 
 

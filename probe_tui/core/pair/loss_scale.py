@@ -51,7 +51,7 @@ def apply_loss_scale(pairing: Pairing, given: float | None) -> None:
         if (record := getattr(pair, side)) and (record is product or _is_scaled(record, end))
     ]
     for pair in carriers if scale != 1 else ():
-        if not _is_seed(pair):
+        if not (pair.test and pair.test.shape == () and _is_seed(pair)):
             pair.scale = scale
             if pair.test and pair.test.checksum:  # it cannot be unscaled, so the statistics must decide
                 pair.test.checksum = ""
@@ -66,7 +66,8 @@ def _first_unscaling(pairing: Pairing) -> tuple[int | None, int | None]:
     """Each side's first unscaling call, by its own numbering: the rows may be in the other's order."""
     golden = {i for i, call in enumerate(pairing.calls) if call.golden and call.golden.traits & UNSCALES}
     test = {i for i, call in enumerate(pairing.calls) if call.test and call.test.traits & UNSCALES}
-    pairs = pairing.pairs if golden or test else []
+    either = golden | test
+    pairs = [pair for pair in pairing.pairs if pair.call in either] if either else []
     return (
         min((pair.golden.call for pair in pairs if pair.call in golden and pair.golden), default=None),
         min((pair.test.call for pair in pairs if pair.call in test and pair.test), default=None),
@@ -116,7 +117,7 @@ def _holds_floats(record: Record) -> bool:
 def _is_seed(pair: Pair) -> bool:
     """The 1 that goes into the backward pass, before any scale."""
     return all(
-        record and record.role == Role.INPUT and record.shape == () and record.stats and record.stats.max == 1
+        record and record.role == Role.INPUT and record.stats and record.stats.max == 1
         for record in (pair.golden, pair.test)
     )
 
