@@ -5,6 +5,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.containers.tf_files import index_if_checkpoint
 from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.files import entries, is_folder
@@ -40,8 +41,9 @@ def _attempts(location: Path, formats: tuple[str, ...]) -> Iterator[tuple[str, P
     inner = location
     for _ in range(_MAX_WRAPPERS + 1):
         yield from ((name, inner) for name in formats if name != "plain")
-        folders = [entry for entry in entries(inner) if is_folder(entry)] if inner.is_dir() else []
-        if len(folders) != 1:
+        found = entries(inner) if inner.is_dir() else []
+        folders = [entry for entry in found if is_folder(entry)]
+        if len(folders) != 1 or any(container_by_ending(entry.name) for entry in found):
             break
         inner = Path(folders[0].path)
     if "plain" in formats:

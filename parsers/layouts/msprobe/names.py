@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE
+from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward|parameters_grad)(?:\.(\d+))?")
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))
@@ -51,6 +51,8 @@ def _describe_api(op: str) -> tuple[str, int]:
     signature = op.rpartition(".")[2].replace("_", "").lower()
     if "Distributed." in op or (op.startswith("Primitive.") and signature in _COLLECTIVE_PRIMITIVES):
         return signature, COLLECTIVE
+    if "unscale" in signature:
+        return signature, HOUSEKEEPING | UNSCALES
     return signature, HOUSEKEEPING if signature in _CASTS or signature in _MOVES else 0
 
 

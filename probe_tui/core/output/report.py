@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from probe_tui.core.output.headline import headline
 from probe_tui.core.output.wording import SYMBOLS, counted, place, printable
 from probe_tui.core.run.results import Results
@@ -86,8 +88,9 @@ def _matrix(results: Results) -> Iterator[str]:
     """A line for each step and rank, a column for each category."""
     tallies = results.tallies
     places = [scope for scope in tallies if scope.rank is not None and scope.category is None]
-    categories = list(dict.fromkeys(scope.category for scope in tallies if scope.category is not None))
-    categories = categories[:MAX_MATRIX_COLUMNS]
+    codes = results.table["category"][results.table.order]
+    firsts = np.sort(np.unique(codes, return_index=True)[1])[:MAX_MATRIX_COLUMNS]
+    categories = [results.table.words("category")[code] for code in codes[firsts].tolist()]
     shown = places
     if len(places) > MAX_MATRIX_LINES:
         shown = ([scope for scope in places if tallies[scope].failing] or places)[:MAX_MATRIX_LINES]

@@ -31,8 +31,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
             plan.notices.append("golden and test are the same path, so they cannot differ")
         for axis in range(len(_AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
-        if options.ranks is None:
-            _pool_ranks(placed)
+        _pool_ranks(placed, may_join=options.ranks is None)
 
     jobs: dict[tuple[int | None, int | None, int], PairJob] = {}
     for side, entries in placed.items():
@@ -74,8 +73,11 @@ def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list
             notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
 
 
-def _pool_ranks(placed: _Placed) -> None:
-    """Where the runs have different rank counts, all ranks of a step go to one job, which may join them."""
+def _pool_ranks(placed: _Placed, may_join: bool) -> None:
+    """Where the runs have different rank counts, all ranks of a step go to one job, which may join them.
+
+    So they do where one side reveals its ranks only when it is read.
+    """
     ranks: dict[int, dict[str, set[int | None]]] = {}
     for side, entries in placed.items():
         for _, rank, source in entries:
@@ -83,7 +85,9 @@ def _pool_ranks(placed: _Placed) -> None:
     pooled = {
         stage
         for stage, sides in ranks.items()
-        if counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
+        if {None} in sides.values()
+        or may_join
+        and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
     }
     for entries in placed.values():
         for entry in entries:
