@@ -1,0 +1,120 @@
+"""Pretrained models, trimmed so that a dump stays small, each with one real batch and a loss."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from sklearn.datasets import load_sample_images
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer
+
+# Unequal lengths, so that the padding mask matters.
+SENTENCES = [
+    "The ferry left the harbour at dawn, and the gulls followed it out to sea.",
+    "She planted tomatoes behind the old barn.",
+]
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+COMMON_TOKENS = 512
+POSITIONS = 32
+CLASSES = 10
+IGNORED_LABEL = -100
+
+
+class Classifier(nn.Module):
+    """Classifies each token, or each place of a feature map."""
+
+    def __init__(self, backbone: nn.Module, head: nn.Linear) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = head
+        self.loss = nn.CrossEntropyLoss(ignore_index=IGNORED_LABEL)
+
+    def forward(self, inputs: dict[str, Tensor], labels: Tensor) -> Tensor:
+        features = self.backbone(**inputs).last_hidden_state
+        if features.ndim == 4:
+            features = features.permute(0, 2, 3, 1)
+        logits = self.head(features.flatten(0, -2))
+        return self.loss(logits.float(), labels.flatten())
+
+
+@dataclass
+class Workload:
+    model: Classifier
+    inputs: dict[str, Tensor]
+    labels: Tensor
+
+
+def load(model: str) -> Workload:
+    torch.manual_seed(0)
+    workload = {"distilgpt2": distilgpt2, "resnet50": resnet50, "minilm": minilm, "dinov2": dinov2}[model]()
+    workload.model.eval()
+    return workload
+
+
+def distilgpt2() -> Workload:
+    """The first 3 of 6 blocks, predicting the next token."""
+    name = "distilbert/distilgpt2"
+    backbone = pretrained(name, n_layer=3, use_cache=False, attn_implementation="eager")
+    inputs = sentences_with_trimmed_vocabulary(name, backbone)
+    backbone.wpe = kept_rows(backbone.wpe, torch.arange(POSITIONS))
+    head = nn.Linear(backbone.wte.embedding_dim, backbone.wte.num_embeddings, bias=False)
+    head.weight = nn.Parameter(backbone.wte.weight.detach().clone())
+    labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, IGNORED_LABEL).roll(-1, 1)
+    labels[:, -1] = IGNORED_LABEL
+    return Workload(Classifier(backbone, head), inputs, labels)
+
+
+def minilm() -> Workload:
+    """The first 4 of 6 layers."""
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    backbone = pretrained(name, num_hidden_layers=4, add_pooling_layer=False, attn_implementation="eager")
+    inputs = sentences_with_trimmed_vocabulary(name, backbone)
+    return with_random_head(backbone, inputs, width=384, places=inputs["input_ids"].numel())
+
+
+def resnet50() -> Workload:
+    """The stem and the first 2 of 4 stages."""
+    backbone = pretrained("microsoft/resnet-50")
+    backbone.encoder.stages = backbone.encoder.stages[:2]
+    return with_random_head(backbone, photographs(64), width=512, places=2 * 8 * 8)
+
+
+def dinov2() -> Workload:
+    """The first 4 of 12 layers."""
+    backbone = pretrained("facebook/dinov2-small", attn_implementation="eager")
+    backbone.encoder.layer = backbone.encoder.layer[:4]
+    return with_random_head(backbone, photographs(56), width=384, places=2 * (4 * 4 + 1))
+
+
+def pretrained(name: str, **options: Any) -> Any:
+    return AutoModel.from_pretrained(name, dtype=torch.float32, **options)
+
+
+def with_random_head(backbone: nn.Module, inputs: dict[str, Tensor], width: int, places: int) -> Workload:
+    return Workload(
+        Classifier(backbone, nn.Linear(width, CLASSES)), inputs, torch.randint(CLASSES, (places,))
+    )
+
+
+def kept_rows(embedding: nn.Embedding, rows: Tensor) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(embedding.weight.detach()[rows], freeze=False)
+
+
+def sentences_with_trimmed_vocabulary(name: str, backbone: Any) -> dict[str, Tensor]:
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    batch = tokenizer(SENTENCES, padding=True, return_tensors="pt")
+    kept = torch.cat([torch.arange(COMMON_TOKENS), batch["input_ids"].flatten()]).unique()
+    backbone.set_input_embeddings(kept_rows(backbone.get_input_embeddings(), kept))
+    return {
+        "input_ids": torch.searchsorted(kept, batch["input_ids"]),
+        "attention_mask": batch["attention_mask"],
+    }
+
+
+def photographs(side: int) -> dict[str, Tensor]:
+    """The temple and the flower that ship with scikit-learn."""
+    pixels = torch.stack([torch.tensor(image) for image in load_sample_images().images]) / 255
+    pixels = (pixels - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)
+    small = nn.functional.interpolate(pixels.permute(0, 3, 1, 2), size=(side, side), mode="area")
+    return {"pixel_values": small.contiguous()}

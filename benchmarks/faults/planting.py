@@ -1,0 +1,139 @@
+"""The kinds of fault and their sizes. Each changes one module, before msprobe hooks the model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import device
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+KERAS_EPS = 1e-3
+WEIGHT_FACTOR = 1.25
+DROPOUT_RATE = 0.1
+
+
+def wrong_eps(norm: Any) -> None:
+    norm.eps = KERAS_EPS
+
+
+def wrong_activation(activation: Any) -> None:
+    activation.forward = lambda values: functional.silu(values)
+
+
+def missing_attention_scale(attention: Any) -> None:
+    attention.scaling = 1.0
+
+
+def dropped_mask(attention: Any) -> None:
+    forward = attention.forward
+    attention.forward = lambda states, *_, **options: forward(states, **{**options, "attention_mask": None})
+
+
+def wrong_padding(convolution: Any) -> None:
+    convolution.padding_mode = "reflect"
+
+
+def wrong_pooling(pool: Any) -> None:
+    pool.forward = lambda values: functional.avg_pool2d(values, pool.kernel_size, pool.stride, pool.padding)
+
+
+def transposed_weight(layer: Any) -> None:
+    layer.weight.data = layer.weight.data.transpose(-1, -2).contiguous()
+
+
+def scaled_weight(layer: Any) -> None:
+    layer.weight.data *= WEIGHT_FACTOR
+
+
+def dropped_bias(layer: Any) -> None:
+    """As when a checkpoint's key is not found, and the bias keeps its initial value."""
+    layer.bias.data.zero_()
+
+
+def doubled_bias(layer: Any) -> None:
+    """As when both tensor-parallel ranks add it."""
+    layer.bias.data *= 2
+
+
+def extra_op(module: Any) -> None:
+    forward = module.forward
+    module.forward = lambda *args, **kwargs: forward(*args, **kwargs).clamp(min=0)
+
+
+def skipped_op(module: Any) -> None:
+    module.forward = lambda values: values
+
+
+def training_mode(module: Any) -> None:
+    module.train()
+    if isinstance(module, nn.Dropout):
+        module.p = DROPOUT_RATE
+
+
+def wrong_backward(activation: Any) -> None:
+    """A custom function with the right values and the derivative of a leaky ReLU."""
+    activate = activation.forward
+
+    class FusedActivation(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, values: Tensor) -> Tensor:
+            context.save_for_backward(values)
+            return activate(values)
+
+        @staticmethod
+        def backward(context: Any, gradient: Tensor) -> Tensor:
+            return device.aten.leaky_relu_backward(gradient, context.saved_tensors[0], 0.2, False)
+
+    activation.forward = FusedActivation.apply
+
+
+MODEL_FAULTS: dict[str, Callable[[Any], None]] = {
+    fault.__name__: fault
+    for fault in (
+        wrong_eps,
+        wrong_activation,
+        missing_attention_scale,
+        dropped_mask,
+        wrong_padding,
+        wrong_pooling,
+        transposed_weight,
+        scaled_weight,
+        dropped_bias,
+        doubled_bias,
+        extra_op,
+        skipped_op,
+        training_mode,
+        wrong_backward,
+    )
+}
+# A faulty kernel leaves no extra call in the dump: only the result is wrong.
+FORWARD_KERNEL_FAULTS = {
+    "shifted_output": device.shift_rows,
+    "permuted_output": device.interleave_channels,
+    "corrupt_row": device.zero_one_row,
+    "clipped_output": device.clip_at_half_peak,
+    "fp16_overflow": device.overflow_largest,
+}
+BACKWARD_KERNEL_FAULTS = {
+    "scaled_gradient": device.scale_result(0, 2.0),
+    "scaled_weight_gradient": device.scale_result(1, 0.5),
+}
+
+
+def plant(kind: str, module: nn.Module, kernels: device.Kernels) -> None:
+    def before_forward(*_: Any) -> None:
+        kernels.damage_next(device.PRODUCTS, FORWARD_KERNEL_FAULTS[kind])
+
+    def before_backward(_: Tensor) -> None:
+        kernels.damage_next(device.NORM_BACKWARDS, BACKWARD_KERNEL_FAULTS[kind])
+
+    def after_forward(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
+        output.register_hook(before_backward)
+
+    if kind in FORWARD_KERNEL_FAULTS:
+        module.register_forward_pre_hook(before_forward)
+    elif kind in BACKWARD_KERNEL_FAULTS:
+        module.register_forward_hook(after_forward)
+    else:
+        MODEL_FAULTS[kind](module)
