@@ -110,6 +110,7 @@ class Block:
     notices: list[str] = field(default_factory=list)  # what the user should know, located
     settings: dict[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
     ordered: bool = False  # a set in which each record can affect those after it
+    starting: bool = False  # what the step starts from, which no earlier stage of it can have affected
     flat: bool = False  # the dump gives only element counts, which stand in for the shapes
     replicated: bool = False  # the ranks of one run should hold the same tensors
     first_rank_only: bool = False  # the run may have had more ranks, which print nothing

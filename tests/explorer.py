@@ -58,7 +58,7 @@ class Driver:
 
 @asynccontextmanager
 async def exploring(golden, test=None, size=(160, 50), start=True, **options):
-    scan = Scan(open_run(golden), test and open_run(test), make_options(**options), jobs=0, live=True)
+    scan = Scan(open_run(golden), test and open_run(test), make_options(jobs=0, **options), live=True)
     app = Explorer(scan.start() if start else scan)
     try:
         async with app.run_test(size=size) as pilot:

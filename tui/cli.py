@@ -67,6 +67,12 @@ Exit status without the explorer:
     "--loss-scale", type=float, metavar="X", help="The test run's gradient scale. Default: detected."
 )
 @click.option(
+    "--noise",
+    type=click.Path(readable=False),
+    metavar="RUN",
+    help="A healthy third run, which sets each budget.",
+)
+@click.option(
     "--map",
     "maps",
     type=click.Path(),
@@ -88,7 +94,6 @@ def main(
     view: str,
     row_filter: str,
     dump_format: str | None,
-    jobs: int | None,
     no_cache: bool,
     **choices: Any,
 ) -> None:
@@ -111,12 +116,12 @@ def main(
             from probe_tui.tui.headless import Outputs, run_headless
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
-            sys.exit(run_headless(runs, outputs, jobs=jobs, **choices))
+            sys.exit(run_headless(runs, outputs, **choices))
         from probe_tui.core.api import make_options
         from probe_tui.core.run.scan import Scan
         from probe_tui.tui.app import explore
 
-        scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), jobs, live=True)
+        scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)
         explore(scan, view, parsed_filter)
     except ProbeError as error:
         from probe_tui.core.output.wording import printable

@@ -96,13 +96,13 @@ class Rows(Sequence[Row]):
         """Write to a path, atomically, or as CSV to an open binary file."""
         sheet = make_sheet(view, self._table, self._numbers, self._scan.results.settings)
         if isinstance(target, str | PathLike):
-            export(sheet, Path(target), self._scan.runs)
+            export(sheet, Path(target), self._scan.dumps)
         else:
             write_csv(sheet, target)
 
     def plot(self, folder: AnyPath) -> list[Path]:
         """Write a PNG for each tensor's trend over the steps, and return the paths. Needs matplotlib."""
-        return write_plots(Trend(self._table, self._numbers), Path(folder), self._scan.runs)
+        return write_plots(Trend(self._table, self._numbers), Path(folder), self._scan.dumps)
 
 
 class Comparison:
@@ -160,6 +160,7 @@ def compare(
     atol: float | None = None,
     precision: str | None = None,
     loss_scale: float | None = None,
+    noise: AnyPath | Run | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
     jobs: int | None = None,
     progress: Callable[[float], None] | None = None,
@@ -176,9 +177,11 @@ def compare(
         atol=atol,
         precision=precision,
         loss_scale=loss_scale,
+        noise=noise,
         maps=maps,
+        jobs=jobs,
     )
-    scan = Scan(as_run(golden), None if test is None else as_run(test), options, jobs).start()
+    scan = Scan(as_run(golden), None if test is None else as_run(test), options).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
     if not scan.results.conclusive:
         raise ProbeError(_why_nothing_was_judged(scan))
@@ -198,7 +201,9 @@ def make_options(
     atol: float | None = None,
     precision: str | None = None,
     loss_scale: float | None = None,
+    noise: AnyPath | Run | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
+    jobs: int | None = None,
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -208,6 +213,8 @@ def make_options(
         tolerance=None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0),
         precision=precision,
         loss_scale=loss_scale,
+        noise=None if noise is None else as_run(noise),
+        jobs=jobs,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )
 

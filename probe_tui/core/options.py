@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.mappings import Renames
+from probe_tui.parsers.runs import Run
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
 _RANGE = re.compile(r"([0-9]{1,18})(?:(-)([0-9]{0,18}))?")
@@ -74,12 +75,16 @@ class Options:
     tolerance: Tolerance | None = None
     precision: str | None = None
     loss_scale: float | None = None
+    noise: Run | None = None
+    jobs: int | None = None
     renames: Renames = field(default_factory=Renames)
 
     def __post_init__(self) -> None:
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
 
+        if self.jobs is not None and self.jobs < 0:
+            raise ProbeError(f"jobs must be 0 or more, not {self.jobs}")
         if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:
             raise ProbeError(f"the loss scale must be a finite number above 0, not {self.loss_scale}")
 

@@ -27,7 +27,7 @@ def results(tmp_path_factory):
     runs = [
         open_run(write_arrays(folder / side, dict(zip(paths, sides[side], strict=True)))) for side in sides
     ]
-    return Scan(*runs, Options(), jobs=0).start().wait()
+    return Scan(*runs, Options(jobs=0)).start().wait()
 
 
 def shown(results, **choices):

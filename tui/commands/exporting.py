@@ -23,14 +23,14 @@ def ask_export(app: "Explorer") -> None:
     def write(path: Path) -> None:
         app.bottom.say(f"Writing {rows} to {path}…")
         app.exporter.submit(
-            lambda _: export(sheet, path, app.scan.runs),
+            lambda _: export(sheet, path, app.scan.dumps),
             lambda _: app.bottom.say(f"Exported {rows} to {path}", GOOD),
             lambda problem: app.bottom.say(problem, BAD),
         )
 
     def choose(text: str) -> None:
         path = Path(text.strip())
-        check_export_path(path, app.scan.runs)
+        check_export_path(path, app.scan.dumps)
         if not path.expanduser().exists():
             write(path)
             return

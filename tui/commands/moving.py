@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from probe_tui.core.table.filter import Filter
-from probe_tui.core.table.selection import distinct_failing, next_in_order
+from probe_tui.core.table.selection import next_in_order
+from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.errors import ProbeError
 
 if TYPE_CHECKING:

@@ -39,6 +39,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
     block.settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
     reader = ValueReader(block.records, str(folder), prefix, index_name)
     if content.get("level") == "debug":
+        block.ordered = True
         _read_saved_values(content["data"], reader)
         return block
     sites = read_sites(folder, prefix, block.notices)

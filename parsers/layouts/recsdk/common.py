@@ -51,7 +51,7 @@ class StepSource(Source):
             yield from _files_under(self.root / relative, depth=3)
 
     def read(self) -> list[Block]:
-        block = Block(self.step, self.rank, stage=int(self.stage))
+        block = Block(self.step, self.rank, stage=int(self.stage), starting=self.stage <= Stage.DENSE)
         block.records += self.records(block.notices)
         return [block]
 

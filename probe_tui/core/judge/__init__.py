@@ -4,6 +4,7 @@ import numpy as np
 
 from probe_tui.core.judge.budgets import default_budgets
 from probe_tui.core.judge.infinities import intended_infinities
+from probe_tui.core.judge.noise import noise_budgets
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import SIDES, Evidence, State, Verdict
 from probe_tui.core.table.table import Table
@@ -14,12 +15,15 @@ _ALWAYS_FAILING = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.UNREADABLE)
 _FAILING_UNLESS_EXCUSED = (Verdict.SHAPE, Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
 
 
-def judge(table: Table, options: Options) -> None:
-    """Fill in `verdict`, `failing`, `budget` and `eps`, and each side's `spoilt`."""
+def judge(table: Table, options: Options, noise: Table | None = None) -> None:
+    """Fill in `verdict`, `failing`, `budget`, `rounding` and `eps`, and each side's `spoilt`."""
     for side in SIDES:
         spoilt = table[f"{side}_nonfinite"] > 0
         table[f"{side}_spoilt"] = spoilt & ~intended_infinities(table, side) if spoilt.any() else spoilt
     budget, table["eps"] = default_budgets(table, options.precision)
+    if noise is not None:
+        budget = noise_budgets(table, noise, budget)
+    table["rounding"] = budget  # whatever tolerance the user sets
     if table.single:
         verdict = _judge_alone(table)
     else:
@@ -65,7 +69,9 @@ def _judge_pairs(table: Table, options: Options, budget: Array) -> Array:
     beyond |= unequal & (budget == 0)
     # A checksum is exact, unless the user says that the runs round differently.
     lenient = options.precision is not None or options.tolerance is not None
-    overruled = table["checksum_differs"] & lenient & (budget > 0) & ~np.isnan(error)
+    overruled = (
+        table["checksum_differs"] & (lenient | table["noisy_checksum"]) & (budget > 0) & ~np.isnan(error)
+    )
     if overruled.any():
         evidence = table["evidence"] = np.where(overruled, np.uint8(Evidence.STATISTICS), evidence)
     by_checksum = evidence == Evidence.CHECKSUM

@@ -72,6 +72,8 @@ def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
     in_trace = table["call"] >= 0
     is_argument = table["scalar"] & (table["role"] != Role.OUTPUT) & in_trace
     rounded = (own > 0) & ~is_argument
+    # No op has touched the weights with which a run starts.
+    in_trace &= (table["role"] != Role.PARAMETER) | (table["step"] > 0)
     level = np.where(rounded & in_trace, np.maximum(own, _inherited_levels(table, own)), own)
     if precision is not None:
         given = _CODE[_LEVEL_OF_PRECISION.get(precision, precision)]

@@ -71,8 +71,8 @@ def _put_places(batch: Batch, pairing: Pairing, firsts: list[Record], tests: lis
     for name, value in (("step", pairing.step), ("rank", pairing.rank), ("stage", pairing.stage)):
         if value is not None:
             batch.put(name, np.full(batch.size, value))
-    for name, flag in (("ordered", pairing.ordered), ("replicated", pairing.replicated)):
-        if flag:
+    for name in ("ordered", "replicated", "starting"):
+        if getattr(pairing, name):
             batch.put(name, np.ones(batch.size))
     batch.put("name", [record.name for record in firsts])
     batch.put("test_name", [record.name for record in tests])

@@ -15,6 +15,7 @@ from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import ROW_COLUMNS, Verdict, label
 from probe_tui.core.table.ratios import abnormal_ops
 from probe_tui.core.table.selection import Scope
+from probe_tui.core.table.table import Table
 from probe_tui.core.table.tally import Tally
 
 MAX_NOTICES = 20
@@ -33,11 +34,8 @@ def counts_by_verdict(results: Results) -> dict[str, int]:
 
 def json_report(scan: Scan) -> dict[str, Any]:
     results = scan.results
-    suspects = [
-        {name: _strict(cell(results.table, name, suspect.row)) for name in ROW_COLUMNS}
-        | {"reason": suspect.reason}
-        for suspect in results.diagnosis.suspects
-    ]
+    suspects = [_json_row(results.table, s.row) | {"reason": s.reason} for s in results.diagnosis.suspects]
+    first = results.diagnosis.first_difference
     return {
         "status": "fail" if results.tally.failing else "pass",
         "summary": headline(results),
@@ -46,10 +44,15 @@ def json_report(scan: Scan) -> dict[str, Any]:
         "counts": counts_by_verdict(results),
         "failing": results.tally.failing,
         "suspects": suspects,
+        "first_difference": None if first is None else _json_row(results.table, first),
         "changed_settings": {s.name: [s.golden, s.test] for s in results.settings if s.changed},
         "abnormal_ops": abnormal_ops(results.table),
         "notices": list(results.notices),
     }
+
+
+def _json_row(table: Table, row: int) -> dict[str, Any]:
+    return {name: _strict(cell(table, name, row)) for name in ROW_COLUMNS}
 
 
 def _strict(value: Any) -> Any:
@@ -64,6 +67,7 @@ def text_report(scan: Scan) -> str:
         [*_runs(scan), _counts(results)],
         _matrix(results),
         _suspects(results),
+        _first_difference(results),
         _changed_settings(results),
         _abnormal_ops(results),
         _notices(results.notices),
@@ -120,13 +124,30 @@ def _matrix_cell(tally: Tally | None) -> str:
 def _suspects(results: Results) -> Iterator[str]:
     table = results.table
     if results.diagnosis.suspects:
-        yield "Suspects"
+        yield "Suspects" if results.tally.failing else "Where the error grows most"
     for index, suspect in enumerate(results.diagnosis.suspects, 1):
         where = place(table, suspect.row)
-        yield f"{index:>3}. {where}{': ' * bool(where)}{table.text('name', suspect.row)}"
-        yield f"     {suspect.reason}"
-        if site := table.text("call_site", suspect.row):
+        yield f"{index:>3}. {where}{': ' * bool(where)}{suspect.title}{' (source)' * suspect.is_source}"
+        yield from (
+            f"     {line}"
+            for line in textwrap.wrap(suspect.reason, 94, break_long_words=False, break_on_hyphens=False)
+        )
+        if site := _site(table, suspect.row):
             yield f"     at {site}"
+
+
+def _site(table: Table, row: int) -> str:
+    """The line of code, or else where in the dump the row stands."""
+    if site := table.text("call_site", row):
+        stack = table.text("test_stack", row) or table.text("golden_stack", row)
+        return stack.partition("\n")[0] if stack.startswith(site) else site
+    return str(cell(table, "test_source", row) or cell(table, "golden_source", row))
+
+
+def _first_difference(results: Results) -> Iterator[str]:
+    if (row := results.diagnosis.first_difference) is not None:
+        where = place(results.table, row)
+        yield f"First row that differs at all: {where}{': ' * bool(where)}{results.table.text('name', row)}"
 
 
 def _changed_settings(results: Results) -> Iterator[str]:

@@ -15,6 +15,7 @@ def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> P
     assert first is not None
     pairing = Pairing(first.step, first.rank, first.stage)
     pairing.ordered, pairing.flat, pairing.replicated = first.ordered, first.flat, first.replicated
+    pairing.starting = first.starting
     if golden is None or test is None:
         lay_out_alone(first, golden is not None, pairing)
     elif golden.is_trace and test.is_trace:

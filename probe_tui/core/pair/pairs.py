@@ -36,3 +36,4 @@ class Pairing:
     ordered: bool = False
     flat: bool = False
     replicated: bool = False
+    starting: bool = False

@@ -62,6 +62,7 @@ class PairResult:
     blocks: list[PairedBlock] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     settings: list[dict[str, str]] = field(default_factory=list)  # by side
+    rank_counts: set[int] = field(default_factory=set)
     categories: set[str] = field(default_factory=set)  # all that were met, chosen or not
 
 
@@ -99,6 +100,7 @@ class PairJob(Job):
         for side, blocks in (("golden", golden), ("test", test)):
             prefix = "" if self.single else f"{side} "
             result.notices += [prefix + notice for block in blocks for notice in block.notices]
+            result.rank_counts.add(len({block.rank for block in blocks}))
             result.settings.append({n: v for block in reversed(blocks) for n, v in block.settings.items()})
         for pairing in pair_all(self._chosen(golden), self._chosen(test), self.options):
             apply_loss_scale(pairing, self.options.loss_scale)

@@ -1,7 +1,7 @@
 """Decides which sources of the two runs meet, from directory entries alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from probe_tui.core.options import Options, format_numbers
@@ -33,13 +33,14 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
             _reconcile(axis, golden, test, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)
 
+    travelling = replace(options, noise=None)
     jobs: dict[tuple[int | None, int | None, int], PairJob] = {}
     for side, entries in placed.items():
         for step, rank, source in entries:
             if options.wants(step, rank):
                 key = (step, rank, source.stage)
                 if key not in jobs:
-                    jobs[key] = PairJob(step, rank, [], [], options, single=test is None)
+                    jobs[key] = PairJob(step, rank, [], [], travelling, single=test is None)
                 getattr(jobs[key], side).append(source)
     if not jobs:
         raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
@@ -86,8 +87,10 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
         stage
         for stage, sides in ranks.items()
         if {None} in sides.values()
-        or may_join
-        and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
+        or (
+            may_join
+            and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
+        )
     }
     for entries in placed.values():
         for entry in entries:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from probe_tui.core.diagnose import Diagnosis
-from probe_tui.core.table.selection import Scope, distinct_failing
+from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.settings import Setting
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.tally import Tally, count_rows, count_scopes
+from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import Role
 

@@ -2,22 +2,24 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
+from dataclasses import replace
+
+import numpy as np
 
 from probe_tui.core.diagnose import diagnose
 from probe_tui.core.diagnose.findings import findings
+from probe_tui.core.diagnose.unpaired import explain_unpaired, little_pairs
 from probe_tui.core.judge import judge
 from probe_tui.core.options import Options
-from probe_tui.core.run.jobs import PairResult
-from probe_tui.core.run.plan import make_plan
+from probe_tui.core.run.explaining import plan_explanations
+from probe_tui.core.run.ledger import Ledger
 from probe_tui.core.run.pool import MAX_DEFAULT_WORKERS, WorkerPool, usable_cores
 from probe_tui.core.run.results import Progress, Results
 from probe_tui.core.run.scheduler import Scheduler
-from probe_tui.core.table.batch import Update
 from probe_tui.core.table.settings import compare_settings
-from probe_tui.core.table.store import Store
+from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.runs import Run
 
@@ -31,27 +33,38 @@ class Scan:
     A live scan refreshes it as rows come in; any other, only at the end.
     """
 
-    def __init__(
-        self, golden: Run, test: Run | None, options: Options, jobs: int | None = None, live: bool = False
-    ) -> None:
-        if jobs is not None and jobs < 0:
-            raise ProbeError(f"jobs must be 0 or more, not {jobs}")
-        self.golden, self.test, self.options = golden, test, options
+    def __init__(self, golden: Run, test: Run | None, options: Options, live: bool = False) -> None:
+        if options.noise is not None and test is None:
+            raise ProbeError("--noise needs a test run to judge; give GOLDEN TEST --noise RUN")
+        self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = [golden] if test is None else [golden, test]
-        self.jobs, self.live = jobs, live
         self.error: Exception | None = None  # a fault of ours that ended the scan
-        self.categories: set[str] = set()
-        plan = make_plan(golden, test, options)
-        self.places = list(dict.fromkeys((job.step, job.rank) for job in plan.jobs))  # known before any read
-        self._plan = plan
-        self._notices = dict.fromkeys(plan.notices)
-        self._settings = [dict(run.settings) for run in self.runs]
-        self._store = Store()
-        self._sources_read = self._rows_unread = 0
-        self._stopping = False
+        self._ledger = Ledger(golden, test, options)
+        self._noise = None if options.noise is None else Ledger(golden, options.noise, options)
+        self._ledgers = [self._ledger] if self._noise is None else [self._noise, self._ledger]
+        self.places = list(dict.fromkeys((job.step, job.rank) for job in self._ledger.plan.jobs))
+        self._stopping = self._done = False
         self._scheduler: Scheduler | None = None
         self._thread = threading.Thread(target=self._work, name="scan", daemon=True)
         self.results = self._evaluate()
+
+    @property
+    def categories(self) -> set[str]:
+        return self._ledger.categories
+
+    @property
+    def dumps(self) -> list[Run]:
+        """Everything that must not be written into."""
+        return self.runs if self.options.noise is None else [*self.runs, self.options.noise]
+
+    @property
+    def progress(self) -> Progress:
+        sources = sum(len(ledger.plan.jobs) for ledger in self._ledgers)
+        rows = sum(ledger.store.size for ledger in self._ledgers)
+        unread = sum(ledger.rows_unread for ledger in self._ledgers)
+        return Progress(
+            sum(ledger.sources_read for ledger in self._ledgers), sources, rows - unread, rows, self._done
+        )
 
     def start(self) -> "Scan":
         self._thread.start()
@@ -81,78 +94,75 @@ class Scan:
         if self._scheduler is not None:
             self._scheduler.focus(step, rank)
 
-    @property
-    def progress(self) -> Progress:
-        rows, sources = self._store.size, len(self._plan.jobs)
-        done = self._sources_read == sources and self._scheduler is not None and self._scheduler.idle
-        return Progress(self._sources_read, sources, rows - self._rows_unread, rows, done)
-
     def _make_executor(self) -> tuple[Executor, int]:
-        if self.jobs == 0:
+        if self.options.jobs == 0:
             return ThreadPoolExecutor(1), 1
-        size = self.jobs or min(usable_cores(), MAX_DEFAULT_WORKERS)
+        size = self.options.jobs or min(usable_cores(), MAX_DEFAULT_WORKERS)
         return WorkerPool(size), size + 1
 
     def _work(self) -> None:
         try:
             executor, max_in_flight = self._make_executor()
             try:
-                self._drain(Scheduler(executor, max_in_flight))
+                self._scheduler = scheduler = Scheduler(executor, max_in_flight)
+                for ledger in self._ledgers:
+                    ledger.schedule(scheduler)
+                self._drain(scheduler, self.live)
+                if not self._stopping:
+                    self._finish(scheduler)
             finally:
                 executor.shutdown(cancel_futures=True)
-            if not self._stopping:
-                self._notice_absent_categories()
-                self._refresh()
         except Exception as error:  # noqa: BLE001 - raised again in whoever waits
             self.error = error
 
-    def _drain(self, scheduler: Scheduler) -> None:
-        for job in self._plan.jobs:
-            scheduler.add(job, self._take_blocks)
-        self._scheduler = scheduler
+    def _drain(self, scheduler: Scheduler, refreshing: bool) -> None:
         next_refresh, stale = 0.0, False
         while not scheduler.idle and not self._stopping:
             stale |= scheduler.step(_REFRESH_SECONDS)
-            if self.live and stale and not scheduler.idle and (began := time.monotonic()) >= next_refresh:
-                self._refresh()
+            if refreshing and stale and not scheduler.idle and (began := time.monotonic()) >= next_refresh:
+                self._publish(self._evaluate())
                 now, stale = time.monotonic(), False
                 next_refresh = now + max(_REFRESH_SECONDS, _REST_PER_REFRESH * (now - began))
 
-    def _take_blocks(self, result: PairResult) -> None:
-        assert self._scheduler is not None
-        self._notices |= dict.fromkeys(result.notices)
-        self.categories |= result.categories
-        for known, found in zip(self._settings, result.settings, strict=False):
-            known.update(found | known)
-        for block in result.blocks:
-            first_row = self._store.append(block.part)
-            for update in block.updates:
-                self._store.update(update, first_row)
-            self._rows_unread += block.unread
-            for job in block.follow_ups:
-                self._scheduler.add(job, partial(self._take_figures, first_row), follow_up=True)
-        self._sources_read += 1
-
-    def _take_figures(self, first_row: int, updates: list[Update]) -> None:
-        for update in updates:
-            self._store.update(update, first_row)
-            self._rows_unread -= len(update.rows)
-
-    def _notice_absent_categories(self) -> None:
-        for name in sorted(self.options.categories - {category.lower() for category in self.categories}):
-            self._notices[f"--category {name}: the dumps have only {', '.join(sorted(self.categories))}"] = (
-                None
-            )
-
-    def _refresh(self) -> None:
+    def _finish(self, scheduler: Scheduler) -> None:
+        """Kinds come last: only now is it known which rows fail, and which of them matter most."""
         results = self._evaluate()
+        self._publish(results)
+        ranks = {len({source.rank for source in run.sources} - {None}) for run in self.runs}
+        updates, jobs = plan_explanations(
+            results, self.options, tuple(sorted(ranks | self._ledger.rank_counts))
+        )
+        self._ledger.take_updates(updates)
+        for job in jobs:
+            scheduler.add(job, self._ledger.take_updates)
+        self._drain(scheduler, refreshing=False)
+        if self._stopping:
+            return
+        self._done = True
+        if updates or jobs:
+            results = self._evaluate()
+        notices = (*self._closing_notices(results.table), *results.notices)
+        self._publish(replace(results, notices=notices, progress=self.progress))
+
+    def _closing_notices(self, table: Table) -> Iterator[str]:
+        if little_pairs(table):
+            yield from explain_unpaired(table, [run.format for run in self.runs])
+        for name in sorted(self.options.categories - {category.lower() for category in self.categories}):
+            yield f"--category {name}: the dumps have only {', '.join(sorted(self.categories))}"
+        if self._noise is not None and (rounded := (table["budget"] > 0) & ~table["scalar"]).any():
+            uncovered = np.count_nonzero(rounded & np.isnan(table["noise"]))
+            if uncovered:
+                yield f"{uncovered:,} of {rounded.sum():,} rows are not in the noise run, and keep their budget"
+
+    def _publish(self, results: Results) -> None:
         if self.live:  # here, and not in the thread that answers keys
             _ = results.tallies, results.distinct_failing, results.table.position
         self.results = results
 
     def _evaluate(self) -> Results:
-        table = self._store.snapshot()
+        ledger = self._ledger
+        table = ledger.store.snapshot()
         table.single = self.test is None
-        judge(table, self.options)
-        notices = (*findings(table), *self._notices)
-        return Results(table, diagnose(table), notices, self.progress, compare_settings(self._settings))
+        judge(table, self.options, None if self._noise is None else self._noise.store.snapshot())
+        notices = (*findings(table), *ledger.notices)
+        return Results(table, diagnose(table), notices, self.progress, compare_settings(ledger.settings))

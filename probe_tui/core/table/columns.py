@@ -121,9 +121,13 @@ STORAGE: dict[str, tuple[type[np.generic], Any]] = {
     **dict.fromkeys(("state", "evidence", "role", "kind", *of_both("nonfinite")), (np.uint8, 0)),
     "traits": (np.uint16, 0),
     **dict.fromkeys(of_both("present"), (np.bool_, False)),
-    **dict.fromkeys(("gradient", "excused", "scalar", "ordered", "replicated"), (np.bool_, False)),
+    **dict.fromkeys(
+        ("gradient", "excused", "scalar", "ordered", "replicated", "starting"), (np.bool_, False)
+    ),
     "arbitrary": (np.bool_, False),  # its values may mean nothing, as those of uninitialised memory
     "hidden_level": (np.int8, 0),  # the coarsest precision of the earlier outputs that --category left out
+    "noisy_checksum": (np.bool_, False),
+    "discounted": (np.bool_, False),  # its error is too small beside its neighbours to mean anything
     "nonfinite_differs": (np.bool_, False),
     "checksum_differs": (np.bool_, False),
     "scale": (np.float64, 1.0),  # what test / golden should be: the loss scale, for a scaled gradient

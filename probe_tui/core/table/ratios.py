@@ -97,7 +97,10 @@ def _ratios_off(table: Table, rows: Rows) -> _Findings:
         golden = table[f"golden_{statistic}"][rows]
         gap = np.abs(table[f"test_{statistic}"][rows] / scale - golden)
         floor = 0 if statistic == "norm" else rounding
-        yield f"{statistic} ratio", np.isfinite(gap) & (gap > RATIO_BAND * np.abs(golden)) & (gap > floor)
+        yield (
+            f"{statistic} ratio",
+            ~table["excused"][rows] & np.isfinite(gap) & (gap > RATIO_BAND * np.abs(golden)) & (gap > floor),
+        )
 
 
 def _beyond_range(table: Table, rows: Rows) -> _Findings:

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from probe_tui.core.table.cells import cells, is_text, numbers
-from probe_tui.core.table.columns import ENUMS, TEXTS, of_both
+from probe_tui.core.table.columns import ENUMS, TEXTS
 from probe_tui.core.table.filter import Filter
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.lazy import Array
-
-_FINGERPRINT = ("step", "rank", "numel", "n_diff", "verdict", *of_both("min", "max", "nonfinite", "text"))
 
 
 @dataclass(frozen=True)
@@ -70,29 +68,6 @@ def _sort_keys(table: Table, column: str, rows: Array) -> Array:
         ranks[words.index("")] = np.nan
     keys: Array = ranks[codes]
     return keys
-
-
-def distinct_failing(table: Table, mask: Array | None = None) -> Array:
-    """The failing rows in cause order, less those that repeat a tensor which came earlier.
-
-    Nothing in a dump links an output to the input it becomes, so a copy is recognised by its figures.
-    """
-    rows = table.in_order(table["failing"] if mask is None else table["failing"] & mask)
-    digest = np.zeros(len(rows), np.uint64)
-    for name in _FINGERPRINT:
-        digest = (digest ^ table[name][rows].astype(np.float64).view(np.uint64)) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
-        digest ^= digest >> np.uint64(29)
-    keep = (table["call"][rows] < 0) | table["scalar"][rows]
-    keep |= (
-        np.isnan(table["golden_max"][rows])
-        & np.isnan(table["test_max"][rows])
-        & (table["golden_text"][rows] == 0)
-    )
-    keep[np.unique(digest, return_index=True)[1]] = True
-    distinct: Array = rows[keep]
-    return distinct
 
 
 def next_in_order(table: Table, rows: Array, current: int | None, backwards: bool = False) -> int | None:

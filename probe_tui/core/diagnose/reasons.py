@@ -1,0 +1,170 @@
+"""Puts a lead into plain words."""
+
+import numpy as np
+
+from probe_tui.core.diagnose.suspects import Blame, Lead, Suspect
+from probe_tui.core.output.wording import counted, number
+from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.notes import name_nonfinite
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.records import COLLECTIVE, Role
+
+
+def to_suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
+    brief, reason = _WORDINGS[lead.blame](table, lead)
+    if not table["failing"][lead.row] and not is_source:
+        reason += ", which is within rounding"
+    if lead.repeats:
+        reason += f". The same shows in {counted(lead.repeats, 'more place')}"
+    title = table.text("call_name", lead.row) or table.text("name", lead.row)
+    if lead.blame in (Blame.MISSING, Blame.UNREADABLE):
+        title = table.text("name", lead.row)
+    return Suspect(lead.row, lead.focus, is_source, title, brief, reason[0].upper() + reason[1:] + ".")
+
+
+def _times(growth: float) -> str:
+    return f"{growth:.1f}" if growth < 10 else f"{float(f'{growth:.2g}'):,.0f}"
+
+
+def _slot(table: Table, row: int) -> str:
+    """Such as "input 4"."""
+    name, call = table.text("name", row), table.text("call_name", row)
+    if not (call and name.startswith(f"{call}.")):
+        return "it"
+    return name[len(call) + 1 :].replace("kwargs.", "").replace("parameters.", "").replace(".", " ", 1)
+
+
+def _what_differs(table: Table, row: int) -> str:
+    note, error = str(cell(table, "note", row)), float(table["error"][row])
+    if (
+        table["verdict"][row] in (Verdict.DIFFERS, Verdict.CLOSE)
+        and not table["explanation"][row]
+        and error > 0
+    ):
+        if table["checksum_differs"][row]:
+            return f"the checksums differ, and the statistics by {number(error, 2)}"
+        size = (
+            f"error {number(error, 2)}"
+            if table["budget"][row] > 0
+            else f"{cell(table, 'n_diff', row)} unequal"
+        )
+        return f"{size}; {note}" if note else size
+    return note or str(cell(table, "verdict", row))
+
+
+def _call(table: Table, lead: Lead) -> tuple[str, str]:
+    row = lead.row
+    rows = table.rows_of_call(row)
+    inputs = rows[np.isin(table["role"][rows], (Role.INPUT, Role.ARGUMENT))]
+    before = "its inputs" if len(inputs) or table["forward"][row] >= 0 else "all rows before it"
+    side = "test" if table["test_spoilt"][row] else "golden"
+    if table["failing"][row] and table[f"{side}_spoilt"][row]:
+        made = name_nonfinite(table[f"{side}_nonfinite"][row])
+        whose = "" if table.single else f" in the {side} run"
+        brief = table.text("explanation", row) or f"the first {made}"
+        return brief, f"{before} are finite, yet it gives {made}{whose}" + f": {brief}" * bool(
+            table["explanation"][row]
+        )
+    brief = _what_differs(table, row)
+    agreement = f"agree to {number(lead.before, 2)}" if lead.before else "are the same"
+    reason = f"{before} {agreement}, yet its result differs: {brief}"
+    if lead.before and table["drift"][row] > 0:
+        reason = (
+            f"the error grows {_times(lead.growth)} times here, from {number(lead.before, 2)} in {before}"
+        )
+        reason += f" ({brief})"
+    lone = inputs[
+        (table["role"][inputs] == Role.ARGUMENT)
+        & (table["golden_present"][inputs] != table["test_present"][inputs])
+    ]
+    for argument in lone[:2].tolist():
+        side = "test" if table["test_present"][argument] else "golden"
+        passed = (
+            f"only the {side} run passes {_slot(table, argument)} = {table.text(f'{side}_text', argument)}"
+        )
+        brief, reason = passed, f"{reason}; {passed}"
+    if table["traits"][row] & COLLECTIVE:
+        reason += ". It also takes input from any rank that was not compared"
+    return brief, reason
+
+
+def _argument(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = f"{_slot(table, lead.row)}: {cell(table, 'note', lead.row) or cell(table, 'verdict', lead.row)}"
+    return brief, f"it is called with another argument ({brief}){_effect(table, lead)}"
+
+
+def _effect(table: Table, lead: Lead) -> str:
+    if lead.focus == lead.row or table.single:
+        return ""
+    return f", and its output {'fails' if table['failing'][lead.focus] else 'stays within rounding'}"
+
+
+def _weight(table: Table, lead: Lead) -> tuple[str, str]:
+    name = ".".join(filter(None, (table.text("module", lead.alias), _slot(table, lead.alias))))
+    brief = f"{name}: {_what_differs(table, lead.row)}"
+    reason = f"it uses a weight that differs ({brief}){_effect(table, lead)}"
+    if table.single:
+        reason = f"it uses a weight that is not finite ({brief})"
+    if lead.others:
+        reason += f". So do {counted(lead.others, 'other weight')}"
+    if (table["step"] < table["step"][lead.row]).any():
+        reason += ". Nothing failed in the step before: look at the optimizer"
+    elif lead.others:
+        reason += ": the runs do not start from the same model"
+    return brief, reason
+
+
+def _input(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = f"{_slot(table, lead.row)}: {_what_differs(table, lead.row)}"
+    return (
+        brief,
+        f"no recorded call made this input ({brief}): it is data, a weight, or from an op not dumped",
+    )
+
+
+def _extra_call(table: Table, lead: Lead) -> tuple[str, str]:
+    side = "test" if table["test_present"][lead.row] else "golden"
+    brief = f"only the {side} run makes this call"
+    if table[f"{side}_spoilt"][lead.row]:
+        made = f"it gives the first {name_nonfinite(table[f'{side}_nonfinite'][lead.row])}"
+        return f"{made}; {brief}", f"{brief}, and {made}"
+    more = f" and {lead.others:,} beside it" * bool(lead.others)
+    return brief, f"{brief}{more}; the runs agree before it and differ after it"
+
+
+def _tensor(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = _what_differs(table, lead.row)
+    if lead.others:
+        return (
+            brief,
+            f"the first of {lead.others + 1:,} failing tensors, in no known order ({brief})",
+        )
+    return brief, f"nothing that it could come from fails ({brief})"
+
+
+def _missing(table: Table, lead: Lead) -> tuple[str, str]:
+    row = lead.row
+    lacking = "golden" if table["test_present"][row] else "test"
+    brief = table.text("remark", row) or f"the {lacking} run lacks it"
+    for axis in ("rank", "step"):
+        if table[axis][row] >= 0 and not table[f"{lacking}_present"][table[axis] == table[axis][row]].any():
+            brief = f"the {lacking} run has no {axis} {table[axis][row]}"
+    return brief, brief + f"; {counted(lead.others, 'more row')} without a partner" * bool(lead.others)
+
+
+def _unreadable(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = table.text("remark", lead.row)
+    return brief, f"it cannot be read: {brief}"
+
+
+_WORDINGS = {
+    Blame.CALL: _call,
+    Blame.ARGUMENT: _argument,
+    Blame.WEIGHT: _weight,
+    Blame.INPUT: _input,
+    Blame.EXTRA_CALL: _extra_call,
+    Blame.TENSOR: _tensor,
+    Blame.MISSING: _missing,
+    Blame.UNREADABLE: _unreadable,
+}

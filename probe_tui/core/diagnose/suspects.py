@@ -1,0 +1,46 @@
+"""What a diagnosis consists of."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Blame(Enum):
+    CALL = auto()  # it turned good inputs into a bad output
+    ARGUMENT = auto()
+    WEIGHT = auto()
+    INPUT = auto()  # a tensor that no recorded call produced
+    EXTRA_CALL = auto()  # one that only one run makes
+    TENSOR = auto()  # of a set, where nothing is known about what made it
+    MISSING = auto()
+    UNREADABLE = auto()
+
+
+@dataclass
+class Lead:
+    """A row that may be where a fault starts."""
+
+    row: int
+    blame: Blame
+    focus: int  # the row that shows the damage best
+    growth: float = 0.0
+    before: float = 0.0  # the error that went in
+    alias: int = -1  # a copy of the row with a more telling name
+    others: int = 0  # further tensors that it stands for
+    repeats: int = 0  # places where the same fault shows again
+
+
+@dataclass(frozen=True)
+class Suspect:
+    row: int
+    focus: int
+    is_source: bool
+    title: str  # the call or the tensor
+    brief: str  # a few words, for the first line
+    reason: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    suspects: tuple[Suspect, ...] = ()
+    sources: int = 0  # damaged files aside; there may be more than are listed
+    first_difference: int | None = None  # the first row that differs at all

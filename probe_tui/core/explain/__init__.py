@@ -1,0 +1,1 @@
+"""Names the kind of a difference, if undoing it leaves only rounding."""

@@ -1,0 +1,79 @@
+"""What is known about a row that is to be explained."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from probe_tui.core.output.wording import number
+from probe_tui.core.table.columns import Kind
+from probe_tui.parsers.lazy import Array
+
+# An explanation must take away most of the error: under a wide budget, a mere improvement fits it too.
+_LEAST_GAIN = 5
+
+
+class Explanation(NamedTuple):
+    kind: Kind
+    note: str
+
+
+@dataclass(frozen=True)
+class Case:
+    budget: float
+    error: float
+    magnitude: float  # golden's largest
+    test_dtype: str
+    scale: float  # the loss scale that the test values carry
+    rank_counts: tuple[int, ...] = ()
+    loss_scales: tuple[float, ...] = ()
+    gradient: bool = False
+    keys: Array | None = None  # of the rows, in a keyed table
+
+    @property
+    def rounding(self) -> float:
+        return min(self.budget, self.error / _LEAST_GAIN) if self.error > 0 else self.budget
+
+    def fits(self, expected: Array, test: Array) -> bool:
+        """Whether what remains is rounding, by the measure that the judge uses."""
+        finite = np.isfinite(expected) & np.isfinite(test)
+        if not finite.all():
+            if not np.array_equal(expected[~finite], test[~finite], equal_nan=True):
+                return False
+            expected, test = expected[finite], test[finite]
+        gap = np.abs(test - expected)
+        if not gap.any():
+            return True
+        largest = np.abs(expected).max()
+        if gap.max() > self.rounding * largest:
+            return False
+        return bool(np.linalg.norm(gap / largest) <= self.rounding * np.linalg.norm(expected / largest))
+
+    def named_factor(self, factor: float) -> str:
+        """Such as "× 8, the rank count"; empty for a factor that means nothing in particular."""
+        candidates = [(float(count), "the rank count") for count in self.rank_counts if count > 1]
+        candidates += [(scale, "the loss scale") for scale in self.loss_scales if scale != 1]
+        if 0 < factor < math.inf and (power := abs(round(math.log2(factor)))) and power < 1000:
+            hint = "; if it is a loss scale, pass --loss-scale" * (self.gradient and factor > 100)
+            candidates.append((2.0**power, f"a power of two{hint}"))
+        slack = min(max(self.budget, 1e-6), 0.02)
+        for value, name in candidates:
+            for sign, exact in (("×", value), ("÷", 1 / value)):
+                if abs(factor / exact - 1) <= slack:
+                    return f"{sign} {value:.10g}, {name}"
+        return ""
+
+    def scaled(self, factor: float) -> Explanation:
+        return Explanation(Kind.SCALE, f"test = golden {self.named_factor(factor) or f'× {factor:.6g}'}")
+
+
+def offset_by(offset: float) -> Explanation:
+    return Explanation(Kind.OFFSET, f"test = golden {'+' if offset > 0 else '−'} {number(abs(offset), 4)}")
+
+
+def axis_name(axis: int, axes: int) -> str:
+    """What one index of an axis picks out."""
+    if axes == 1:
+        return "element"
+    return ("row", "column")[axis] if axes == 2 else f"axis-{axis} slice"
