@@ -33,15 +33,17 @@ class Kernels(TorchDispatchMode):
         self.reverse_sums = reverse_sums
         self.targets: Collection[Any] = ()
         self.damage: Damage = lambda result: result
+        self.operand: Tensor | None = None
 
-    def damage_next(self, targets: Collection[Any], damage: Damage) -> None:
-        self.targets, self.damage = targets, damage
+    def damage_next(self, targets: Collection[Any], damage: Damage, operand: Tensor | None = None) -> None:
+        """With an operand, only a call that is given that very tensor counts."""
+        self.targets, self.damage, self.operand = targets, damage, operand
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.reverse_sums and (axes := SUMMED_AXES.get(func)):
             args = [aten.flip(arg, [axes[at]]) if at in axes else arg for at, arg in enumerate(args)]
         result = func(*args, **(kwargs or {}))
-        if func in self.targets:
+        if func in self.targets and (self.operand is None or any(arg is self.operand for arg in args)):
             self.targets = ()
             return self.damage(result)
         return result

@@ -125,15 +125,12 @@ def plant(kind: str, module: nn.Module, kernels: device.Kernels) -> None:
     def before_forward(*_: Any) -> None:
         kernels.damage_next(device.PRODUCTS, FORWARD_KERNEL_FAULTS[kind])
 
-    def before_backward(_: Tensor) -> None:
-        kernels.damage_next(device.NORM_BACKWARDS, BACKWARD_KERNEL_FAULTS[kind])
-
-    def after_forward(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
-        output.register_hook(before_backward)
-
     if kind in FORWARD_KERNEL_FAULTS:
         module.register_forward_pre_hook(before_forward)
     elif kind in BACKWARD_KERNEL_FAULTS:
-        module.register_forward_hook(after_forward)
+        # Found by its weight, since a hook on the output is lost if the model then changes that in place.
+        kernels.damage_next(
+            device.NORM_BACKWARDS, BACKWARD_KERNEL_FAULTS[kind], module.get_parameter("weight")
+        )
     else:
         MODEL_FAULTS[kind](module)

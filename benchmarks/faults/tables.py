@@ -84,6 +84,8 @@ def miss(result: Result) -> list[str]:
         outcome = "false alarm"
     else:
         outcome = "wrong suspect" if answer.fails else "not detected"
+    if result.has_fault and not pair["right_in_golden"] + pair["right_in_test"]:
+        outcome += "; the dumps have no entry for the faulty call"
     name = answer.test_name or answer.golden_name
     named = f"`{name}`" if name else ""
     if answer.module and answer.module not in name:
