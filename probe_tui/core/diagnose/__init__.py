@@ -54,7 +54,7 @@ def _runners_up(flow: Flow, sources: list[Lead]) -> Iterator[Lead]:
     calls = np.flatnonzero(candidates)
     named = {table["name"][lead.row] for lead in sources}
     for call in calls[np.argsort(-flow.growth[calls], kind="stable")][:_CALLS_CONSIDERED].tolist():
-        lead = call_lead(flow, flow.descend(call))
+        lead = call_lead(flow, call)
         if table["name"][lead.row] not in named:
             named.add(table["name"][lead.row])
             yield lead

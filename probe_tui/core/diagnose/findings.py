@@ -16,6 +16,7 @@ _NAMED_ROWS = 5
 def findings(table: Table) -> Iterator[str]:
     yield from _lone_keys(table)
     yield from _shared_nonfinite(table)
+    yield from _loose_gradients(table)
     if table["replicated"].any():
         disagreeing = {side: _disagreeing_ranks(table, side) for side in SIDES}
         for side, mask in disagreeing.items():
@@ -42,6 +43,16 @@ def _shared_nonfinite(table: Table) -> Iterator[str]:
     if len(rows := table.in_order(shared & (table["verdict"] <= Verdict.CLOSE))):
         first = f"{table.text('name', rows[0])} {place(table, rows[0])}".strip()
         yield f"both runs hold the same NaN or Inf in {counted(len(rows), 'row')}, first in {first}"
+
+
+def _loose_gradients(table: Table) -> Iterator[str]:
+    loose = (table["kink"] > 0) & (table["error"] > table["rounding"]) & (table["verdict"] == Verdict.CLOSE)
+    if loose.any() and "noise" not in table:
+        yield (
+            f"{counted(int(loose.sum()), 'gradient')} pass only because rounding moved elements "
+            f"across the kink of a ReLU or the like, which explains up to {table['kink'][loose].max():.0%}. "
+            "--noise gives each its own budget"
+        )
 
 
 def _disagreeing_ranks(table: Table, side: str) -> Array:

@@ -11,6 +11,7 @@ _UNLIKE = 1.0  # the damage of what has no size: a checksum, an integer, a shape
 _MOST_DAMAGE = 10.0
 NONFINITE_DAMAGE = 1e4  # making a NaN out of any finite input is growth
 _ELEMENT_WEIGHT = 0.25  # rounding alone puts the worst element at two to four times the L2 error
+_LASTING = 4
 _LEAST_EPS = 2.0**-23
 
 
@@ -61,9 +62,10 @@ class Flow:
             self._any(part[table["failing"][part]]) for part in (outputs, inputs)
         )
         self.has_inputs = self._any(inputs[~table["scalar"][inputs]])
+        self.handed = self.given.copy()  # by the recorded inputs alone
         self._add_unrecorded_inputs()
-        floor = np.fmax(table["eps"][self.worst_output], _LEAST_EPS) / 4
-        self.growth: Array = self.made / np.maximum(self.given, floor)
+        floor = np.fmax(np.fmax(table["eps"], table["kink"])[self.worst_output], _LEAST_EPS) / 4
+        self.growth = self._own_growth(floor)
 
     def _of_call(self, column: str, default: int) -> Array:
         values = np.where(self.first_row >= 0, self.table[column][self.first_row], default).astype(np.int64)
@@ -110,8 +112,12 @@ class Flow:
         blind = np.flatnonzero(~self.has_inputs & (self.first_row >= 0))
         if len(blind):
             rows = self.first_row[blind]
-            self.given[blind] = np.maximum(self.given[blind], self.largest_before(self.damage)[rows])
-            self.input_fails[blind] |= self.largest_before(table["failing"] & (self.damage > 0))[rows] > 0
+            self.given[blind] = np.maximum(
+                self.given[blind], _largest_before(self.damage, table["block"])[rows]
+            )
+            self.input_fails[blind] |= (
+                _largest_before(table["failing"] & (self.damage > 0), table["block"])[rows] > 0
+            )
 
     def _pool(self, givers: Array, giver_keys: Array, takers: Array, taker_keys: Array) -> None:
         keys, group = np.unique(giver_keys, return_inverse=True)
@@ -121,21 +127,29 @@ class Flow:
             np.maximum.at(pooled, group, column[givers])
             column[takers] = np.maximum(column[takers], pooled[place])
 
-    def largest_before(self, values: Array) -> Array:
-        """For each row, the largest of the values before it in its block."""
-        # Bits of a float32 order as it does, and leave room for the block's number above them.
-        offset = self.table["block"].astype(np.int64) << 32
-        running = np.maximum.accumulate(offset + values.astype(np.float32).view(np.uint32))
-        before = np.maximum(np.concatenate([[0], running[:-1]]) - offset, 0)
-        largest: Array = before.astype(np.uint32).view(np.float32)
-        return largest
+    def _own_growth(self, floor: Array) -> Array:
+        """A module answers only for what its recorded children did not do: the jumps between them."""
+        children = np.flatnonzero(self.parent >= 0)
+        children = children[np.argsort(self.parent[children], kind="stable")]
+        parents = self.parent[children]
+        earlier = np.maximum(_largest_before(self.made[children], parents), self.given[parents])
+        handed = np.where(
+            self.table["role"][self.worst_input[children]] == Role.INPUT, self.handed[children], 0
+        )
+        explained = np.maximum(self.given, floor)
+        np.maximum.at(explained, parents, self.made[children])
+        growth: Array = self.made / explained
+        # A jump counts as far as it lasts to the module's output.
+        jumps = np.minimum(handed, _LASTING * self.made[parents]) / np.maximum(earlier, floor[children])
+        np.maximum.at(growth, parents, jumps)
+        return growth
 
-    def descend(self, call: int) -> int:
-        """Into the child that has at least half of the call's growth, as far as that goes."""
-        seen = {call}
-        while len(children := np.flatnonzero(self.parent == call)):
-            child = int(children[self.growth[children].argmax()])
-            if 2 * self.growth[child] < self.growth[call] or child in seen:
-                break
-            seen.add(call := child)
-        return call
+
+def _largest_before(values: Array, groups: Array) -> Array:
+    """For each value, the largest of those before it in its group. Groups must come in order."""
+    # The bits of a float32 sort as it does, and leave room for the group's number above them.
+    offset = groups.astype(np.int64) << 32
+    running = np.maximum.accumulate(offset + values.astype(np.float32).view(np.uint32))
+    before = np.maximum(np.concatenate([[0], running])[:-1] - offset, 0)
+    largest: Array = before.astype(np.uint32).view(np.float32)
+    return largest

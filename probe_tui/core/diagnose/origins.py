@@ -32,7 +32,7 @@ class Trace:
         calls = calls[(calls >= 0) & (flow.worst_output[calls] >= 0)]
         if table["role"][row] == Role.INPUT:
             calls = calls[calls != call]
-        best = call_lead(flow, flow.descend(int(calls[flow.growth[calls].argmax()]))) if len(calls) else None
+        best = call_lead(flow, int(calls[flow.growth[calls].argmax()])) if len(calls) else None
         if table["role"][row] != Role.INPUT:
             return best or call_lead(flow, call)
         arrival = self._arrival(row)

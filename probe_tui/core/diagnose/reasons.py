@@ -44,11 +44,9 @@ def _what_differs(table: Table, row: int) -> str:
     ):
         if table["checksum_differs"][row]:
             return f"the checksums differ, and the statistics by {number(error, 2)}"
-        size = (
-            f"error {number(error, 2)}"
-            if table["budget"][row] > 0
-            else f"{cell(table, 'n_diff', row)} unequal"
-        )
+        size = f"error {number(error, 2)}"
+        if table["budget"][row] == 0 and table["n_diff"][row] > 0:
+            size = counted(int(table["n_diff"][row]), "unequal element")
         return f"{size}; {note}" if note else size
     return note or str(cell(table, "verdict", row))
 
@@ -67,13 +65,13 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
             table["explanation"][row]
         )
     brief = _what_differs(table, row)
-    agreement = f"agree to {number(lead.before, 2)}" if lead.before else "are the same"
-    reason = f"{before} {agreement}, yet its result differs: {brief}"
-    if lead.before and table["drift"][row] > 0:
-        reason = (
-            f"the error grows {_times(lead.growth)} times here, from {number(lead.before, 2)} in {before}"
-        )
-        reason += f" ({brief})"
+    if (lead.before or not table["failing"][row]) and table["error"][row] > 0:
+        given = f"are off by {number(lead.before, 2)} at most" if lead.before else "agree"
+        reason = f"the error grows {_times(lead.growth)} times here: {before} {given}, and its result has "
+        note = cell(table, "note", row)
+        reason += f"error {number(float(table['error'][row]), 2)}" + f" ({note})" * bool(note)
+    else:
+        reason = f"{before} agree, yet its result differs ({brief})"
     lone = inputs[
         (table["role"][inputs] == Role.ARGUMENT)
         & (table["golden_present"][inputs] != table["test_present"][inputs])

@@ -47,8 +47,29 @@ class SourceFinder:
             self._add(("unreadable", row), Lead(row, Blame.UNREADABLE, row))
         # A damaged file says nothing about the model, so it comes last.
         return sorted(
-            self.leads.values(), key=lambda lead: (lead.blame == Blame.UNREADABLE, table.position[lead.row])
+            self.leads.values(),
+            key=lambda lead: (
+                lead.blame == Blame.UNREADABLE,
+                self._is_absorbed(lead),
+                table.position[lead.row],
+            ),
         )
+
+    def _is_absorbed(self, lead: Lead) -> bool:
+        """An infinity that a later op, such as tanh, took away again before another fault came in."""
+        table = self.table
+        if table["verdict"][lead.row] != Verdict.NONFINITE:
+            return False
+        later = [
+            other.row
+            for other in self.leads.values()
+            if other.row > lead.row and table["block"][other.row] == table["block"][lead.row]
+        ]
+        if not later:
+            return False
+        between = np.arange(lead.row, self.flow.first_row[self.flow.call_of[min(later)]])
+        outputs = between[table["role"][between] == Role.OUTPUT]
+        return bool(len(outputs) and not table["failing"][outputs[-1]])
 
     def _span(self, row: int) -> tuple[int, int]:
         blocks = self.table["block"]
@@ -141,10 +162,9 @@ class SourceFinder:
         calls = calls[self._wrong[rows] & (smooth | spotless) & (flow.traits[calls] & COLLECTIVE == 0)]
         explained = self._enclosing_calls()
         for call in calls[np.argsort(table.position[flow.worst_output[calls]])][:_MAX_FOLLOWED].tolist():
-            inner = flow.descend(call)
-            name = table["call_name"][flow.first_row[inner]]
-            if name not in explained and not self._came_from_another_rank(int(flow.worst_output[inner])):
-                self._add_traced(call_lead(flow, inner))
+            name = table["call_name"][flow.first_row[call]]
+            if name not in explained and not self._came_from_another_rank(int(flow.worst_output[call])):
+                self._add_traced(call_lead(flow, call))
                 explained = self._enclosing_calls() | {name}
 
     def _enclosing_calls(self) -> set[int]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from probe_tui.core.judge.allowances import widen_for_traces
 from probe_tui.core.judge.budgets import default_budgets
 from probe_tui.core.judge.infinities import intended_infinities
 from probe_tui.core.judge.noise import noise_budgets
@@ -21,9 +22,10 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
         spoilt = table[f"{side}_nonfinite"] > 0
         table[f"{side}_spoilt"] = spoilt & ~intended_infinities(table, side) if spoilt.any() else spoilt
     budget, table["eps"] = default_budgets(table, options.precision)
+    table["rounding"] = budget  # what a kind may leave unexplained, however the row is judged
+    budget = widen_for_traces(table, budget)
     if noise is not None:
         budget = noise_budgets(table, noise, budget)
-    table["rounding"] = budget  # whatever tolerance the user sets
     if table.single:
         verdict = _judge_alone(table)
     else:

@@ -130,5 +130,6 @@ STORAGE: dict[str, tuple[type[np.generic], Any]] = {
     "discounted": (np.bool_, False),  # its error is too small beside its neighbours to mean anything
     "nonfinite_differs": (np.bool_, False),
     "checksum_differs": (np.bool_, False),
+    "kink": (np.float64, 0.0),  # the error that elements which crossed a ReLU's kink explain
     "scale": (np.float64, 1.0),  # what test / golden should be: the loss scale, for a scaled gradient
 }

@@ -1,0 +1,101 @@
+"""Where rounding in a healthy trace goes beyond the plain budget, and by how much."""
+
+import re
+
+import numpy as np
+
+from probe_tui.core.table.columns import Evidence
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.records import MODULE, Role
+
+# In a noisy tensor the worst element is a few times further off than the whole. A lone bad one is far more.
+_TAIL_RATIO = 8
+_TAIL_BUDGETS = 2.5
+# Ops whose derivative jumps: rounding moves an element across the jump, and its gradient changes entirely.
+_KINKED = re.compile(
+    r"relu|hardtanh|threshold|max_?pool|pool2d|clamp|clip(?!_)|(?:^|\.)_*(?:abs|a?max|a?min)(?:imum|_|$)",
+    re.I,
+)
+_KINK_FACTOR = 2.75  # times the root of the share of elements that crossed
+_KINK_LIMIT = 0.9  # a gradient that is wiped out, negated or unrelated must still fail
+_KINK_NORM_SHARE = 0.25  # crossings are as often gains as losses, so the norm moves less than the elements
+_KINK_ELEMENT = 2.5  # one crossing changes an element by all of its size
+_NEGLIGIBLE = 1e-4  # beside the other gradients of its call
+
+
+def widen_for_traces(table: Table, budget: Array) -> Array:
+    """Also fills in `kink` and `discounted`."""
+    rounded = (table["call"] >= 0) & (budget > 0) & ~table["scalar"]
+    if not (rounded & (table["error"] > 0)).any():
+        return budget
+    with np.errstate(all="ignore"):
+        drift = table["drift"]
+        tail = np.clip(_TAIL_RATIO * drift, budget, _TAIL_BUDGETS * budget)
+        wide = np.where(rounded & (drift <= budget) & (table["error"] > budget), tail, budget)
+        gradients = rounded & table["gradient"]
+        if gradients.any():
+            wide = np.fmax(
+                wide, np.where(gradients, _behind_kinks(table, rounded & (table["error"] <= wide)), 0)
+            )
+            wide = np.fmax(wide, np.where(gradients, _cancelled(table, gradients, budget), 0))
+    return wide
+
+
+def _behind_kinks(table: Table, passing: Array) -> Array:
+    """A share p of crossed elements changes a gradient by about √p, for this op and all that follow."""
+    kinked = table.map_text("op", lambda op: _KINKED.search(op) is not None)
+    is_module = table["traits"] & MODULE > 0
+    if (kinked & ~is_module).any():  # a module would count its op a second time
+        kinked &= ~is_module
+    forward = np.flatnonzero(kinked & passing & ~table["gradient"] & (table["role"] == Role.OUTPUT))
+    if not len(forward):
+        return np.zeros(len(table))
+    # A ReLU's crossings show in its output's signs. Otherwise the forward error stands in for their share.
+    counted = table.map_text("op", lambda op: "relu" in op.lower())[forward] & ~np.isnan(
+        table["similarity"][forward]
+    )
+    shares = np.nan_to_num(np.where(counted, 1 - table["similarity"][forward], table["drift"][forward]))
+    blocks, block = int(table["block"].max()) + 1, table["block"]
+    typical = np.bincount(block[forward], shares, blocks) / np.maximum(
+        np.bincount(block[forward], None, blocks), 1
+    )
+    by_call = np.zeros(int(table["call"].max()) + 1)
+    np.maximum.at(by_call, table["call"][forward], shares)
+
+    backward = np.flatnonzero(kinked & table["gradient"] & (table["call"] >= 0))
+    backward = backward[np.unique(table["call"][backward], return_index=True)[1]]
+    own = table["forward"][backward]
+    crossed = np.zeros(len(table))
+    crossed[backward] = np.where(
+        (own >= 0) & (own < len(by_call)),
+        by_call[np.minimum(own, len(by_call) - 1)],
+        typical[block[backward]],
+    )
+    total = np.cumsum(crossed)
+    first = np.arange(len(table)) - table["place"]
+    allowed = np.minimum(_KINK_FACTOR * np.sqrt(np.maximum(total - (total - crossed)[first], 0)), _KINK_LIMIT)
+    table["kink"] = np.where(table["gradient"], allowed, 0)
+
+    norm_error = np.abs(table["test_norm"] / table["scale"] / table["golden_norm"] - 1)
+    fits = ~(norm_error > _KINK_NORM_SHARE * allowed) & (allowed > 0)
+    has_values = table["evidence"] == Evidence.VALUES
+    element = np.where(has_values & (table["drift"] <= allowed), _KINK_ELEMENT, allowed)
+    return np.where(fits, np.where(table["error"] <= allowed, allowed, element), 0)
+
+
+def _cancelled(table: Table, gradients: Array, budget: Array) -> Array:
+    """A gradient that is zero on paper, as of a key bias, holds only its call's rounding."""
+    golden, test = (np.fmax(np.abs(table[f"{s}_min"]), np.abs(table[f"{s}_max"])) for s in ("golden", "test"))
+    test = test / table["scale"]
+    rows = np.flatnonzero(gradients & np.isfinite(golden))
+    largest = np.zeros(int(table["call"].max()) + 1)
+    np.maximum.at(largest, table["call"][rows], golden[rows])
+    reference = largest[table["call"]]
+    # If golden is 16-bit too, its own leftover is larger, but unrelated to the test's.
+    unrelated = (np.abs(table["cosine"]) < 0.5) & (golden <= 2 * table["eps"] * reference)
+    leftover = gradients & (table["role"] == Role.OUTPUT) & ((golden <= _NEGLIGIBLE * reference) | unrelated)
+    table["discounted"] = leftover = (
+        leftover & (table["error"] > budget) & (test > 0) & (test <= budget * reference)
+    )
+    return np.where(leftover, np.fmax(budget * reference / golden, table["error"]), 0)

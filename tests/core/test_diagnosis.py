@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+from builders import backward, by_name, compare_arrays, compare_traces, forward, tensor, write_msprobe
+from explorer import SAMPLES
+
+from probe_tui import compare
+
+BASE = np.array([1.0, -2.0, 3.0, 0.5])
+
+
+def chain(*errors, dtype="float32", prefix="Torch.op"):
+    """Each call passes its input on, with the relative error given for it."""
+    data, previous = {}, tensor(BASE, dtype)
+    for index, error in enumerate(errors):
+        output = tensor(BASE * (index + 2) * (1 + error), dtype)
+        data[f"{prefix}{index}.0.forward"] = forward(previous, output=output)
+        previous = output
+    return data
+
+
+def sources(comparison):
+    return [(row.rank, row.name) for row in comparison.filter("cause:source")]
+
+
+def test_one_fault_across_ranks_and_steps_is_one_source(sample_pair):
+    comparison = compare(*sample_pair, jobs=0)
+    assert sources(comparison) == [(1, "Functional.layer_norm.1.forward.input.4")]
+    assert len(comparison.filter("cause:inherited")) == len(comparison.filter("failing")) - 1
+    report = comparison.report()
+    assert report.startswith(
+        "Starts at step 0, rank 1: Functional.layer_norm.1.forward (input 4: 1e-05 → 0.01)"
+    )
+    assert "model.py:36" in report
+    assert (
+        by_name(compare(*sample_pair, steps=0, ranks=1, jobs=0))[
+            "Functional.layer_norm.1.forward.output.0"
+        ].kind
+        == "scale"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sample", "step", "name"),
+    [
+        ("recsdk", 1, "user_table/embedding"),
+        ("paddle", 1, "cast.4"),
+        ("grad_probe", 2, "blocks.0.weight"),
+        ("rtp_llm", 0, "layer_0.ffn_out"),
+    ],
+)
+def test_each_sample_has_its_planted_fault_as_the_only_source(sample, step, name):
+    comparison = compare(SAMPLES / sample / "golden", SAMPLES / sample / "test", jobs=0)
+    assert [(row.step, row.name) for row in comparison.filter("cause:source")] == [(step, name)]
+
+
+def test_growth_blames_a_call_before_the_first_failing_row(tmp_path):
+    test = chain(0.002, 0.05, 0.08, 0.12, dtype="bfloat16")
+    comparison = compare_traces(tmp_path, chain(0, 0, 0, 0), test)
+    assert comparison.filter("failing")[0].name == "Torch.op3.0.forward.output.0"
+    assert comparison.suspects[0].name == "Torch.op1.0.forward.output.0"
+
+
+def test_a_passing_run_lists_growth_and_the_first_bit(tmp_path):
+    comparison = compare_traces(tmp_path, chain(0, 0, 0), chain(0, 1e-7, 5e-6))
+    report = comparison.as_dict()
+    assert comparison.passed and not sources(comparison)
+    assert report["suspects"][0]["name"] == "Torch.op2.0.forward.output.0"
+    assert "within rounding" in report["suspects"][0]["reason"]
+    assert report["first_difference"]["name"] == "Torch.op1.0.forward.output.0"
+
+
+def test_two_faults_in_a_row_are_two_sources(tmp_path):
+    comparison = compare_traces(tmp_path, chain(0, 0, 0, 0, 0), chain(0, 1e-3, 2e-3, 0.5, 0.6))
+    assert [name for _, name in sources(comparison)] == [f"Torch.op{n}.0.forward.output.0" for n in (1, 3)]
+
+
+@pytest.mark.parametrize(("second_rank", "count"), [((0, 0, 0.2), 2), ((0, 0.3, 0.3), 1)])
+def test_ranks_share_a_source_only_if_it_is_the_same_call(tmp_path, second_rank, count):
+    for rank, errors in enumerate([(0, 0.1, 0.1), second_rank]):
+        write_msprobe(tmp_path / "a", chain(0, 0, 0), f"step0/rank{rank}")
+        write_msprobe(tmp_path / "b", chain(*errors), f"step0/rank{rank}")
+    assert len(sources(compare(tmp_path / "a", tmp_path / "b", jobs=0))) == count
+
+
+def test_an_extra_call_between_agreement_and_disagreement_is_the_source(tmp_path):
+    golden, test = chain(0, 0, 0), chain(0, 0.5, 0.5)
+    doubled = tensor(BASE * 3)
+    entries = list(test.items())
+    entries[1][1]["input_args"] = [doubled]
+    entries.insert(1, ("Tensor.mul.0.forward", forward(tensor(BASE * 2), output=doubled)))
+    assert sources(compare_traces(tmp_path, golden, dict(entries))) == [(0, "Tensor.mul.0.forward.output.0")]
+
+
+def test_a_backward_fault_is_found_after_a_clean_forward(tmp_path):
+    def trace(error):
+        wrong = tensor(BASE * (1 + error))
+        steps = {
+            "Torch.op1.0.backward": backward(tensor(BASE), wrong),
+            "Torch.op0.0.backward": backward(wrong, wrong),
+        }
+        return chain(0, 0) | steps
+
+    comparison = compare_traces(tmp_path, trace(0), trace(1))
+    assert sources(comparison) == [(0, "Torch.op1.0.backward.output.0")]
+    assert comparison.suspects[0].note == "test = golden × 2, a power of two"
+
+
+def test_one_run_names_the_first_call_that_makes_a_nan(tmp_path):
+    data = chain(0, 0, np.inf, np.nan)
+    data["Tensor.masked_fill.0.forward"] = forward(tensor(), -np.inf, output=tensor([0, -np.inf]))
+    comparison = compare(write_msprobe(tmp_path, dict(sorted(data.items()))), jobs=0)
+    assert sources(comparison) == [(0, "Torch.op2.0.forward.output.0")]
+
+
+def test_a_noise_run_exposes_a_fault_within_the_default_budget(tmp_path):
+    runs = {
+        "a": chain(0, 0, 0),
+        "b": chain(0.003, 0.02, 0.02, dtype="bfloat16"),
+        "noise": chain(0.003, 0.004, 0.02, dtype="bfloat16"),
+    }
+    golden, test, noise = (write_msprobe(tmp_path / name, data) for name, data in runs.items())
+    assert compare(golden, test, jobs=0).passed
+    assert compare(golden, noise, noise=noise, jobs=0).passed
+    assert sources(compare(golden, test, noise=noise, jobs=0)) == [(0, "Torch.op1.0.forward.output.0")]
+
+
+@pytest.mark.parametrize(
+    ("op", "factor", "passes"), [("relu", 1.0, True), ("gelu", 1.0, False), ("relu", 2.0, False)]
+)
+def test_only_a_kink_excuses_a_gradient_and_never_its_scale(tmp_path, op, factor, passes):
+    def trace(dtype, error, gradient):
+        return {
+            f"Functional.{op}.0.forward": forward(tensor(BASE), output=tensor(BASE * (1 + error), dtype)),
+            f"Functional.{op}.0.backward": backward(tensor(BASE), tensor(gradient, dtype)),
+        }
+
+    test = trace("bfloat16", 0.01, np.array([1.6, -2.0, 2.5, 0.9]) * factor)
+    assert compare_traces(tmp_path, trace("float32", 0, BASE), test).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("golden", "test", "passes"), [(1e-9, 3e-4, True), (1e-9, 1.0, False), (0.01, 0.0, False)]
+)
+def test_a_gradient_that_is_zero_on_paper_is_held_against_its_call(tmp_path, golden, test, passes):
+    def trace(size, dtype):
+        gradients = {"weight": [tensor(BASE, dtype)], "bias": [tensor(BASE * size, dtype)]}
+        return {"Module.k.Linear.forward.0": forward(), "Module.k.Linear.parameters_grad.0": gradients}
+
+    assert compare_traces(tmp_path, trace(golden, "float32"), trace(test, "bfloat16")).passed == passes
+
+
+def test_when_little_pairs_the_suggested_rule_works(tmp_path):
+    parts = [(layer, part) for layer in range(11) for part in ("attn.weight", "mlp.weight")]
+    golden = {f"h.{layer}.{part}": np.ones(2) for layer, part in parts}
+    test = {f"model.layers.{layer}.{part}": np.ones(2) for layer, part in parts}
+    report = compare_arrays(tmp_path, golden, test).as_dict()
+    assert report["summary"].startswith("Little pairs up: only 0 of golden's 22 rows")
+    assert "model.layers.0.attn.weight ~ h.0.attn.weight" in report["notices"][0]
+    (tmp_path / "rules").write_text(report["notices"][1].split("`")[1])
+    assert compare(tmp_path / "golden", tmp_path / "test", maps=tmp_path / "rules", jobs=0).passed
+
+
+def test_runs_without_a_common_step_say_so(tmp_path):
+    report = compare_arrays(tmp_path, {"step1/w": np.ones(2)}, {"step5/w": np.ones(2)}).as_dict()
+    assert "golden has step 1, and the test step 5" in report["summary"]
