@@ -1,5 +1,7 @@
 """A row's figures as small tables, which several panes show."""
 
+from collections.abc import Sequence
+
 from rich.text import Text
 
 from probe_tui.core.output.wording import number
@@ -13,6 +15,11 @@ _DIFFERENCE_FIGURES = ("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "
 
 def verdict_line(subject: Subject) -> Text:
     """The verdict, what it rests on, and the note."""
+    line = judgement(subject)
+    return line + plain(f"  {subject['note']}", "bold") if subject["note"] else line
+
+
+def judgement(subject: Subject) -> Text:
     words = "not measured yet" if subject.verdict == Verdict.PENDING else subject["verdict"]
     line = badge(subject.verdict, subject["failing"], words)
     if subject["error"] and subject["budget"] is not None and not subject.scan.options.tolerance:
@@ -20,10 +27,22 @@ def verdict_line(subject: Subject) -> Text:
         line += f"  error {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
     if subject["evidence"] not in ("", "values"):
         line += plain(f"  by {subject['evidence']}", QUIET)
-    return line + plain(f"  {subject['note']}", "bold") if subject["note"] else line
+    return line
 
 
 def side_table(subject: Subject) -> list[Text]:
+    """A column a side."""
+    rows = _side_rows(subject)
+    return grid(rows) if len(rows) > 1 else []
+
+
+def flat_side_table(subject: Subject) -> list[Text]:
+    """A line a side, for a low pane."""
+    rows = _side_rows(subject)
+    return grid(list(zip(*rows, strict=True))) if len(rows) > 1 else []
+
+
+def _side_rows(subject: Subject) -> list[list[Text]]:
     sides, table = subject.sides, subject.table
     rows: list[list[Text]] = [[Text(), *(plain(title, style) for _, title, style in sides)]]
     scalar = table["scalar"][subject.row]
@@ -42,10 +61,30 @@ def side_table(subject: Subject) -> list[Text]:
             rows.append(
                 [plain(title, QUIET), *(plain(text, ALARM * (name in ("nan", "inf"))) for text in texts)]
             )
-    return grid(rows) if len(rows) > 1 else []
+    return rows
 
 
 def difference_table(subject: Subject) -> list[Text]:
+    rows = _difference_rows(subject)
+    return grid([[Text(), Text("difference")], *rows]) if rows else []
+
+
+def difference_phrases(subject: Subject) -> list[Text]:
+    return [Text.assemble(name, " ", value) for name, value in _difference_rows(subject)]
+
+
+def flow(phrases: Sequence[Text], width: int, gap: str = "  ") -> list[Text]:
+    """Fill lines without breaking a phrase."""
+    lines: list[Text] = []
+    for phrase in phrases:
+        if lines and lines[-1].cell_len + len(gap) + phrase.cell_len <= width:
+            lines[-1] = Text.assemble(lines[-1], gap, phrase)
+        else:
+            lines.append(phrase)
+    return lines
+
+
+def _difference_rows(subject: Subject) -> list[list[Text | str]]:
     rows: list[list[Text | str]] = []
     if subject["n_diff"] is not None:
         rows.append([plain("unequal", QUIET), f"{subject['n_diff']:,} of {subject['numel'] or 0:,}"])
@@ -57,4 +96,4 @@ def difference_table(subject: Subject) -> list[Text]:
             rows.append([plain(name, QUIET), text])
     if (coverage := subject["coverage"]) is not None and coverage < 1:
         rows.append([plain("coverage", QUIET), f"{coverage:.1%}"])
-    return grid([[Text(), Text("difference")], *rows]) if rows else []
+    return rows

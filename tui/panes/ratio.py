@@ -1,5 +1,7 @@
 """Ratio: test / golden for the four statistics."""
 
+import math
+
 import numpy as np
 from rich.text import Text
 
@@ -27,12 +29,18 @@ class RatioPane(DocumentPane):
         for name in ("max", "min", "mean", "norm"):
             values = [number(subject[f"{side}_{name}"], 5) for side, _, _ in subject.sides]
             ratio, off = subject[f"ratio_{name}"], f"ratio_{name}" in marked
+            if not any(values):
+                continue
+            # The marks pass over a golden 0 whose test value is within rounding, but ∞ is never in the band.
+            off = off or (ratio is not None and math.isinf(ratio))
             text = "" if ratio is None else f"{ratio:.6f}" if 0.01 <= abs(ratio) < 1e4 else number(ratio, 4)
             gauge = Text() if ratio is None else _gauge(ratio / scale, off)
             rows.append([plain(name, QUIET), *values, plain(text, f"bold {WARNING}" * off), gauge])
         zeros = [subject[f"{side}_zero"] for side, _, _ in subject.sides]
         if any(zeros):
             rows.append([plain("zeros", QUIET), *map(number, zeros), "", ""])
+        if len(rows) == 1:
+            return [plain("This row has no statistics to divide.", QUIET), *remarks]
         return grid(rows) + remarks
 
 
@@ -43,4 +51,5 @@ def _gauge(ratio: float, off: bool) -> Text:
     place = round(max(-_HALF_GAUGE, min(offset, _HALF_GAUGE))) + _HALF_GAUGE
     cells[place] = "▶" if offset > _HALF_GAUGE else "◀" if offset < -_HALF_GAUGE else "●"
     before, after = "".join(cells[:place]), "".join(cells[place + 1 :])
-    return Text.assemble((before, QUIET), (cells[place], WARNING if off else GOOD), (after, QUIET))
+    style = WARNING if off else GOOD if abs(ratio - 1) <= RATIO_BAND else QUIET  # noise around zero
+    return Text.assemble((before, QUIET), (cells[place], style), (after, QUIET))

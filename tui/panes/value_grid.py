@@ -1,6 +1,7 @@
 """Draws the values around the Diff pane's cursor."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from rich.text import Text
 
@@ -27,6 +28,21 @@ class Viewport:
     patch: Patch
     keys: list[int] | None  # of the rows, in a keyed table
     margin: int
+    pair: OpenPair
+
+    @property
+    def at(self) -> tuple[int, int]:
+        """The cursor, within the window."""
+        return self.plane.row - self.rows.start, self.plane.column - self.columns.start
+
+    @property
+    def elements(self) -> tuple[Any, Any]:
+        """Golden and test under the cursor; None for a side that has nothing there."""
+        sides = ((self.patch.golden, self.patch.has_golden), (self.patch.test, self.patch.has_test))
+        golden, test = (
+            self.flat(values)[self.at] if self.flat(has)[self.at] else None for values, has in sides
+        )
+        return golden, test
 
     def flat(self, values: Array) -> Array:
         return values.reshape(len(self.rows), len(self.columns))
@@ -34,9 +50,8 @@ class Viewport:
 
 def read_viewport(pair: OpenPair, plane: Plane, rows: range, columns: range) -> Viewport:
     keys = pair.keyed.keys(slice(rows.start, rows.stop)) if pair.keyed and plane.row_axis == 0 else None
-    return Viewport(
-        plane, rows, columns, pair.read(plane.window(rows, columns)), keys, label_width(pair, plane)
-    )
+    patch = pair.read(plane.window(rows, columns))
+    return Viewport(plane, rows, columns, patch, keys, label_width(pair, plane), pair)
 
 
 def label_width(pair: OpenPair, plane: Plane) -> int:
@@ -74,6 +89,8 @@ def _draw_layer(view: Viewport, layer: str) -> list[Text]:
         for x, column in enumerate(view.columns):
             level, value = levels[y, x], values[y, x]
             text, style = brief(value, CELL - 2), _LEVEL_STYLES.get(level, "") if layer != "golden" else ""
+            if view.pair.signs and not computed:
+                text = _sign(value)
             if not known[y, x]:
                 text, style = "?", QUIET
             elif computed and level in (EQUAL, WITHIN):
@@ -100,20 +117,20 @@ def _heading(view: Viewport, layer: str) -> Text:
     return plain(name, f"bold {_STYLES.get(layer, '')}") + numbers[len(name) :]
 
 
-def describe_cursor(view: Viewport) -> Text:
-    """The element under the cursor, in full."""
-    patch = view.patch
-    at = (view.plane.row - view.rows.start, view.plane.column - view.columns.start)
-    sides = ((patch.golden, patch.has_golden, GOLDEN), (patch.test, patch.has_test, TEST))
-    shown = [
-        plain(in_full(view.flat(values)[at]), style) for values, has, style in sides if view.flat(has)[at]
-    ]
-    index = [f"key {view.keys[at[0]]}", *view.plane.cursor[1:]] if view.keys else view.plane.cursor
-    line = plain(f"[{', '.join(map(str, index))}] ", "bold") + Text(" → ").join(
-        shown or [plain("not printed", QUIET)]
-    )
-    difference, relative = view.flat(patch.difference)[at], view.flat(patch.relative)[at]
+def _sign(above_zero: Any) -> str:
+    return "+" if above_zero else "−/0"
+
+
+def describe_cursor(view: Viewport) -> list[Text]:
+    """The element under the cursor in full, then how far it is off."""
+    spell = _sign if view.pair.signs else in_full
+    sides = zip(view.elements, (GOLDEN, TEST), strict=True)
+    shown = [plain(spell(value), style) for value, style in sides if value is not None]
+    absent = plain("not printed" if view.pair.is_printed else "on neither side", QUIET)
+    index = plain(f"{view.pair.describe_index(view.plane.cursor)} ", "bold")
+    phrases = [index + Text(" → ").join(shown or [absent])]
+    difference, relative = view.flat(view.patch.difference)[view.at], view.flat(view.patch.relative)[view.at]
     if difference == difference and difference != 0 and not isinstance(difference, complex):
-        line += Text.assemble(("  diff ", QUIET), number(float(difference), 4))
-        line += Text.assemble(("  relative ", QUIET), number(float(relative)))
-    return line
+        phrases.append(Text.assemble(("diff ", QUIET), number(float(difference), 4)))
+        phrases.append(Text.assemble(("rel ", QUIET), number(float(relative))))
+    return phrases

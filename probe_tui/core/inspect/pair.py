@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probe_tui.core.measure.keyed import KeyedRows
+from probe_tui.core.measure.shares import Signs
 from probe_tui.core.measure.sums import widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.cells import cell
@@ -18,6 +19,7 @@ from probe_tui.parsers.printed import PrintedArray
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
+_EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,21 @@ class OpenPair:
     problems: tuple[str, ...]
     scale: float
     allowed: Tolerance  # what one element may be off by
+    signs: bool = False  # the arrays only say which elements are above zero
+
+    @property
+    def is_lone(self) -> bool:
+        return self.golden is None or self.test is None
+
+    @property
+    def is_printed(self) -> bool:
+        return isinstance(self.golden, PrintedArray) or isinstance(self.test, PrintedArray)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether the size of an element, or of an error, means anything."""
+        sides = [array for array in (self.golden, self.test) if array is not None]
+        return self.has_values and not self.signs and all(map(is_numeric, sides))
 
     @property
     def shape(self) -> Shape:
@@ -68,6 +85,13 @@ class OpenPair:
         """The table whose keys label the first axis, if there is one."""
         return next((array for array in (self.golden, self.test) if isinstance(array, KeyedRows)), None)
 
+    def describe_index(self, index: tuple[int, ...]) -> str:
+        """Such as `[1, 4, 9]`, or `[key 2105, 6]`."""
+        parts = list(map(str, index))
+        if self.keyed is not None and (keys := self.keyed.keys(slice(index[0], index[0] + 1))):
+            parts[0] = f"key {keys[0]}"
+        return f"[{', '.join(parts)}]"
+
     def key_to_index(self, text: str) -> str:
         """In a keyed table, the first number that the user types is a key."""
         key, comma, rest = text.partition(",")
@@ -80,6 +104,9 @@ class OpenPair:
     def read(self, window: Window) -> Patch:
         (golden, has_golden), (test, has_test) = _read(self.golden, window), _read(self.test, window)
         shared = has_golden & has_test
+        if self.scale == 1 and golden.dtype == test.dtype and shared.all() and np.array_equal(golden, test):
+            same = np.full(golden.shape, EQUAL, np.uint8)  # most of a large pair, so worth a short cut
+            return Patch(golden, test, has_golden, has_test, np.zeros(golden.shape), same)
         with np.errstate(all="ignore"):
             difference, level = self._compare(golden, test)
             if self.golden is None or self.test is None:
@@ -93,19 +120,16 @@ class OpenPair:
         return Patch(golden, test, has_golden, has_test, difference, np.where(shared, level, UNKNOWN))
 
     def _compare(self, golden: Array, test: Array) -> tuple[Array, Array]:
-        if not (is_numeric(golden) and is_numeric(test)):
+        if self.signs or not (is_numeric(golden) and is_numeric(test)):
             equal = golden.astype(object) == test.astype(object)
             return np.full(golden.shape, np.nan), np.where(equal, EQUAL, BEYOND)
         a, b = widen(golden), widen(test) / self.scale if self.scale != 1 else widen(test)
         equal = (a == b) | (np.isnan(a) & np.isnan(b))
         difference = np.where(equal, 0, b - a)
-        if (
-            golden.dtype.kind in "iu"
-            and test.dtype.kind in "iu"
-            and (hidden := equal & (golden != test)).any()
-        ):
-            difference[hidden] = test[hidden].astype(object) - golden[hidden].astype(object)
-            equal = equal & ~hidden
+        if golden.dtype.kind in "iu" and test.dtype.kind in "iu" and self.scale == 1:
+            rounded = (golden != test) & (np.maximum(np.abs(a), np.abs(b)) >= _EXACT_INTEGERS)
+            difference[rounded] = test[rounded].astype(object) - golden[rounded].astype(object)
+            equal = equal & ~rounded
         level = np.where(
             np.abs(difference) > self.allowed.atol + self.allowed.rtol * np.abs(a), BEYOND, WITHIN
         )
@@ -143,7 +167,8 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     """A side that cannot be opened is left out, with the reason."""
     arrays: list[LazyArray | None] = []
     problems = []
-    for side, ref in zip(SIDES, table.arrays(row), strict=True):
+    refs = table.arrays(row)
+    for side, ref in zip(SIDES, refs, strict=True):
         try:
             arrays.append(None if ref is None else ref.resolve())
         except (OSError, DumpError) as error:
@@ -153,4 +178,7 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     if tolerance is None:
         allowed = budget * max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))
         tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
-    return OpenPair(arrays[0], arrays[1], tuple(problems), float(table["scale"][row]), tolerance)
+    elif budget == 0:  # no tolerance applies to integers
+        tolerance = Tolerance()
+    signs = any(isinstance(ref, Signs) for ref in refs)
+    return OpenPair(arrays[0], arrays[1], tuple(problems), float(table["scale"][row]), tolerance, signs)

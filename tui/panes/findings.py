@@ -1,0 +1,67 @@
+"""What a survey of the values found, in words and shares."""
+
+import math
+
+from rich.text import Text
+
+from probe_tui.core.inspect.census import FORMATS
+from probe_tui.core.inspect.survey import Survey
+from probe_tui.core.output.wording import number
+from probe_tui.tui.panes.base import Subject, grid
+from probe_tui.tui.styles import ALARM, KEY, QUIET, WARNING, plain
+
+
+def passing_tolerance(found: Survey) -> Text:
+    errors, pair = found.errors, found.pair
+    if errors is None or not (errors.atol or errors.nonfinite):
+        return Text()
+    if errors.nonfinite:
+        return Text("No tolerance passes a NaN or Inf that the other side lacks.")
+    if found.is_exact:
+        return Text("No tolerance applies: integers must be equal.")
+    flags = (("--rtol", errors.rtol), ("--atol", errors.atol))
+    choices = [plain(f"{flag} {value:.2g}", KEY) for flag, value in flags if math.isfinite(value)]
+    if not choices:
+        return Text("No tolerance is large enough.")
+    who = "The printed cells pass" if pair.is_printed else "The shared keys pass" if pair.keyed else "Passes"
+    line = Text(f"{who} with ") + Text(" or ").join(choices)
+    return line + plain("  (no --rtol: golden has zeros)", QUIET) if math.isinf(errors.rtol) else line
+
+
+def nonfinite_places(subject: Subject, found: Survey) -> list[Text]:
+    lines = []
+    for side, title, style in subject.sides:
+        census = found.sides.get(side)
+        for kind, places in (("NaN", census.nan), ("Inf", census.inf)) if census else ():
+            if not places.count:
+                continue
+            line = Text.assemble((f"{title} ", style), (f"{places.count:,} {kind}", f"bold {ALARM}"))
+            if places.first and places.count == 1:
+                line += f" at {found.pair.describe_index(places.first)}"
+            elif places.first:
+                box = "" if found.pair.keyed else f" {'fill' if places.fills_box else 'within'} {places.box}"
+                line += f"{box}, the first at {found.pair.describe_index(places.first)}"
+            lines.append(line)
+    return lines
+
+
+def range_table(subject: Subject, found: Survey) -> list[Text]:
+    """What a cast to 16 bits would do to each side."""
+    if found.is_exact or not found.sides:
+        return []
+    rows = [[plain(title, QUIET) for title in ("cast to", "", "is 0", "→ 0", "subnormal", "overflow")]]
+    for name in FORMATS:
+        for side, title, style in subject.sides:
+            if side in found.sides:
+                zero, *fates = found.sides[side].shares(name)
+                shares = [_share(zero, ""), *(_share(share, WARNING) for share in fates)]
+                rows.append([plain(name), plain(title, style), *shares])
+    return grid(rows, (0, 1))
+
+
+def _share(share: float, style: str) -> Text:
+    """Never rounded to none or all."""
+    if share == 0:
+        return plain("0", QUIET)
+    text = "<0.01" if share < 1e-4 else ">99.9" if 0.999 < share < 1 else number(100 * share)
+    return plain(f"{text}%", style)
