@@ -26,6 +26,7 @@ class ApiRule:
 class Renames:
     """All rules of all mapping files. Picklable."""
 
+    paths: list[str] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)  # a whole name, or a part of one
     patterns: list[tuple[re.Pattern[str], str]] = field(default_factory=list)
     apis: dict[str, ApiRule] = field(default_factory=dict)
@@ -93,6 +94,7 @@ class Renames:
 def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
     renames = Renames()
     for path in paths:
+        renames.paths.append(str(Path(path).expanduser().absolute()))
         try:
             text = read_text(Path(path).expanduser())
             lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1)]

@@ -1,5 +1,8 @@
 """The explorer: wires the widgets to a scan."""
 
+import asyncio
+import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -7,22 +10,28 @@ from textual import events, on
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.filter import LineFilter
+from textual.widgets import Static
 
 from probe_tui.core.run.results import Results
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.filter import Filter
-from probe_tui.core.table.selection import Scope, Selection
+from probe_tui.core.table.modules import module_of
+from probe_tui.core.table.selection import Identity, Scope, Selection, find_row, identity
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest
-from probe_tui.tui.keys import COMMANDS, LAST_HINTS, TABLE_HINTS, TREE_HINTS
+from probe_tui.tui.glyphs import wants_ascii
+from probe_tui.tui.keys import COMMANDS, LAST_HINTS, OVERVIEW_HINTS, TABLE_HINTS, TREE_HINTS
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.listings.rows import RowListing
 from probe_tui.tui.listings.settings import SettingsListing
 from probe_tui.tui.listings.trend import TrendListing
 from probe_tui.tui.names import Shortener
+from probe_tui.tui.overview import Overview
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.panes.detail import Detail
 from probe_tui.tui.styles import BAD, WARNING
+from probe_tui.tui.terminal import AsciiFilter
 from probe_tui.tui.widgets.banner import Banner
 from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.lines import CursorList
@@ -44,18 +53,25 @@ class Explorer(App[None]):
     commands = COMMANDS
 
     def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
         self.theme, self.animation_level = "ansi-dark", "none"
         self.scan, self.results, self.view = scan, scan.results, view
         self.selection = Selection(filter=row_filter or Filter())
         self.filter_history: list[str] = []
         self.has_moved = False  # until the user moves, the cursor stays on top while rows come in
+        self.columns: dict[str, dict[str, bool]] = {}  # by view: what the user turned on or off
+        self.arrangement = "table" if view == "settings" else "split"
+        self.by_module = False
+        self._awaited: Identity | None = None  # the row to go back to once a new scan has it
+        self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._shorten = Shortener(())
         self._lister, self.exporter = Latest(self), Latest(self)
         self.banner = Banner(scan.runs, self.results)
         self.scopes = ScopeTree()
         self.table = RowTable(self._list(self.results))
+        self.upper = Horizontal(self.scopes, self.table, id="upper")
         self.detail = Detail()
+        self.overview = Overview(self.results)
         self.bottom = Bottom()
 
     @property
@@ -65,15 +81,22 @@ class Explorer(App[None]):
 
     def compose(self) -> ComposeResult:
         yield self.banner
-        yield Horizontal(self.scopes, self.table, id="upper")
+        yield self.upper
         yield self.detail
+        yield self.overview
+        yield Static(id="floor")
         yield self.bottom
 
     def on_mount(self) -> None:
-        self.scopes.border_title = "Runs"
-        self.scopes.grow((Scope(step, rank) for step, rank in self.scan.places if step is not None), {})
+        self._grow_tree()
         self._show(self.table.listing, None)
+        self.arrange(self.arrangement)
+        if not self.is_headless:  # so that `kill` leaves the terminal usable
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded:
@@ -87,6 +110,42 @@ class Explorer(App[None]):
             self.bottom.say(str(error), WARNING)
         self._show_hints()
 
+    def require_row(self) -> int:
+        if self.table.row is None:
+            raise ProbeError("No tensor is selected")
+        return self.table.row
+
+    def arrange(self, arrangement: str) -> None:
+        """`split` shows everything; `table`, `detail` and `overview` fill the screen with one."""
+        self.arrangement = arrangement
+        self.upper.display = arrangement in ("split", "table")
+        self.detail.display = arrangement in ("split", "detail")
+        self.overview.display = arrangement == "overview"
+        if arrangement == "overview":
+            self.overview.show(self.results)
+            self.overview.enter()
+        else:
+            self.table.screen.set_focus(self.detail.pane if arrangement == "detail" else self.table)
+
+    def regroup(self, by_module: bool) -> None:
+        self.by_module = by_module
+        self.scopes.clear("Modules" if by_module else "Runs")
+        self.scopes.set_class(by_module, "modules")
+        self._grow_tree()
+        self.select(scope=Scope())
+        if self.table.row is not None and self.has_moved:
+            self.scopes.unfold_to(self._home(self.table.row))
+
+    def restart(self, scan: Scan) -> None:
+        """Go on with another scan, and come back to the same row."""
+        if self.table.row is not None and self.has_moved:
+            self._awaited = identity(self.results.table, self.table.row)
+        self.scan.close()
+        self.scan, self.has_moved = scan.start(), False
+        self._lister.cancel()
+        self._take(scan.results, self._list(scan.results))
+        self._poller.resume()
+
     def select(self, keep_row: bool = True, **changes: Any) -> None:
         self.selection = replace(self.selection, **changes)
         self._lister.cancel()
@@ -95,14 +154,14 @@ class Explorer(App[None]):
     def go_to(self, row: int) -> None:
         """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
         self.has_moved = True
-        table = self.results.table
+        self._awaited = None
+        if self.arrangement == "overview" or self.view == "settings":
+            self.arrange("split")
         if not isinstance(self.table.listing, RowListing):
             self.view = "tensors"
             self.select()
         if self.table.listing.index_of(row) is None:
-            home = ancestry(
-                Scope(int(table["step"][row]), int(table["rank"][row]), table.text("category", row))
-            )
+            home = ancestry(self._home(row))
             scope = home[min(len(home), len(ancestry(self.selection.scope))) - 1]
             self.scopes.reveal(scope)
             self.select(scope=scope)
@@ -131,7 +190,7 @@ class Explorer(App[None]):
 
     @on(CursorList.Moved, "RowTable")
     def _follow_cursor(self) -> None:
-        self.has_moved = True
+        self.has_moved, self._awaited = True, None
         self._show_row()
 
     @on(events.DescendantFocus)
@@ -139,14 +198,30 @@ class Explorer(App[None]):
         own: tuple[tuple[str, str], ...] = TREE_HINTS if self.scopes.has_focus else TABLE_HINTS
         if self.detail.has_focus_within:
             own = (*self.detail.pane.key_hints, ("Esc", "back"), *TABLE_HINTS[:1])
+        elif self.arrangement == "overview":
+            own = OVERVIEW_HINTS
         self.bottom.show_hints((*own, *LAST_HINTS))
+
+    def _home(self, row: int) -> Scope:
+        """The innermost node of the tree that holds a row."""
+        table = self.results.table
+        return (
+            Scope(module=module_of(table, row) or None)
+            if self.by_module
+            else Scope(*identity(table, row)[:3])
+        )
+
+    def _grow_tree(self) -> None:
+        tallies = self.results.module_tallies if self.by_module else self.results.tallies
+        listed = (Scope(step, rank) for step, rank in self.scan.places if step is not None)
+        self.scopes.grow(tallies if len(tallies) > 1 or self.by_module else listed, tallies)
 
     def _list(self, results: Results) -> Listing:
         if self.view == "settings":
             return SettingsListing(results)
         if self.view == "trend":
             return TrendListing(results, self.selection, self._shorten)
-        return RowListing(results, self.selection, self.view, self._shorten)
+        return RowListing(results, self.selection, self.view, self._shorten, self.columns.get(self.view, {}))
 
     def _poll(self) -> None:
         if self.scan.error is not None:
@@ -161,6 +236,8 @@ class Explorer(App[None]):
 
     def _prepare(self, results: Results) -> Listing:
         self._shorten = Shortener(results.table.words("name"))
+        if self.by_module:
+            _ = results.module_tallies
         return self._list(results)
 
     def _take(self, results: Results, listing: Listing) -> None:
@@ -168,8 +245,13 @@ class Explorer(App[None]):
         if results.progress.done:
             self._poller.pause()
         self.banner.show(results)
-        self.scopes.grow(results.tallies, results.tallies)
-        self._show(listing, self.table.row if self.has_moved else None)
+        self._grow_tree()
+        row = self.table.row if self.has_moved else None
+        if self._awaited is not None and (row := find_row(results.table, self._awaited)) is not None:
+            self.has_moved, self._awaited = True, None
+        self._show(listing, row)
+        if self.arrangement == "overview":
+            self.overview.show(results)
 
     def _show(self, listing: Listing, row: int | None) -> None:
         narrowed = self.selection.filter.tests or self.selection.failing_only

@@ -35,12 +35,18 @@ class Canvas:
             label = number(ticks[y], 3 if self.y.log or abs(ticks[y]) < 0.01 else 4) if y in ticks else ""
             line = fit(plain(f"{label} {'┤' if y in ticks else '│'}", QUIET), LABEL_WIDTH + 2, right=True)
             lines.append(line + Text.assemble(*(self._marks.get((x, y), " ") for x in range(self.x.cells))))
-        axis = ""
-        for x, label in sorted(x_labels.items()):
-            start = min(x, self.x.cells - len(label))
-            if not axis or start > len(axis):
-                axis = axis.ljust(start) + label
+        axis = spaced_labels(x_labels, self.x.cells)
         return [*lines, plain(f"{x_title:>{LABEL_WIDTH}}  {axis}", QUIET)]
+
+
+def spaced_labels(labels: dict[int, str], width: int) -> str:
+    """Each at its cell, leaving out those that would touch."""
+    axis = ""
+    for x, label in sorted(labels.items()):
+        start = min(x, width - len(label))
+        if not axis or start > len(axis) + (len(label) > 1):
+            axis = axis.ljust(start) + label
+    return axis
 
 
 def plot_width(width: int) -> int:

@@ -17,8 +17,7 @@ from probe_tui.core.output.export import check_export_path
 from probe_tui.core.output.plots import check_plot_folder
 from probe_tui.core.output.wording import counted
 from probe_tui.parsers.errors import describe
-
-_ASCII = str.maketrans({"✗": "x", "≈": "~", "✓": "v", "≠": "#", "∞": "N", "→": "->", "×": "x", "…": "..."})
+from probe_tui.tui.glyphs import to_ascii, wants_ascii
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,10 @@ def _show_progress(fraction: float) -> None:
 
 
 def _print_report(report: str, passed: bool) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper) and "utf" not in sys.stdout.encoding.lower():
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-        report = report.translate(_ASCII)
+    if wants_ascii():
+        report = to_ascii(report.replace("→", "->"))
     first, *middle, last = report.split("\n")
     colour = None if os.environ.get("NO_COLOR") else "green" if passed else "red"
     click.echo("\n".join([click.style(first, bold=True), *middle, click.style(last, colour, bold=True)]))

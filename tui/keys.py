@@ -1,10 +1,10 @@
-"""Every command with its keys: the one table behind the bindings and the help."""
+"""Every command with its key: the one table behind the bindings, the help and the palette."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from probe_tui.tui.commands import exporting, moving, reading, viewing
+from probe_tui.tui.commands import exporting, moving, python, reading, settings, viewing
 
 if TYPE_CHECKING:
     from probe_tui.tui.app import Explorer
@@ -12,58 +12,76 @@ if TYPE_CHECKING:
 
 class Command(NamedTuple):
     section: str
-    keys: str  # as Textual names them
-    shown_keys: str  # empty if the help's previous line covers it
-    help: str
+    keys: str
     run: Callable[["Explorer"], object]
+    help: str  # empty if the line before covers it
+    shown_keys: str = ""  # where the help's line covers several commands
+    name: str = ""  # in the palette, if not the help
 
 
+def _pane(number: int, name: str, help: str = "") -> Command:
+    return Command(
+        "Detail", str(number), partial(viewing.show_pane, index=number - 1), help, "1 to 5", f"{name} pane"
+    )
+
+
+def _neighbours(keys: str, axis: str) -> tuple[Command, ...]:
+    help = f"the same tensor, another {axis}"
+    return tuple(
+        Command(
+            "Find",
+            key,
+            partial(moving.go_to_neighbour, axis=axis, direction=way),
+            help * (way < 0),
+            keys,
+            f"{word} {axis}",
+        )
+        for key, way, word in zip(keys.split(), (-1, 1), ("previous", "next"), strict=True)
+    )
+
+
+# fmt: off
 COMMANDS = (
-    Command("Find", "s", "s", "the top suspect; again for the next", moving.next_suspect),
-    Command("Find", "n", "n N", "next, previous failing tensor", moving.next_failing),
-    Command("Find", "N", "", "previous failing tensor", partial(moving.next_failing, backwards=True)),
-    Command("Table", "slash", "/", "filter", viewing.ask_filter),
-    Command("Table", "f", "f", "failing rows only", viewing.toggle_failing),
-    Command("Table", "o", "o", "sort", viewing.ask_sort),
-    Command("Table", "v", "v", "the next view", viewing.next_view),
-    Command("Table", "e", "e", "export the rows shown", exporting.ask_export),
-    Command("Move", "enter", "Enter, Esc", "drill in; go back, or clear the filter", moving.drill_in),
-    Command("Move", "escape", "", "go back", moving.go_back),
-    Command("Detail", "1", "1 to 4", "Diff, Stats, Ratio, Trend", partial(viewing.show_pane, index=0)),
-    Command("Detail", "2", "", "Stats pane", partial(viewing.show_pane, index=1)),
-    Command("Detail", "3", "", "Ratio pane", partial(viewing.show_pane, index=2)),
-    Command("Detail", "4", "", "Trend pane", partial(viewing.show_pane, index=3)),
-    Command("Detail", "d", "d", "Diff: change what is shown", viewing.next_diff_mode),
-    Command("Detail", "colon", ":", "Diff: go to an index or slice", viewing.ask_index),
-    Command(
-        "Detail",
-        "right_square_bracket",
-        "[ ]",
-        "Diff: previous, next slice",
-        partial(viewing.turn_slice, slices=1),
-    ),
-    Command(
-        "Detail", "left_square_bracket", "", "Diff: previous slice", partial(viewing.turn_slice, slices=-1)
-    ),
-    Command("Other", "exclamation_mark", "!", "notices about the dumps", reading.show_notices),
-    Command("Other", "question_mark", "?", "this help", reading.show_help),
-    Command("Other", "q", "q, Ctrl+C", "quit", lambda app: app.exit()),
+    Command("Find", "s", moving.next_suspect, "the top suspect; again for the next"),
+    Command("Find", "n", moving.next_failing, "next, previous failing tensor", "n N", "next failing tensor"),
+    Command("Find", "N", partial(moving.next_failing, backwards=True), "", name="previous failing tensor"),
+    *_neighbours("< >", "rank"),
+    *_neighbours("{ }", "step"),
+    Command("Find", "0", viewing.toggle_overview, "overview"),
+    Command("Table", "/", viewing.ask_filter, "filter"),
+    Command("Table", "f", viewing.toggle_failing, "failing rows only"),
+    Command("Table", "o", viewing.ask_sort, "sort"),
+    Command("Table", "c", viewing.ask_columns, "choose columns"),
+    Command("Table", "v", viewing.next_view, "view: tensors, ratio, trend, settings"),
+    Command("Table", "m", viewing.toggle_modules, "group the tree by module"),
+    Command("Table", "e", exporting.ask_export, "export the rows shown"),
+    _pane(1, "Diff", "Diff, Stats, Ratio, Trend, Call"),
+    *map(_pane, (2, 3, 4, 5), ("Stats", "Ratio", "Trend", "Call")),
+    Command("Detail", "z", viewing.zoom, "zoom the pane; again, the table"),
+    Command("Detail", "w", viewing.next_worst, "Diff: the next-worst element"),
+    Command("Detail", "d", viewing.next_diff_mode, "Diff: change what is shown"),
+    Command("Detail", ":", viewing.ask_index, "Diff: go to an index, slice or key"),
+    Command("Detail", "[", partial(viewing.turn_slice, slices=-1), "Diff: another slice", "[ ]",
+            "previous slice"),
+    Command("Detail", "]", partial(viewing.turn_slice, slices=1), "", name="next slice"),
+    Command("Move", "enter", moving.drill_in, "drill in", "Enter"),
+    Command("Move", "escape", moving.go_back, "go back, or clear the filter", "Esc"),
+    Command("Other", "t", settings.ask_tolerances, "tolerances"),
+    Command("Other", "R", settings.reload, "reload the dumps"),
+    Command("Other", "p", python.open_prompt, "a Python prompt with this pair"),
+    Command("Other", "y", python.copy_snippet, "copy a snippet that loads it"),
+    Command("Other", "!", reading.show_notices, "notices about the dumps"),
+    Command("Other", "ctrl+p", reading.show_palette, "all commands, by name", "Ctrl+P"),
+    Command("Other", "?", reading.show_help, "help"),
+    Command("Other", "q", lambda app: app.exit(), "quit", "q, Ctrl+C"),
 )
 
 TABLE_HINTS = (
-    ("n", "next failing"),
-    ("/", "filter"),
-    ("e", "export"),
-    ("Enter", "look in"),
-    ("f", "failing"),
-    ("o", "sort"),
-    ("v", "view"),
+    ("n", "next failing"), ("s", "suspects"), ("/", "filter"), ("e", "export"), ("0", "overview"),
+    ("p", "python"), ("z", "zoom"), ("f", "failing"), ("o", "sort"), ("v", "view"), ("m", "modules"),
+    ("t", "tolerances"),
 )
-TREE_HINTS = (
-    ("Enter", "to the table"),
-    ("← →", "fold"),
-    ("n", "next failing"),
-    ("/", "filter"),
-    ("e", "export"),
-)
+TREE_HINTS = (("Enter", "to the table"), ("← →", "fold"), ("m", "modules"), ("n", "next failing"))
+OVERVIEW_HINTS = (("Enter", "go there"), ("Tab", "next part"), ("arrows", "move"), ("Esc", "back"))
 LAST_HINTS = (("?", "help"), ("q", "quit"))
+# fmt: on

@@ -39,7 +39,9 @@ def fit(text: Text | str, width: int, right: bool = False) -> Text:
     fitted = plain(text) if isinstance(text, str) else text.copy()
     if width <= 0:
         return Text()
-    fitted.truncate(width, overflow="ellipsis")
+    if fitted.cell_len > width:
+        fitted.rstrip()  # padding is not worth an ellipsis
+        fitted.truncate(width, overflow="ellipsis")
     (fitted.pad_left if right else fitted.pad_right)(width - fitted.cell_len)
     return fitted
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from probe_tui.core.table.filter import Filter
-from probe_tui.core.table.selection import next_in_order
+from probe_tui.core.table.selection import neighbour, next_in_order
 from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.errors import ProbeError
 
@@ -34,15 +34,33 @@ def next_suspect(app: "Explorer") -> None:
     shown = [suspect.focus for suspect in suspects]
     index = (shown.index(app.table.row) + 1) % len(shown) if app.has_moved and app.table.row in shown else 0
     app.go_to(shown[index])
-    app.bottom.say(f"Suspect {index + 1} of {len(shown)}: {suspects[index].reason}", "bold")
+    site = app.results.table.text("call_site", shown[index]).rpartition("/")[2]
+    app.bottom.say(
+        f"Suspect {index + 1} of {len(shown)}: {suspects[index].reason}" + f" At {site}" * bool(site), "bold"
+    )
+
+
+def go_to_neighbour(app: "Explorer", axis: str, direction: int) -> None:
+    row = neighbour(app.results.table, app.require_row(), axis, direction)
+    if row is None:
+        raise ProbeError(f"No {'later' if direction > 0 else 'earlier'} {axis} holds this tensor")
+    app.go_to(row)
 
 
 def drill_in(app: "Explorer") -> None:
-    (app.table if app.scopes.has_focus else app.detail.pane).focus()
+    if app.arrangement == "overview":
+        if (row := app.overview.row) is not None:
+            app.go_to(row)
+    elif app.scopes.has_focus:
+        app.table.focus()
+    elif app.table.row is not None:
+        app.arrange("split" if app.arrangement == "table" else app.arrangement)
+        app.detail.pane.focus()
 
 
 def go_back(app: "Explorer") -> None:
-    if app.detail.has_focus_within:
+    if app.arrangement != "split" or app.detail.has_focus_within:
+        app.arrange("split")
         app.table.focus()
     elif app.selection.filter.tests or app.selection.failing_only:
         app.select(filter=Filter(), failing_only=False)

@@ -7,8 +7,8 @@ from rich.text import Text
 from probe_tui.core.table.columns import Verdict, label
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.panes.base import grid, side_by_side
-from probe_tui.tui.styles import KEY, badge, plain
-from probe_tui.tui.widgets.popups import Reader
+from probe_tui.tui.styles import BAD, KEY, badge, plain
+from probe_tui.tui.widgets.popups import Picker, Reader
 
 if TYPE_CHECKING:
     from probe_tui.tui.app import Explorer
@@ -17,6 +17,7 @@ _MOVES = (
     ("arrows, hjkl", "move; fold and unfold the tree"),
     ("g G, PgUp PgDn", "first, last; a page"),
     ("Tab", "the next pane"),
+    ("h l", "in the table: more columns"),
     ("H L, ^ $", "in Diff: ten columns; the ends"),
 )
 _VERDICTS = {
@@ -31,6 +32,11 @@ _VERDICTS = {
     Verdict.UNCHECKED: "too little in the dump to judge",
     Verdict.FINITE: "one run: no NaN or Inf",
 }
+_MARKS = (
+    ("◀", "the fault starts here"),
+    ("!", "after + - ≠: this one fails"),
+    ("*", "a value beyond the budget"),
+)
 _FILTERS = (
     ("attn", "the name contains it"),
     ("name:*.weight", "a wildcard"),
@@ -45,12 +51,14 @@ _FILTERS = (
 def show_help(app: "Explorer") -> None:
     sections: dict[str, list[tuple[Text, str]]] = {}
     for command in app.commands:
-        if command.shown_keys:
-            sections.setdefault(command.section, []).append((plain(command.shown_keys, KEY), command.help))
+        if command.help:
+            keys = command.shown_keys or command.keys
+            sections.setdefault(command.section, []).append((plain(keys, KEY), command.help))
     sections["Move"] += [(plain(keys, KEY), words) for keys, words in _MOVES]
     sections["Verdicts"] = [
         (badge(v, v > Verdict.UNCHECKED, label(v)), words) for v, words in _VERDICTS.items()
     ]
+    sections["Verdicts"] += [(plain(mark, BAD), words) for mark, words in _MARKS]
     sections["Filters"] = [(plain(example, KEY), words) for example, words in _FILTERS]
 
     def write(width: int) -> list[Text]:
@@ -60,6 +68,14 @@ def show_help(app: "Explorer") -> None:
         return side_by_side(columns, width)
 
     app.push_screen(Reader("Help", write))
+
+
+def show_palette(app: "Explorer") -> None:
+    by_help = {command.name or command.help: index for index, command in enumerate(app.commands)}
+    choices = [(words, app.commands[index].keys) for words, index in by_help.items()]
+    app.push_screen(
+        Picker("Commands", choices), lambda words: app.action_command(by_help[words]) if words else None
+    )
 
 
 def show_notices(app: "Explorer") -> None:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from probe_tui.core.output.sheets import VIEWS
 from probe_tui.core.table.cells import is_text
 from probe_tui.core.table.columns import COLUMNS, ENUMS
-from probe_tui.core.table.filter import parse_filter
+from probe_tui.core.table.filter import completions, parse_filter
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.listings.rows import RowListing
 from probe_tui.tui.widgets.bottom import Question
 from probe_tui.tui.widgets.popups import Picker
 
@@ -24,7 +26,9 @@ def ask_filter(app: "Explorer") -> None:
             app.filter_history[:] = [*(old for old in app.filter_history if old != text), text]
 
     examples = "attn   name:*.weight   /layer_\\d+/   step:1-3   rel_l2>1e-3   !failing"
-    app.bottom.ask(Question("filter", examples, answer, app.selection.filter.text, app.filter_history))
+    app.bottom.ask(
+        Question("filter", examples, answer, app.selection.filter.text, app.filter_history, completions)
+    )
 
 
 def toggle_failing(app: "Explorer") -> None:
@@ -47,30 +51,71 @@ def ask_sort(app: "Explorer") -> None:
     app.push_screen(Picker("Sort by", choices), answer)
 
 
+def ask_columns(app: "Explorer") -> None:
+    if not isinstance(app.table.listing, RowListing):
+        raise ProbeError("Columns can be chosen in the tensors and ratio views")
+
+    def shown() -> list[str]:
+        return app.table.listing.column_names if isinstance(app.table.listing, RowListing) else []
+
+    def choices() -> list[tuple[str, str]]:
+        return [(name, "✓ shown" if name in shown() else "") for name in names]
+
+    def toggle(name: str) -> list[tuple[str, str]]:
+        app.columns.setdefault(app.view, {})[name] = name not in shown()
+        app.select()
+        return choices()
+
+    names = [name for name in dict.fromkeys((*shown(), *COLUMNS)) if name != "name"]
+    app.push_screen(Picker("Columns", choices(), toggle))
+
+
+def toggle_modules(app: "Explorer") -> None:
+    if not app.by_module and len(app.results.module_tallies) < 2:
+        raise ProbeError("These dumps show no modules, and their names have no dots")
+    app.regroup(not app.by_module)
+
+
+def toggle_overview(app: "Explorer") -> None:
+    app.arrange("split" if app.arrangement == "overview" else "overview")
+
+
+def zoom(app: "Explorer") -> None:
+    app.arrange({"split": "detail", "detail": "table"}.get(app.arrangement, "split"))
+
+
 def next_view(app: "Explorer") -> None:
     app.view = VIEWS[(VIEWS.index(app.view) + 1) % len(VIEWS)]
     app.select()
+    app.arrange("table" if app.view == "settings" else "split")
     if app.view == "trend":
         app.detail.switch(app.detail.trend)
 
 
 def show_pane(app: "Explorer", index: int) -> None:
     app.detail.switch(app.detail.panes[index])
+    if app.arrangement != "detail":
+        app.arrange("split")
+
+
+def next_worst(app: "Explorer") -> None:
+    show_pane(app, 0)
+    app.detail.diff.next_worst()
 
 
 def next_diff_mode(app: "Explorer") -> None:
-    app.detail.switch(app.detail.diff)
+    show_pane(app, 0)
     app.detail.diff.next_mode()
 
 
 def turn_slice(app: "Explorer", slices: int) -> None:
-    app.detail.switch(app.detail.diff)
+    show_pane(app, 0)
     app.detail.diff.go_to(app.detail.diff.plane.turned(slices))
 
 
 def ask_index(app: "Explorer") -> None:
     diff = app.detail.diff
-    app.detail.switch(diff)
+    show_pane(app, 0)
     examples = f"Shape {list(diff.plane.shape)}. An element such as 1,4,9, or a slice such as :,0,:"
     if diff.is_keyed:
         examples = "A key such as 1207, or a key and a column such as 1207,3"

@@ -1,5 +1,6 @@
 """What the table shows in the tensors and ratio views: which columns fit, and how a cell reads."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from probe_tui.core.output.sheets import Sheet, make_sheet
 from probe_tui.core.output.wording import number
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.cells import cell, is_text
-from probe_tui.core.table.columns import FIGURES, Cause, Evidence, Verdict
+from probe_tui.core.table.columns import FIGURES, Evidence, Verdict
 from probe_tui.core.table.ratios import marked_columns, marks
 from probe_tui.core.table.selection import Selection
 from probe_tui.parsers.lazy import Array
@@ -33,14 +34,14 @@ DEFAULT_COLUMNS = {
         *_PLACE,
         _NAME,
         Column("golden_shape", "shape", 12, 4),
-        Column("verdict", "verdict", 11, 3),
+        Column("verdict", "verdict", 11, 5),
         Column("error", "error", 8),
         Column("rel_l2", "rel_l2", 8, 6),
         Column("max_abs", "max_abs", 8, 2),
         Column("similarity", "signs", 8, 2),
         Column("coverage", "coverage", 8, 4),
         Column("cosine", "cosine", 8, 7),
-        Column("note", "note", 24, 5),
+        Column("note", "note", 24, 3),
     ),
     "ratio": (
         *_PLACE,
@@ -66,11 +67,20 @@ DEFAULT_COLUMNS = {
         Column("note", "note", 24, 5),
     ),
 }
+_EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
 _NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that it is given
 
 
 class RowListing(Listing):
-    def __init__(self, results: Results, selection: Selection, view: str, shorten: Shortener) -> None:
+    def __init__(
+        self,
+        results: Results,
+        selection: Selection,
+        view: str,
+        shorten: Shortener,
+        chosen: Mapping[str, bool],
+    ) -> None:
+        """`chosen` holds the columns that the user turned on or off."""
         self._table = table = results.table
         self._selection, self._view, self._shorten = selection, view, shorten
         self.rows: Array = selection.rows(table)
@@ -78,9 +88,26 @@ class RowListing(Listing):
         columns = DEFAULT_COLUMNS["single" if table.single else view]
         if selection.sort is not None and all(column.name != selection.sort for column in columns):
             columns = (*columns, column_for(selection.sort))
-        self._columns = [column for column in columns if self._says_something(column.name)]
+        usual = {column.name: column for column in columns}
+        self._columns = [c for c in columns if chosen.get(c.name) is None and self._says_something(c.name)]
+        wanted = [
+            usual.get(name, column_for(name))._replace(need=0) for name, shown in chosen.items() if shown
+        ]
+        after_name = self._columns.index(_NAME) + 1
+        self._columns[after_name:after_name] = wanted
+        self._skipped = 0
+        self._starts = {row for s in results.diagnosis.suspects if s.is_source for row in (s.row, s.focus)}
         self._longest_name = max(map(len, table.words("name")[:4000]))
         self._layouts: dict[int, list[Column]] = {}
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self._columns]
+
+    def scroll_sideways(self, columns: int) -> None:
+        after_name = len(self._columns) - self._columns.index(_NAME) - 1
+        self._skipped = max(0, min(self._skipped + columns, after_name - 1))
+        self._layouts.clear()
 
     def row_at(self, index: int) -> int | None:
         return int(self.rows[index]) if index < self.size else None
@@ -93,7 +120,7 @@ class RowListing(Listing):
         return make_sheet(self._view, self._table, self.rows)
 
     def heading(self, width: int) -> Text:
-        line = Text("  ")
+        line = Text("   ")
         for column in self._layout(width):
             arrow = ("↓" if self._selection.descending else "↑") * (column.name == self._selection.sort)
             title = plain(arrow + column.title, "bold" if arrow else QUIET)
@@ -108,7 +135,9 @@ class RowListing(Listing):
             if self._view == "ratio"
             else ()
         )
-        line = badge(verdict, failing) + ("◀" if table["cause"][row] == Cause.SOURCE else " ")
+        # These verdicts can pass or fail, and colour alone must not say which.
+        flag = "◀" if row in self._starts else "!" if failing and verdict in _EXCUSABLE else " "
+        line = badge(verdict, failing) + plain(f"{flag} ", f"bold {BAD}")
         for column in self._layout(width):
             text = self._cell(column, row)
             if column.name in marked:
@@ -125,7 +154,7 @@ class RowListing(Listing):
         value = cell(table, name, row)
         if name in ("name", "test_name"):
             return plain(self._shorten(str(value), column.width))
-        if name == "note" and table["cause"][row] == Cause.SOURCE:
+        if name == "note" and row in self._starts:
             return plain(f"starts here: {value}" if value else "starts here", f"bold {BAD}")
         if name.endswith("_shape"):
             if table["scalar"][row]:  # it has no shape, and its value says more
@@ -170,18 +199,22 @@ class RowListing(Listing):
         """The name takes what the other columns leave, and the last text column what the name leaves."""
         if width not in self._layouts:
             columns = [self._narrowed(c) if c in _PLACE and width < _ROOMY else c for c in self._columns]
+            if self._skipped:  # scrolled sideways: the next columns are shown, however little they are needed
+                after_name = columns.index(_NAME) + 1
+                rest = columns[after_name + self._skipped :]
+                columns[after_name:] = [column._replace(need=need) for need, column in enumerate(rest)]
 
             def spare() -> int:
-                return width - 2 - sum(column.width + 1 for column in columns)
+                return width - 3 - sum(column.width + 1 for column in columns)
 
             wanted = min(self._longest_name, max(_NAME_WIDTHS[0], min(width * 2 // 5, _NAME_WIDTHS[1])))
             while spare() < wanted and (
                 optional := [c for c in columns if c.need and c.name != self._selection.sort]
             ):
                 columns.remove(max(reversed(optional), key=lambda column: column.need))
-            name_width = max(4, min(spare(), self._longest_name))
-            rest = max(0, spare() - name_width) if is_text(columns[-1].name) else 0
-            columns[-1] = columns[-1]._replace(width=columns[-1].width + rest)
+            name_width = max(4, min(max(spare(), _NAME_WIDTHS[0] // 2), self._longest_name))
+            if is_text(columns[-1].name):
+                columns[-1] = columns[-1]._replace(width=columns[-1].width + max(0, spare() - name_width))
             self._layouts[width] = [c._replace(width=name_width) if c.name == "name" else c for c in columns]
         return self._layouts[width]
 

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from probe_tui.tui.panes.base import Pane, Subject
+from probe_tui.tui.panes.call import CallPane
 from probe_tui.tui.panes.diff import DiffPane
 from probe_tui.tui.panes.ratio import RatioPane
 from probe_tui.tui.panes.stats import StatsPane
@@ -18,7 +19,7 @@ class Detail(Container):
         super().__init__()
         self.diff = DiffPane()
         self.trend = TrendPane()
-        self.panes: list[Pane] = [self.diff, StatsPane(), RatioPane(), self.trend]
+        self.panes: list[Pane] = [self.diff, StatsPane(), RatioPane(), self.trend, CallPane()]
         self.pane: Pane = self.diff
         self._subject: Subject | None = None
 

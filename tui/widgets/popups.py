@@ -13,6 +13,8 @@ from textual.screen import ModalScreen
 from probe_tui.tui.styles import KEY, QUIET, fit, plain
 from probe_tui.tui.widgets.lines import CursorList, Document
 
+Choices = Sequence[tuple[str, str]]
+
 
 class _Page(Document):
     def __init__(self, write: Callable[[int], list[Text]]) -> None:
@@ -29,8 +31,9 @@ class _Page(Document):
 class Reader(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
-    def __init__(self, title: str, write: Callable[[int], list[Text]]) -> None:
-        super().__init__()
+    def __init__(self, title: str, write: Callable[[int], list[Text]], bare: bool = False) -> None:
+        """A bare page has no side borders, which would be selected along with its text."""
+        super().__init__(classes="bare" if bare else "")
         self._page = _Page(write)
         self._page.border_title, self._page.border_subtitle = plain(title), "Esc closes"
 
@@ -41,9 +44,9 @@ class Reader(ModalScreen[None]):
 class _Choices(CursorList):
     header_lines = 1
 
-    def __init__(self, choices: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, choices: Choices) -> None:
         super().__init__(classes="popup")
-        self._all = self.matching = list(choices)
+        self.all = self.matching = list(choices)
         self._name_width = max(len(name) for name, _ in choices)
         self.typed = ""
 
@@ -52,7 +55,7 @@ class _Choices(CursorList):
         return len(self.matching)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._all) + 1
+        return len(self.all) + 1
 
     def heading(self, y: int, width: int) -> Text:
         return Text.assemble(("> ", KEY), plain(self.typed) if self.typed else plain("type to narrow", QUIET))
@@ -68,19 +71,26 @@ class _Choices(CursorList):
         if event.key == "backspace" or event.is_printable:
             event.stop()
             self.typed = self.typed[:-1] if event.key == "backspace" else self.typed + (event.character or "")
-            needle = self.typed.lower()
-            matching = [choice for choice in self._all if needle in " ".join(choice).lower()]
-            self.matching = sorted(matching, key=lambda choice: not choice[0].lower().startswith(needle))
-            self.place_cursor(0)
+            self.narrow(0)
+
+    def narrow(self, cursor: int) -> None:
+        needle = self.typed.lower()
+        matching = [choice for choice in self.all if needle in " ".join(choice).lower()]
+        self.matching = sorted(matching, key=lambda choice: not choice[0].lower().startswith(needle))
+        self.place_cursor(cursor)
 
 
 class Picker(ModalScreen[str | None]):
-    """Choices are pairs of a name and a remark. Gives the name."""
+    """Choices are pairs of a name and a remark. Gives the name.
+
+    With `toggle` it stays open, and shows the choices which that returns.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss"), Binding("enter", "choose")]
 
-    def __init__(self, title: str, choices: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, title: str, choices: Choices, toggle: Callable[[str], Choices] | None = None) -> None:
         super().__init__()
+        self._toggle = toggle
         self._choices = _Choices(choices)
         self._choices.border_title, self._choices.border_subtitle = plain(title), "Enter chooses, Esc closes"
 
@@ -88,5 +98,9 @@ class Picker(ModalScreen[str | None]):
         yield self._choices
 
     def action_choose(self) -> None:
-        if self._choices.matching:
-            self.dismiss(self._choices.matching[self._choices.cursor][0])
+        choices = self._choices
+        if choices.matching and self._toggle is None:
+            self.dismiss(choices.matching[choices.cursor][0])
+        elif choices.matching and self._toggle is not None:
+            choices.all = list(self._toggle(choices.matching[choices.cursor][0]))
+            choices.narrow(choices.cursor)

@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.modules import lineage
 from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.tally import Tally
 from probe_tui.tui.styles import QUIET, badge, fit, plain
@@ -18,7 +19,7 @@ _OPEN_UP_TO = 40  # lines; a larger tree starts folded
 
 def ancestry(scope: Scope) -> list[Scope]:
     """From the root down to a node. Rows without a step or rank skip that level."""
-    path = [ROOT]
+    path = [ROOT, *(Scope(module=module) for module in lineage(scope.module or ""))]
     if scope.step is not None and scope.step >= 0:
         path.append(Scope(scope.step))
     if scope.rank is not None and scope.rank >= 0:
@@ -27,6 +28,8 @@ def ancestry(scope: Scope) -> list[Scope]:
 
 
 def node_name(scope: Scope) -> str:
+    if scope.module is not None:
+        return scope.module.rpartition(".")[2]
     if scope.category is not None:
         return scope.category
     if scope.rank is not None:
@@ -35,7 +38,7 @@ def node_name(scope: Scope) -> str:
 
 
 def describe_scope(scope: Scope) -> str:
-    return " › ".join(map(node_name, ancestry(scope)[1:])) or "all"
+    return scope.module or " › ".join(map(node_name, ancestry(scope)[1:])) or "all"
 
 
 class ScopeTree(CursorList):
@@ -47,6 +50,10 @@ class ScopeTree(CursorList):
 
     def __init__(self) -> None:
         super().__init__()
+        self.clear("Runs")
+
+    def clear(self, title: str) -> None:
+        self.border_title, self.cursor, self.top = title, 0, 0
         self._below: dict[Scope, list[Scope]] = {}
         self._known = {ROOT}
         self._open = {ROOT}
@@ -80,6 +87,10 @@ class ScopeTree(CursorList):
             )
         self._unfold_if_small()
         self._lay_out(current)
+
+    def unfold_to(self, scope: Scope) -> None:
+        self._open.update(ancestry(scope)[:-1])
+        self._lay_out(self.scope)
 
     def reveal(self, scope: Scope) -> None:
         self._open.update(ancestry(scope)[:-1])

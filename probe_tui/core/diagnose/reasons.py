@@ -53,7 +53,7 @@ def _what_differs(table: Table, row: int) -> str:
 
 def _call(table: Table, lead: Lead) -> tuple[str, str]:
     row = lead.row
-    rows = table.rows_of_call(row)
+    rows = table.rows_of_call(int(table["call"][row]), near=row)
     inputs = rows[np.isin(table["role"][rows], (Role.INPUT, Role.ARGUMENT))]
     before = "its inputs" if len(inputs) or table["forward"][row] >= 0 else "all rows before it"
     side = "test" if table["test_spoilt"][row] else "golden"

@@ -71,13 +71,9 @@ class SourceFinder:
         outputs = between[table["role"][between] == Role.OUTPUT]
         return bool(len(outputs) and not table["failing"][outputs[-1]])
 
-    def _span(self, row: int) -> tuple[int, int]:
-        blocks = self.table["block"]
-        return row - int(self.table["place"][row]), int(np.searchsorted(blocks, blocks[row], "right"))
-
     def _trace(self, row: int) -> Trace:
         self._followed += 1
-        return Trace(self.flow, *self._span(row))
+        return Trace(self.flow, *self.table.block_span(row))
 
     def _add(self, key: Hashable, lead: Lead) -> None:
         known = self.leads.setdefault(key, lead)
@@ -104,7 +100,7 @@ class SourceFinder:
         """The first failing row of each block of the first failing step."""
         table = self.table
         for row in firsts.tolist():
-            start, stop = self._span(row)
+            start, stop = self.table.block_span(row)
             wrong = start + np.flatnonzero(self._wrong[start:stop])
             prints = fingerprints(table, wrong).tolist()
             step = int(table["step"][row])

@@ -38,6 +38,8 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
         np.isin(verdict, _ALWAYS_FAILING) | np.isin(verdict, _FAILING_UNLESS_EXCUSED) & ~table["excused"]
     )
     table["verdict"], table["failing"] = verdict, failing | _unpaired_call_spoils(table, verdict)
+    if "kind" in table:  # found under an earlier, stricter budget
+        table["kind"] = np.where(table["failing"], table["kind"], 0)
     compared = np.isin(verdict, (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.DIFFERS, Verdict.NONFINITE))
     table["budget"] = np.where(compared & (not table.single), budget, np.nan)
 

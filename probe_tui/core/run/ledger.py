@@ -22,7 +22,7 @@ class Ledger:
         self.sources_read = self.rows_unread = 0
 
     def schedule(self, scheduler: Scheduler) -> None:
-        for job in self.plan.jobs:
+        for job in () if self.sources_read else self.plan.jobs:
             scheduler.add(job, partial(self._take_blocks, scheduler))
 
     def take_updates(self, updates: list[Update], first_row: int = 0) -> None:

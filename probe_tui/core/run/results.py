@@ -7,7 +7,7 @@ from probe_tui.core.diagnose import Diagnosis
 from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.settings import Setting
 from probe_tui.core.table.table import Table
-from probe_tui.core.table.tally import Tally, count_rows, count_scopes
+from probe_tui.core.table.tally import Tally, count_modules, count_rows, count_scopes
 from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import Role
@@ -50,6 +50,10 @@ class Results:
     @cached_property
     def tallies(self) -> dict[Scope, Tally]:
         return count_scopes(self.table)
+
+    @cached_property
+    def module_tallies(self) -> dict[Scope, Tally]:
+        return count_modules(self.table)
 
     @cached_property
     def distinct_failing(self) -> Array:

@@ -66,6 +66,13 @@ class Scan:
             sum(ledger.sources_read for ledger in self._ledgers), sources, rows - unread, rows, self._done
         )
 
+    def revised(self, options: Options) -> "Scan":
+        """A scan with other options, not yet started. A new precision needs no reread."""
+        scan = Scan(self.golden, self.test, options, self.live)
+        if self._done and replace(options, precision=self.options.precision) == self.options:
+            scan._ledger, scan._noise, scan._ledgers = self._ledger, self._noise, self._ledgers
+        return scan
+
     def start(self) -> "Scan":
         self._thread.start()
         return self

@@ -163,3 +163,18 @@ def _text_matcher(value: str) -> Callable[[str], bool]:
         patterns = (fnmatch.translate(choice.replace("[", "[[]")) for choice in choices)
         find = re.compile("|".join(patterns), re.IGNORECASE).match
     return lambda text: find(text) is not None
+
+
+def completions(text: str) -> list[str]:
+    """The ways in which the last word could go on: a column's name, or one of its values."""
+    match = re.search(r"(?:^|[\s!])(?:(\w+)[:=](?:\w+,)*)?(\w*)$", text)
+    if match is None or not (match[1] or match[2]):
+        return []
+    if match[1]:
+        ways = [label(member) for member in ENUMS.get(match[1], ()) if label(member) not in ("", "pending")]
+    else:
+        ways = [
+            name + (":" if is_text(name) or name in ("step", "rank") else "" if name == "failing" else ">")
+            for name in COLUMNS
+        ]
+    return [text[: match.start(2)] + way for way in ways if way.startswith(match[2]) and way != match[2]]

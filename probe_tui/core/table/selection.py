@@ -7,6 +7,7 @@ import numpy as np
 from probe_tui.core.table.cells import cells, is_text, numbers
 from probe_tui.core.table.columns import ENUMS, TEXTS
 from probe_tui.core.table.filter import Filter
+from probe_tui.core.table.modules import module_column
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.lazy import Array
@@ -19,6 +20,7 @@ class Scope:
     step: int | None = None
     rank: int | None = None
     category: str | None = None
+    module: str | None = None  # with everything inside it
 
     def mask(self, table: Table) -> Array:
         mask = np.ones(len(table), bool)
@@ -28,6 +30,9 @@ class Scope:
             mask &= table["rank"] == self.rank
         if self.category is not None:
             mask &= table.map_text("category", self.category.__eq__)
+        if self.module is not None:
+            column, to_path = module_column(table)
+            mask &= table.map_text(column, lambda text: f"{to_path(text)}.".startswith(f"{self.module}."))
         return mask
 
 
@@ -78,3 +83,30 @@ def next_in_order(table: Table, rows: Array, current: int | None, backwards: boo
         return int(rows[-1 if backwards else 0])
     index = np.searchsorted(table.position[rows], table.position[current], "left" if backwards else "right")
     return int(rows[(index - backwards) % len(rows)])
+
+
+def neighbour(table: Table, row: int, axis: str, direction: int) -> int | None:
+    """The same tensor on the nearest rank or step in a direction."""
+    other = "step" if axis == "rank" else "rank"
+    mask = np.logical_and.reduce([table[name] == table[name][row] for name in ("name", "category", other)])
+    distance = (table[axis] - table[axis][row]) * direction
+    rows = np.flatnonzero(mask & (distance > 0))
+    return int(rows[distance[rows].argmin()]) if len(rows) else None
+
+
+Identity = tuple[int, int, str, str]
+
+
+def identity(table: Table, row: int) -> Identity:
+    """What a row is known by in another scan, which numbers its rows differently."""
+    return (
+        int(table["step"][row]),
+        int(table["rank"][row]),
+        table.text("category", row),
+        table.text("name", row),
+    )
+
+
+def find_row(table: Table, wanted: Identity) -> int | None:
+    rows = np.flatnonzero(Scope(*wanted[:3]).mask(table) & table.map_text("name", wanted[3].__eq__))
+    return int(rows[0]) if len(rows) else None

@@ -83,7 +83,12 @@ class Table:
         chosen: Array = self.order[mask[self.order]]
         return chosen
 
-    def rows_of_call(self, row: int) -> Array:
-        """The rows of the call that a row belongs to; just the row, if it belongs to none."""
-        call = self["call"][row]
-        return np.flatnonzero(self["call"] == call) if call >= 0 else np.array([row])
+    def block_span(self, row: int) -> tuple[int, int]:
+        """The first row of a row's block, and the row after its last."""
+        blocks = self["block"]
+        return row - int(self["place"][row]), int(np.searchsorted(blocks, blocks[row], "right"))
+
+    def rows_of_call(self, call: int, near: int) -> Array:
+        """`near` is any row of the same block."""
+        start, stop = self.block_span(near)
+        return start + np.flatnonzero((self["call"][start:stop] == call) & (call >= 0))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.modules import lineage, module_column
 from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
@@ -65,6 +66,24 @@ def count_scopes(table: Table) -> dict[Scope, Tally]:
         step, rank, category = int(steps[group]), int(ranks[group]), categories[codes[group]]
         for scope in (Scope(step), Scope(step, rank), Scope(step, rank, category)):
             before = tallies.get(scope)
+            tallies[scope] = Tally(counts[group] if before is None else before.counts + counts[group])
+    return tallies
+
+
+def count_modules(table: Table) -> dict[Scope, Tally]:
+    """Every module that has rows, with those inside it, in cause order."""
+    tallies = {Scope(): count_rows(table)}
+    column, to_path = module_column(table)
+    words, first_places, group_of = np.unique(
+        table[column][table.order], return_index=True, return_inverse=True
+    )
+    cells = np.bincount(
+        group_of * 2 * _FAILING + _codes(table)[table.order], minlength=len(words) * 2 * _FAILING
+    )
+    counts = cells.reshape(len(words), 2 * _FAILING)
+    for group in np.argsort(first_places).tolist():
+        for path in lineage(to_path(table.words(column)[words[group]])):
+            before = tallies.get(scope := Scope(module=path))
             tallies[scope] = Tally(counts[group] if before is None else before.counts + counts[group])
     return tallies
 

@@ -68,14 +68,10 @@ class Trend:
         )
 
 
-def same_tensor(table: Table, row: int, *also: str) -> Array:
-    """The mask of the rows with this row's name and category, and its value in the columns `also`."""
-    mask: Array = np.logical_and.reduce([table[c] == table[c][row] for c in ("name", "category", *also)])
-    return mask
-
-
 def series_of(table: Table, row: int) -> Series:
-    rows = np.flatnonzero(same_tensor(table, row, "rank"))
+    rows = np.flatnonzero(
+        np.logical_and.reduce([table[c] == table[c][row] for c in ("name", "category", "rank")])
+    )
     return _series(table, rows[np.argsort(table["step"][rows], kind="stable")])
 
 

@@ -1,0 +1,29 @@
+"""Regenerates explorer.svg, the README's picture: `python docs/screenshot.py`."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from probe_tui import open_run
+from probe_tui.core.options import Options
+from probe_tui.core.run.scan import Scan
+from probe_tui.tui.app import Explorer
+
+DOCS = Path(__file__).parent
+
+
+async def picture() -> str:
+    golden, test = (open_run(DOCS.parent / "sample_dumps" / name) for name in ("run_a", "run_b"))
+    app = Explorer(Scan(golden, test, Options(), live=True).start())
+    async with app.run_test(size=(132, 30)) as pilot:
+        for key in ("1", "f", "s"):
+            await pilot.press(key)
+            while app.busy:
+                await pilot.pause()
+        return app.export_screenshot(title="probe-tui run_a run_b", simplify=True)
+
+
+if __name__ == "__main__":
+    # Without the web font, the picture loads nothing from elsewhere.
+    svg = re.sub(r"@font-face \{.*?\}", "", asyncio.run(picture()), flags=re.DOTALL)
+    (DOCS / "explorer.svg").write_text(svg, encoding="utf-8")

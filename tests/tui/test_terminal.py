@@ -1,0 +1,137 @@
+"""The installed command in a real pseudo-terminal."""
+
+import fcntl
+import os
+import pty
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import numpy as np
+import pyte
+import pytest
+from explorer import SAMPLE_PAIR
+
+COMMAND = Path(sys.executable).with_name("probe-tui")
+PATIENCE = 60  # seconds; only a hang takes this long
+
+
+class Terminal:
+    def __init__(self, *arguments, **environment):
+        self.master, self.slave = pty.openpty()
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        self.screen, self.received = pyte.Screen(80, 24), b""
+        self._stream = pyte.ByteStream(self.screen)
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("LC_", "COLUMNS", "LINES", "NO_COLOR"))
+        }
+        self.process = subprocess.Popen(
+            [COMMAND, *arguments],
+            stdin=self.slave,
+            stdout=self.slave,
+            stderr=self.slave,
+            env=inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | environment,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+
+    def read(self, seconds=0.1):
+        data = os.read(self.master, 1 << 16) if select.select([self.master], [], [], seconds)[0] else b""
+        self.received += data
+        self._stream.feed(data)
+        return data
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, "\n".join(self.screen.display)
+            self.read()
+
+    def expect(self, text, typed=""):
+        os.write(self.master, typed.encode())
+        self.until(lambda: text in "\n".join(self.screen.display))
+
+    def exit_status(self):
+        self.until(lambda: self.process.poll() is not None)
+        while self.read(0):
+            pass
+        return self.process.returncode
+
+    def workers(self):
+        return [
+            pid
+            for file in Path(f"/proc/{self.process.pid}/task").glob("*/children")
+            for pid in file.read_text().split()
+        ]
+
+
+@pytest.fixture
+def launch():
+    terminals = []
+    yield (
+        lambda *arguments, **environment: (
+            terminals.append(Terminal(*arguments, **environment)) or terminals[-1]
+        )
+    )
+    for terminal in terminals:
+        terminal.process.kill()
+        terminal.process.wait()
+
+
+def test_to_the_fault_into_python_and_back(launch):
+    terminal = launch(*SAMPLE_PAIR)
+    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("-2.6699574 → -2.6438098", "s")
+    terminal.expect("Ctrl+D goes back", "p")
+    terminal.expect("worst 261", "print('worst', int(1e4 * np.abs(test - golden).max()))\r")
+    terminal.screen.reset()
+    terminal.expect("-2.6699574 → -2.6438098", "exit()\r")
+    terminal.expect("Trend", "j")
+    while terminal.read(1):
+        pass
+    assert terminal.read(1.5) == b""  # an idle screen sends nothing
+    os.write(terminal.master, b"q")
+    assert terminal.exit_status() == 0
+
+
+def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
+    terminal = launch(*SAMPLE_PAIR, LANG="C", NO_COLOR="1")
+    terminal.expect("Starts at step 0, rank 1")
+    for key, text in zip(
+        "s23450", ("-2.6699574", "rel_l2", "test / golden", "step", "starts here", "Verdicts"), strict=True
+    ):
+        terminal.expect(text, key)
+    assert terminal.received.isascii()
+    assert {cell.fg for line in terminal.screen.buffer.values() for cell in line.values()} == {"default"}
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="finds the workers through /proc")
+@pytest.mark.parametrize("way", ["q", "\x03", signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_leaving_during_a_scan_leaves_no_worker(launch, tmp_path, way):
+    for side in "ab":  # sparse files of 256 GB, which take minutes to read
+        np.lib.format.open_memmap(tmp_path / f"{side}.npy", "w+", np.float32, (1 << 18, 1 << 18))
+    terminal = launch(tmp_path / "a.npy", tmp_path / "b.npy")
+    terminal.expect("not measured yet")
+    workers = terminal.workers()
+    assert workers
+    if isinstance(way, str):
+        os.write(terminal.master, way.encode())
+    else:
+        terminal.process.send_signal(way)
+    terminal.exit_status()
+    terminal.until(lambda: not any(map(is_alive, workers)))
+    if way not in (signal.SIGHUP, signal.SIGKILL):
+        assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
+        assert terminal.received.rindex(b"\x1b[?1049l") > terminal.received.rindex(b"\x1b[?1049h")

@@ -1,0 +1,86 @@
+"""Taking the selected pair to Python."""
+
+import asyncio
+import code
+import contextlib
+import signal
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from textual.app import SuspendNotSupported
+
+from probe_tui.core.output.snippet import loading_snippet
+from probe_tui.core.output.wording import printable
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.styles import plain
+from probe_tui.tui.widgets.popups import Reader
+
+if TYPE_CHECKING:
+    from probe_tui.tui.app import Explorer
+
+
+def copy_snippet(app: "Explorer") -> None:
+    snippet = loading_snippet(app.scan, app.results.table, app.require_row())
+    app.copy_to_clipboard(snippet)
+    title = "Copied. If the clipboard stays empty, select it with Shift and the mouse"
+    app.push_screen(Reader(title, lambda _: list(map(plain, snippet.split("\n"))), bare=True))
+
+
+def open_prompt(app: "Explorer") -> None:
+    from probe_tui.core.api import Comparison, Row
+
+    row = None if app.table.row is None else Row(app.results.table, app.table.row)
+    try:
+        # Textual resumes only if nothing is raised inside.
+        with app.suspend(), contextlib.suppress(SystemExit, KeyboardInterrupt), _outside_the_event_loop():
+            _interact(
+                {"np": np, "comparison": Comparison(app.scan), "row": row, "golden": None, "test": None}
+            )
+    except SuspendNotSupported:
+        raise ProbeError("This terminal cannot be suspended; y gives a snippet instead") from None
+
+
+@contextlib.contextmanager
+def _outside_the_event_loop() -> Iterator[None]:
+    """IPython starts a loop of its own, and Ctrl+C must interrupt the user's code, not the app."""
+    loop = asyncio.get_running_loop()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        asyncio.set_event_loop(loop)
+        signal.signal(signal.SIGINT, handler)
+
+
+def _interact(names: dict[str, Any]) -> None:
+    lines = ["", f"row = {names['row']!r}"]
+    try:
+        if names["row"] is not None:
+            names["golden"], names["test"] = names["row"].load()
+    except (ProbeError, MemoryError) as error:
+        lines.append(f"The arrays cannot be loaded: {error}")
+    for side in ("golden", "test"):
+        array = names[side]
+        lines.append(f"{side} = {None if array is None else f'{array.dtype} array of shape {array.shape}'}")
+    print("\n".join(map(printable, [*lines, "Also np and comparison. Ctrl+D goes back."])))
+    if find_spec("IPython") is not None:
+        ipython = import_module("IPython")
+        config = import_module("traitlets.config").Config()
+        config.TerminalInteractiveShell.confirm_exit = False
+        ipython.embed(user_ns=names, config=config, display_banner=False, using=False)
+        return
+    with contextlib.suppress(ImportError):
+        import readline
+        import rlcompleter
+
+        readline.set_completer(rlcompleter.Completer(names).complete)
+        readline.parse_and_bind("tab: complete")
+    # The built-in exit() would close stdin, which the explorer still needs.
+    names.update(exit=sys.exit, quit=sys.exit)
+    code.interact("", local=names, exitmsg="")

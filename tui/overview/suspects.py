@@ -1,0 +1,45 @@
+"""The suspects, each with its reason and its call site."""
+
+from rich.text import Text
+
+from probe_tui.core.output.wording import place
+from probe_tui.tui.overview.base import Part, within
+from probe_tui.tui.styles import BAD, CURSOR, KEY, QUIET, plain
+
+
+class SuspectList(Part):
+    BORDER_TITLE = "Suspects"
+
+    @property
+    def row(self) -> int | None:
+        suspects = self.results.diagnosis.suspects
+        return suspects[within(self.y, len(suspects))].focus if suspects else None
+
+    def compose_lines(self, width: int, height: int) -> list[Text]:
+        table, diagnosis = self.results.table, self.results.diagnosis
+        self.y = within(self.y, len(diagnosis.suspects))
+        lines: list[Text] = []
+        for index, suspect in enumerate(diagnosis.suspects):
+            chosen = index == self.y
+            if chosen:
+                start = len(lines)
+            style = CURSOR if chosen and self.has_focus else f"bold {BAD * suspect.is_source}"
+            lines += (plain(f"{index + 1} ", KEY) + plain(suspect.title, style)).wrap(self.app.console, width)
+            where = "  ".join(filter(None, (place(table, suspect.row), table.text("call_site", suspect.row))))
+            for text, text_style in ((suspect.reason, ""), (where, QUIET)):
+                lines += [
+                    Text("  ") + line
+                    for line in plain(text, text_style).wrap(self.app.console, max(1, width - 2))
+                    if text
+                ]
+            if chosen:
+                self.top = min(start, max(self.top, len(lines) - height))
+        if diagnosis.first_difference is not None:
+            name = table.text("name", diagnosis.first_difference)
+            lines += [
+                Text(),
+                *plain(f"First row that differs at all: {name}", QUIET).wrap(self.app.console, width),
+            ]
+        return lines or [
+            plain("None: nothing differs." if self.results.progress.done else "None so far.", QUIET)
+        ]

@@ -1,0 +1,102 @@
+"""Call: the selected call's inputs and outputs with their errors, its modules, and both sides' stacks."""
+
+from rich.text import Text
+
+from probe_tui.core.output.wording import number
+from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import Cause, Verdict
+from probe_tui.core.table.table import Table
+from probe_tui.tui.listings.rows import compact_shape
+from probe_tui.tui.panes.base import DocumentPane, Subject, grid
+from probe_tui.tui.styles import BAD, GOLDEN, QUIET, badge, plain
+
+_MAX_SLOTS = 200
+_MAX_PATH_PARTS = 3
+
+
+class CallPane(DocumentPane):
+    tab = "Call"
+
+    def write(self, subject: Subject, width: int, height: int) -> list[Text]:
+        table, row = subject.table, subject.row
+        files = [
+            Text.assemble(plain(f"{title} ", style), plain(source, QUIET))
+            for side, title, style in subject.sides
+            if (source := subject[f"{side}_source"])
+        ]
+        if table["call"][row] < 0:
+            return [plain("This tensor belongs to no recorded call.", QUIET), *self._wrapped(files, width)]
+        title = plain(table.text("call_name", row), "bold")
+        if modules := _modules(table, row):
+            title += Text.assemble(("  in ", QUIET), plain(modules))
+        context = self._wrapped([*_stacks(subject), Text(" "), *files], width)
+        return [*self.wrap(title, width), *_slots(table, row), Text(), *context]
+
+    def _wrapped(self, lines: list[Text], width: int) -> list[Text]:
+        return [part for line in lines for part in self.wrap(line, width)]
+
+
+def _modules(table: Table, row: int) -> str:
+    """From the outermost module inwards, each with its class where the trace has it."""
+    names: list[str] = []
+    seen = set()
+    call = int(table["parent"][row])
+    while call >= 0 and call not in seen and len(rows := table.rows_of_call(call, near=row)):
+        seen.add(call)
+        names.append(f"{table.text('module', rows[0]).rpartition('.')[2]} ({table.text('op', rows[0])})")
+        call = int(table["parent"][rows[0]])
+        outermost = table.text("module", rows[0]).rpartition(".")[0]
+    if not names:
+        return table.text("module", row)
+    return f"{outermost}.".lstrip(".") + " › ".join(reversed(names))
+
+
+def _slots(table: Table, current: int) -> list[Text]:
+    rows = table.rows_of_call(int(table["call"][current]), near=current).tolist()
+    start = max(0, rows.index(current) - _MAX_SLOTS // 2)
+    prefix = table.text("call_name", current) + "."
+    lines = []
+    for row in rows[start : start + _MAX_SLOTS]:
+        failing = bool(table["failing"][row])
+        note = str(cell(table, "note", row)) if not table["scalar"][row] else ""
+        lines.append(
+            [
+                badge(Verdict(table["verdict"][row]), failing),
+                plain(
+                    table.text("name", row).removeprefix(prefix), "bold underline" if row == current else ""
+                ),
+                plain(_both(table, row, "text" if table["scalar"][row] else "shape"), BAD * failing),
+                plain(_both(table, row, "dtype"), QUIET),
+                plain(number(error) if (error := float(table["error"][row])) > 0 else "", BAD * failing),
+                plain("◀ starts here " * bool(table["cause"][row] == Cause.SOURCE), f"bold {BAD}")
+                + plain(note),
+            ]
+        )
+    return grid(lines, (0, 1, 2, 3, 5))
+
+
+def _both(table: Table, row: int, column: str) -> str:
+    texts = dict.fromkeys(filter(None, (table.text(f"{side}_{column}", row) for side in ("golden", "test"))))
+    return " → ".join(map(compact_shape, texts) if column == "shape" else texts)
+
+
+def _stacks(subject: Subject) -> list[Text]:
+    stacks = {side: subject.table.text(f"{side}_stack", subject.row) for side, _, _ in subject.sides}
+    headings = subject.sides
+    if len(set(stacks.values())) == 1:
+        headings = [("golden", "stack" if subject.table.single else "stack, the same in both runs", GOLDEN)]
+    lines = []
+    for side, title, style in headings:
+        if stacks[side]:
+            lines += [
+                plain(title if "stack" in title else f"{title} stack", style),
+                *map(_frame, stacks[side].split("\n")),
+            ]
+    return lines
+
+
+def _frame(frame: str) -> Text:
+    place, _, code = frame.partition(": ")
+    parts = place.split("/")
+    place = "/".join(parts if len(parts) <= _MAX_PATH_PARTS else ["…", *parts[-_MAX_PATH_PARTS:]])
+    return Text.assemble("  ", plain(place, QUIET), "  ", plain(code, QUIET if "-packages/" in frame else ""))
