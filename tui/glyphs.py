@@ -41,4 +41,4 @@ def wants_ascii() -> bool:
 
 def to_ascii(text: str) -> str:
     """Our own symbols only: a name in another script is left for the terminal to try."""
-    return text.translate(_TO_ASCII)
+    return text.replace(" → ", " ->").translate(_TO_ASCII)

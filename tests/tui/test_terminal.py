@@ -103,7 +103,7 @@ def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
     terminal = launch(*SAMPLE_PAIR, LANG="C", NO_COLOR="1")
     terminal.expect("Starts at step 0, rank 1")
     for key, text in zip(
-        "s23450", ("-2.6699574", "rel_l2", "test / golden", "step", "starts here", "Verdicts"), strict=True
+        "s23450", ("-2.6699574", "13.856", "test / golden", "step", "starts here", "Verdicts"), strict=True
     ):
         terminal.expect(text, key)
     assert terminal.received.isascii()

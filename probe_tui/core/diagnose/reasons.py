@@ -93,7 +93,7 @@ def _argument(table: Table, lead: Lead) -> tuple[str, str]:
 
 
 def _effect(table: Table, lead: Lead) -> str:
-    if lead.focus == lead.row or table.single:
+    if lead.focus == lead.row or table.single or table["verdict"][lead.focus] == Verdict.PENDING:
         return ""
     return f", and its output {'fails' if table['failing'][lead.focus] else 'stays within rounding'}"
 
