@@ -99,6 +99,12 @@ async def test_few_rows_are_stacked(saved):
         assert re.findall(r"^ +│([a-z]+)", await shown(ui), re.M) == ["golden", "test", "diff"]
 
 
+async def test_the_map_takes_spare_lines_before_it_takes_columns(saved):
+    async with exploring(*saved(np.ones((7, 40)), np.ones((7, 40)))) as ui:
+        text = await shown(ui)
+        assert re.search(r"^ +0▶·+ *$", text, re.M) and re.search(r"│golden +0 +1 +2 +3 +4 │", text)
+
+
 async def test_the_note_is_whole_on_a_small_screen(saved):
     golden = np.random.default_rng(0).normal(size=(6, 16))
     async with exploring(*saved(golden, golden * np.arange(2, 8)[:, None]), size=SMALL) as ui:

@@ -170,12 +170,13 @@ class DiffPane(DocumentPane):
         if not layout.map_width:
             return values
         heat = self._maps.get(view.plane)
+        height = layout.height - len(values) * layout.map_below
         if isinstance(heat, str):
-            picture = self.wrap(plain(heat, QUIET), layout.map_width)[: layout.height]
+            picture = self.wrap(plain(heat, QUIET), layout.map_width)[:height]
         else:
-            picture = draw_heat(heat, view.pair, view.plane, layout.map_width, layout.height)
-        if not values:
-            return picture
+            picture = draw_heat(heat, view.pair, view.plane, layout.map_width, height)
+        if layout.map_below:
+            return values + picture
         left = width - layout.map_width - GAP
         return [fit(a, left) + " " * GAP + b for a, b in zip_longest(values, picture, fillvalue=Text())]
 

@@ -10,6 +10,7 @@ from probe_tui.tui.panes.value_grid import CELL, label_width
 MODES = ("all", "diff", "rel", "golden", "test", "map", "bits")
 GAP = 2
 _MAP_WIDTH = 38  # holds the legend in one line
+_LOWEST_MAP = 6  # four rows, the ruler and the legend
 _BITS_FROM_HEIGHT = 12
 
 
@@ -22,6 +23,7 @@ class Layout:
     map_width: int
     height: int  # of the values and the map
     bits: bool
+    map_below: bool = False
 
 
 def modes_of(pair: OpenPair) -> list[str]:
@@ -42,7 +44,7 @@ def lay_out(pair: OpenPair, plane: Plane, mode: str, single: bool, width: int, h
     bits = "bits" in modes and height >= _BITS_FROM_HEIGHT
     height = max(2, height - BIT_LINES * bits)
     if mode == "map":
-        return Layout((), False, max(1, height - 2), 1, width, height, bits)
+        return Layout((), False, max(1, height - 2), 1, width, height, bits, map_below=True)
     layers = _layers(pair, mode, single)
     margin = label_width(pair, plane)
     stacked = len(layers) * (plane.height + 1) <= height and (
@@ -53,8 +55,12 @@ def lay_out(pair: OpenPair, plane: Plane, mode: str, single: bool, width: int, h
     def columns_within(room: int) -> int:
         return min(plane.width, ((room - margin) // abreast - 1) // CELL)
 
-    # The map comes only where it leaves two columns of values.
+    # The map takes spare lines first, and width only where that leaves two columns of values.
     beside = columns_within(width - max(_MAP_WIDTH, width // 4) - GAP)
+    spare = height - (plane.height + 1) * (len(layers) if stacked else 1)
+    if beside < plane.width and spare >= _LOWEST_MAP:
+        columns = max(1, columns_within(width))
+        return Layout(layers, stacked, height - 1, columns, width, height, bits, map_below=True)
     mapped = beside >= min(2, plane.width) and plane.height * plane.width > 1
     columns = max(1, beside if mapped else columns_within(width))
     map_width = width - margin - abreast * (columns * CELL + 1) - GAP if mapped else 0

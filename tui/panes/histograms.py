@@ -43,7 +43,7 @@ def error_histogram(errors: Errors, failing: bool, width: int, lines: int) -> li
     (heights,) = bar_heights([decades.reshape(-1)], room, 8 * lines)
     stretch = max(1, min(_WIDEST_BAR, room // len(heights)))
     heights = [height for height in heights for _ in range(stretch)]
-    axis = _axis(len(heights), f"1e{first}", "log", f"1e{first + len(decades)}")
+    axis = _decade_axis(len(heights), first, len(decades))
     return [*_bars("|error|", heights, lines, BAD if failing else GOOD), axis]
 
 
@@ -53,6 +53,16 @@ def _bars(title: str, heights: list[int], lines: int, style: str) -> list[Text]:
         + plain("".join(_EIGHTHS[max(0, min(8, height - 8 * y))] for height in heights), style)
         for y in reversed(range(lines))
     ]
+
+
+def _decade_axis(length: int, first: int, decades: int) -> Text:
+    """Each label begins at its power of ten, except the last, which ends there."""
+    end, axis = f" 1e{first + decades}", f"1e{first} "
+    for decade in range(1, decades):
+        start, label = decade * length // decades - 1, f" 1e{first + decade} "
+        if len(axis) < start < length - len(end) - len(label):
+            axis = axis.ljust(start, "─") + label
+    return plain(" " * _MARGIN + axis.ljust(length - len(end), "─") + end, QUIET)
 
 
 def _axis(length: int, left: str, middle: str, right: str) -> Text:

@@ -72,7 +72,11 @@ class StatsPane(DocumentPane):
         flat = flat_side_table(subject)
         lines += flat if widest(flat) <= width else side_table(subject)
         rest = [*flow(difference_phrases(subject), width), *ranges]
-        return [*lines, *remarks, *self._charts(subject, width, height - len(lines + remarks + rest)), *rest]
+        charts = self._charts(subject, width, height - len(lines + remarks + rest))
+        spoilt = found is not None and bool(nonfinite_places(subject, found))
+        if not spoilt and len(lines + charts) <= height < len(lines + remarks + charts):
+            return [*lines, *charts, *remarks, *rest]  # or the remarks would push the axis out of sight
+        return [*lines, *remarks, *charts, *rest]
 
     def _remarks(self, subject: Subject) -> list[Text]:
         found = self._found

@@ -33,16 +33,23 @@ def bits_of(elements: list[Any]) -> Bits | None:
         digits = tuple(f"{code:0{8 * dtype.itemsize}b}" for code in codes)
         return Bits(dtype.name, "two's complement" if dtype.kind == "i" else "unsigned", digits, None)
 
-    import ml_dtypes
-
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    exponent, mantissa = int(info.nexp), int(info.nmant)
+    exponent, mantissa = _field_widths(dtype)
     sign_bit = 1 << (exponent + mantissa)
     texts = [f"{code:0{1 + exponent + mantissa}b}" for code in codes]
     digits = tuple(f"{text[0]} {text[1 : 1 + exponent]} {text[1 + exponent :]}" for text in texts)
     ranks = [sign_bit - code if code & sign_bit else code for code in codes]
     steps = abs(ranks[0] - ranks[-1]) if all(np.isfinite(value) for value in values) else None
     return Bits(dtype.name, "sign, exponent, mantissa", digits, steps)
+
+
+def _field_widths(dtype: np.dtype[Any]) -> tuple[int, int]:
+    if issubclass(dtype.type, np.floating):
+        info: Any = np.finfo(dtype)
+    else:
+        import ml_dtypes  # slow to import, but whoever read such an element has paid for that
+
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return int(info.nexp), int(info.nmant)
 
 
 def _common_dtype(dtypes: list[np.dtype[Any]]) -> np.dtype[Any] | None:
