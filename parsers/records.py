@@ -109,6 +109,7 @@ class Block:
     stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
     notices: list[str] = field(default_factory=list)  # what the user should know, located
     settings: dict[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
+    outline: object = None  # blocks that share one differ only in their records' statistics and lines
     ordered: bool = False  # a set in which each record can affect those after it
     starting: bool = False  # what the step starts from, which no earlier stage of it can have affected
     flat: bool = False  # the dump gives only element counts, which stand in for the shapes

@@ -163,3 +163,9 @@ def test_when_little_pairs_the_suggested_rule_works(tmp_path):
 def test_runs_without_a_common_step_say_so(tmp_path):
     report = compare_arrays(tmp_path, {"step1/w": np.ones(2)}, {"step5/w": np.ones(2)}).as_dict()
     assert "golden has step 1, and the test step 5" in report["summary"]
+
+
+def test_a_few_failing_files_are_each_a_source(tmp_path):
+    golden = dict.fromkeys("abc", BASE)
+    comparison = compare_arrays(tmp_path, golden, {"a": BASE * np.nan, "b": BASE, "c": BASE + 1})
+    assert [name for _, name in sources(comparison)] == ["a", "c"]

@@ -48,10 +48,12 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
                 zip(calls, categories, gradients, own, numbers, stats, strict=True)
             )
         ]
+        whole = len(records)
         while damaged and (stop == len(sites) or damaged[-1][0] < lines.numbers[stop]):
             line, cause = damaged.pop()
             records.append(Record(f"{source}:{line}", DAMAGED, source, line=line, problem=cause))
         block = Block(None if partial or not sites else step, rank, records, calls, stage, flat=True)
+        block.outline = calls if len(records) == whole else None
         if step == 0 and sites:
             block.notices.append(f"{source} {_PARTIAL_NOTICE}" if partial else _STEPS_NOTICE)
         yield block

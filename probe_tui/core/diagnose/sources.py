@@ -65,7 +65,7 @@ class SourceFinder:
             for other in self.leads.values()
             if other.row > lead.row and table["block"][other.row] == table["block"][lead.row]
         ]
-        if not later:
+        if not later or self.flow.call_of[min(later)] < 0:
             return False
         between = np.arange(lead.row, self.flow.first_row[self.flow.call_of[min(later)]])
         outputs = between[table["role"][between] == Role.OUTPUT]

@@ -1,6 +1,7 @@
 """Turns a pairing into columns, and lists the arrays that are still to be read."""
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,43 +21,100 @@ from probe_tui.parsers.records import Call, Record, Stats
 _ABSENT = Record("", "", "")
 _NO_CALL = Call("", "", "")
 _NO_STATS = Stats()
+# Plain integers: looking up an enum's member, and converting it, costs more than the rest of a row's triage.
+_PENDING, _MEASURED, _SHAPE, _UNREADABLE = map(int, State)
+_NONE, _STATISTICS, _CHECKSUM, _SIGNS, _, _VALUES = map(int, Evidence)
 
 
-def build_part(pairing: Pairing, tolerance: Tolerance | None) -> tuple[Part, list[Update], list[Unread]]:
-    """The block's columns, the figures of its scalars, and its unread arrays."""
-    pairs = pairing.pairs
+class PartBuilder:
+    """Keeps the columns that repeated steps have in common."""
+
+    def __init__(self, tolerance: Tolerance | None) -> None:
+        self._tolerance = tolerance
+        self._last: tuple[object, Batch] | None = None
+
+    def build(self, pairing: Pairing) -> tuple[Part, list[Update], list[Unread]]:
+        """The block's columns, the figures of its scalars, and its unread arrays."""
+        pairs = pairing.pairs
+        goldens, tests = [p.golden or _ABSENT for p in pairs], [p.test or _ABSENT for p in pairs]
+        if self._last is None or pairing.outline is None or self._last[0] is not pairing.outline:
+            self._last = pairing.outline, _outline_columns(pairing, goldens, tests)
+        shared = self._last[1]
+        batch = Batch(shared.size, dict(shared.columns), dict(shared.words))
+        _put_figures(batch, pairing, goldens, tests)
+        _put_recorded_errors(batch, self._tolerance)
+        part = Part(batch, len(pairing.calls))
+        unread: list[Unread] = []
+        if pairing.outline is None:
+            _add_distribution_errors(batch, goldens, tests)
+            unread = _list_arrays(part, pairs, goldens, tests)
+        updates = _measure_scalars(batch, pairs, self._tolerance)
+        batch.drop_defaults()
+        return part, updates, unread
+
+
+def _outline_columns(pairing: Pairing, goldens: list[Record], tests: list[Record]) -> Batch:
+    pairs, flat = pairing.pairs, pairing.flat
     batch = Batch(len(pairs))
-    goldens, tests = [p.golden or _ABSENT for p in pairs], [p.test or _ABSENT for p in pairs]
     firsts = [p.golden or p.test or _ABSENT for p in pairs]
     _put_places(batch, pairing, firsts, tests)
     _put_calls(batch, pairing)
     for side, records in zip(SIDES, (goldens, tests), strict=True):
-        _put_side(batch, side, records)
-        if pairing.flat:
-            batch.put(f"{side}_shape", [""] * batch.size)
-
-    findings = [_triage(pair, pairing.flat) for pair in pairs]
+        _put_side(batch, side, records, flat)
+    findings = [_triage(pair, flat) for pair in pairs]
     batch.put("state", [finding[0] for finding in findings])
     batch.put("evidence", [finding[1] for finding in findings])
     batch.put("remark", [finding[2] or pair.note for finding, pair in zip(findings, pairs, strict=True)])
-    batch.put("excused", [p.excused or bool(r.excuse) for p, r in zip(pairs, firsts, strict=True)])
-    batch.put("arbitrary", [bool(record.excuse) for record in firsts])
+    batch.put("arbitrary", [record.excuse != "" for record in firsts])
+    batch.put("excused", batch.columns["arbitrary"] | np.array([pair.excused for pair in pairs]))
     batch.put("scalar", [record.scalar is not None for record in firsts])
-    _put_recorded_errors(batch, tolerance)
-    _add_distribution_errors(batch, goldens, tests)
+    batch.drop_defaults()
+    return batch
 
-    scalars: dict[int, Figures] = {}
+
+def _put_figures(batch: Batch, pairing: Pairing, goldens: list[Record], tests: list[Record]) -> None:
+    for name, value in (("step", pairing.step), ("rank", pairing.rank), ("stage", pairing.stage)):
+        if value is not None:
+            batch.put(name, np.full(batch.size, value))
+    batch.put("scale", [pair.scale for pair in pairing.pairs])
+    for side, records in zip(SIDES, (goldens, tests), strict=True):
+        batch.put(f"{side}_line", [record.line for record in records])
+        if any(record.stats for record in records):
+            flat = chain.from_iterable([record.stats or _NO_STATS for record in records])
+            figures = np.fromiter(flat, np.float64, len(records) * len(_NO_STATS)).reshape(len(records), -1)
+            for name, values in zip(Stats._fields, figures.T.copy(), strict=True):
+                batch.put(f"{side}_{name}", values)
+
+
+def _measure_scalars(batch: Batch, pairs: list[Pair], tolerance: Tolerance | None) -> list[Update]:
+    """The same few values recur in every layer, so each pair of them is measured once."""
+    rows_of: dict[tuple[Any, ...], list[int]] = {}
     for row in np.flatnonzero(batch.get("scalar") & (batch.get("state") != State.UNREADABLE)).tolist():
-        scalars[row] = measure_scalars(pairs[row].golden, pairs[row].test, tolerance)
-    arrays = [_arrays(golden, test) for golden, test in zip(goldens, tests, strict=True)]
+        golden, test = (pairs[row].golden or _ABSENT).scalar, (pairs[row].test or _ABSENT).scalar
+        rows_of.setdefault((golden, test, type(golden), type(test)), []).append(row)
+    groups = list(rows_of.values())
+    distinct = {
+        at: measure_scalars(pairs[g[0]].golden, pairs[g[0]].test, tolerance) for at, g in enumerate(groups)
+    }
+    updates = []
+    for update in updates_from(distinct):
+        repeats = np.repeat(np.arange(len(update.rows)), [len(groups[at]) for at in update.rows])
+        updates.append(Update([row for at in update.rows for row in groups[at]], update.batch.take(repeats)))
+    return updates
+
+
+def _list_arrays(part: Part, pairs: list[Pair], goldens: list[Record], tests: list[Record]) -> list[Unread]:
+    if not any(record.array or record.signs for records in (goldens, tests) for record in records):
+        return []
+    arrays = list(map(_arrays, goldens, tests))
+    part.pages = pack_arrays(arrays)
     unread = []
-    errors = batch.get("error")
-    for row in np.flatnonzero(batch.get("state") == State.PENDING).tolist():
-        sources, elements = (goldens[row].source, tests[row].source), math.prod(firsts[row].shape or ())
-        pair = pairs[row]
+    errors = part.batch.get("error")
+    for row in np.flatnonzero(part.batch.get("state") == State.PENDING).tolist():
+        pair, sources = pairs[row], (goldens[row].source, tests[row].source)
+        elements = math.prod((pair.golden or tests[row]).shape or ())
         unread.append(Unread(row, *arrays[row], sources, elements, pair.scale, pair.note, float(errors[row])))
-    pages = pack_arrays(arrays) if any(a is not None or b is not None for a, b in arrays) else []
-    return Part(batch, len(pairing.calls), pages), updates_from(scalars), unread
+    return unread
 
 
 def _arrays(golden: Record, test: Record) -> ArrayPair:
@@ -68,28 +126,22 @@ def _arrays(golden: Record, test: Record) -> ArrayPair:
 
 
 def _put_places(batch: Batch, pairing: Pairing, firsts: list[Record], tests: list[Record]) -> None:
-    for name, value in (("step", pairing.step), ("rank", pairing.rank), ("stage", pairing.stage)):
-        if value is not None:
-            batch.put(name, np.full(batch.size, value))
     for name in ("ordered", "replicated", "starting"):
         if getattr(pairing, name):
             batch.put(name, np.ones(batch.size))
     batch.put("name", [record.name for record in firsts])
     batch.put("test_name", [record.name for record in tests])
     batch.put("category", [record.category for record in firsts])
-    batch.put("role", [int(record.role) for record in firsts])
+    batch.put("role", np.frombuffer(bytes([record.role for record in firsts]), np.uint8))
     batch.put("gradient", [record.gradient for record in firsts])
-    batch.put("numel", [_numel(record) for record in firsts])
+    numel = {shape: _numel(record) for shape, record in {r.shape: r for r in firsts}.items()}
+    batch.put("numel", [numel[record.shape] if record.scalar is None else 1 for record in firsts])
     if any(pair.hidden_level for pair in pairing.pairs):
         batch.put("hidden_level", [pair.hidden_level for pair in pairing.pairs])
-    if any(pair.scale != 1 for pair in pairing.pairs):
-        batch.put("scale", [pair.scale for pair in pairing.pairs])
 
 
 def _numel(record: Record) -> float:
-    if record.shape is not None:
-        return math.prod(record.shape, start=1.0)
-    return 1 if record.scalar is not None else math.nan
+    return math.nan if record.shape is None else math.prod(record.shape, start=1.0)
 
 
 def _put_calls(batch: Batch, pairing: Pairing) -> None:
@@ -117,48 +169,51 @@ def _put_calls(batch: Batch, pairing: Pairing) -> None:
         batch.columns[name] = batch.columns[name][batch.columns["call"]]
 
 
-def _put_side(batch: Batch, side: str, records: list[Record]) -> None:
+def _put_side(batch: Batch, side: str, records: list[Record], flat: bool) -> None:
     batch.put(f"{side}_present", [record is not _ABSENT for record in records])
-    batch.put(f"{side}_shape", [format_shape(record.shape) for record in records])
+    if not flat:
+        batch.put(f"{side}_shape", [record.shape for record in records])
+        batch.words[f"{side}_shape"] = list(map(format_shape, batch.words[f"{side}_shape"]))  # type: ignore[arg-type]
     batch.put(f"{side}_dtype", [record.dtype for record in records])
     batch.put(f"{side}_text", [record.checksum for record in records])
-    batch.put(f"{side}_line", [record.line for record in records])
-    sources = {source: source.rpartition("/") for source in {record.source for record in records}}
-    folders = {source: folder + slash for source, (folder, slash, _) in sources.items()}
-    batch.put(f"{side}_folder", [folders[record.source] for record in records])
-    batch.put(f"{side}_file", [sources[record.source][2] for record in records])
-    if any(record.stats for record in records):
-        columns = zip(*[record.stats or _NO_STATS for record in records], strict=True)
-        for name, values in zip(Stats._fields, columns, strict=True):
-            batch.put(f"{side}_{name}", values)
+    batch.put(f"{side}_file", [record.source for record in records])
+    sources, by_row = (
+        [source.rpartition("/") for source in batch.words[f"{side}_file"]],
+        batch.columns[f"{side}_file"],
+    )
+    for name, texts in (("folder", [s[0] + s[1] for s in sources]), ("file", [s[2] for s in sources])):
+        batch.put(f"{side}_{name}", texts)
+        batch.columns[f"{side}_{name}"] = batch.columns[f"{side}_{name}"][by_row]
 
 
 def _triage(pair: Pair, flat: bool) -> tuple[int, int, str]:
     """A row's state, the best evidence that all its sides have, and a remark."""
-    golden, test = pair.golden, pair.test
-    for side, record in (("golden", golden), ("test", test)):
-        if record is not None and record.problem:
-            place = f"{record.source}:{record.line}" if record.line else record.source
-            return State.UNREADABLE, Evidence.NONE, f"{side} {place}: {record.problem}"
-    a, b = golden or test, test or golden
+    a, b = pair.golden or pair.test, pair.test or pair.golden
     assert a is not None and b is not None
+    if a.problem or b.problem:
+        record = a if a.problem else b
+        place = f"{record.source}:{record.line}" if record.line else record.source
+        return (
+            _UNREADABLE,
+            _NONE,
+            f"{'golden' if record is pair.golden else 'test'} {place}: {record.problem}",
+        )
     if a.scalar is not None or b.scalar is not None:
         if a.scalar is None or b.scalar is None:
-            return State.SHAPE, Evidence.NONE, "a tensor on one side and a plain value on the other"
-        return State.MEASURED, Evidence.VALUES, a.excuse if a.scalar != b.scalar else ""
+            return _SHAPE, _NONE, "a tensor on one side and a plain value on the other"
+        return _MEASURED, _VALUES, a.excuse if a.scalar != b.scalar else ""
     if a.array is not None and b.array is not None:
-        return State.PENDING, Evidence.VALUES, a.excuse
+        return _PENDING, _VALUES, a.excuse
     if a.shape != b.shape and a.shape is not None and b.shape is not None:
-        return State.SHAPE, Evidence.NONE, f"{a.shape[0]:,} → {b.shape[0]:,} elements" if flat else a.excuse
+        return _SHAPE, _NONE, f"{a.shape[0]:,} → {b.shape[0]:,} elements" if flat else a.excuse
     if a.signs is not None and b.signs is not None and a is not b:
-        return State.PENDING, Evidence.SIGNS, a.excuse
+        return _PENDING, _SIGNS, a.excuse
     # Checksums of another length or dtype are incomparable, not different.
-    comparable = a.dtype == b.dtype and len(a.checksum) == len(b.checksum)
-    if a.checksum and comparable and golden is not None and test is not None:
-        return State.MEASURED, Evidence.CHECKSUM, a.excuse
+    if a.checksum and a is not b and a.dtype == b.dtype and len(a.checksum) == len(b.checksum):
+        return _MEASURED, _CHECKSUM, a.excuse
     if a.stats is not None and b.stats is not None:
-        return State.MEASURED, Evidence.STATISTICS, a.excuse
-    return State.MEASURED, Evidence.VALUES if a.shape and 0 in a.shape else Evidence.NONE, a.excuse
+        return _MEASURED, _STATISTICS, a.excuse
+    return _MEASURED, _VALUES if a.shape and 0 in a.shape else _NONE, a.excuse
 
 
 def _put_recorded_errors(batch: Batch, tolerance: Tolerance | None) -> None:

@@ -32,6 +32,7 @@ class Pairing:
     pairs: list[Pair] = field(default_factory=list)
     calls: list[CallPair] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    outline: object = None  # pairings that share one differ only in statistics, lines and scales
     # As on the blocks.
     ordered: bool = False
     flat: bool = False

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from probe_tui.core.judge.budgets import spreading_level
 from probe_tui.core.measure.arrays import unreadable
-from probe_tui.core.measure.part import build_part
+from probe_tui.core.measure.part import PartBuilder
 from probe_tui.core.measure.rows import Unread, measure_row
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.core.pair import Pairing
@@ -96,7 +96,7 @@ class PairJob(Job):
         return blocks
 
     def _pair(self, golden: list[Block], test: list[Block]) -> PairResult:
-        result = PairResult()
+        result, builder = PairResult(), PartBuilder(self.options.tolerance)
         for side, blocks in (("golden", golden), ("test", test)):
             prefix = "" if self.single else f"{side} "
             result.notices += [prefix + notice for block in blocks for notice in block.notices]
@@ -107,7 +107,7 @@ class PairJob(Job):
             result.notices += pairing.notices
             result.categories |= self._keep_chosen_categories(pairing)
             if pairing.pairs:
-                part, updates, unread = build_part(pairing, self.options.tolerance)
+                part, updates, unread = builder.build(pairing)
                 follow_ups = list(self._follow_ups(pairing, unread))
                 result.blocks.append(PairedBlock(part, updates, follow_ups, len(unread)))
         return result

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from probe_tui.core.options import Options, format_numbers
-from probe_tui.core.pair import Pairing, pair_blocks
+from probe_tui.core.pair import Pairing
+from probe_tui.core.pair.repeats import Repeats
 from probe_tui.core.shards.join import Sides, join_ranks, may_join
 from probe_tui.parsers.records import Block
 
@@ -14,7 +15,8 @@ def pair_all(golden: list[Block], test: list[Block], options: Options) -> Iterat
     for side, blocks in enumerate((golden, test)):
         for block in sorted(blocks, key=lambda block: block.rank or 0):
             steps.setdefault((block.step, block.stage), ([], []))[side].append(block)
-    for block in test:
+    # Repeated steps share their calls, which must be renamed only once.
+    for block in {id(block.outline or block): block for block in test}.values():
         options.renames.apply(block)
     most = [max((len(sides[side]) for sides in steps.values()), default=0) for side in range(2)]
     golden.clear()
@@ -33,9 +35,10 @@ def pair_all(golden: list[Block], test: list[Block], options: Options) -> Iterat
                 f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
             )
         yield from joined
-    while steps:
-        for golden_block, test_block in _by_rank(steps.pop(next(iter(steps)))):
-            yield pair_blocks(golden_block, test_block, options.renames)
+    repeats = Repeats(options.renames)
+    for key in list(steps):
+        for golden_block, test_block in _by_rank(steps.pop(key)):
+            yield repeats.pair(golden_block, test_block)
 
 
 def _by_rank(sides: Sides) -> Iterator[tuple[Block | None, Block | None]]:

@@ -40,10 +40,35 @@ class Batch:
 
     def put(self, name: str, values: Sequence[Any] | Array) -> None:
         if name in TEXTS:
-            codes: dict[str, int] = {}
-            values = [codes.setdefault(text, len(codes)) for text in values]
-            self.words[name] = list(codes)
-        self.columns[name] = np.asarray(values, STORAGE[name][0])
+            words = self.words[name] = list(dict.fromkeys(values))
+            if len(words) in (1, len(values)):
+                self.columns[name] = np.arange(len(values), dtype=np.int32) % max(len(words), 1)
+            else:
+                code_of = dict(zip(words, range(len(words)), strict=True)).__getitem__
+                self.columns[name] = np.fromiter(map(code_of, values), np.int32, len(values))
+        else:
+            self.columns[name] = np.asarray(values, STORAGE[name][0])
+
+    def take(self, rows: Array) -> "Batch":
+        """These rows, each as often as it is named."""
+        batch = Batch(len(rows), {name: column[rows] for name, column in self.columns.items()}, self.words)
+        for (row, name), value in self.exact.items():
+            batch.exact.update(
+                dict.fromkeys(((new, name) for new in np.flatnonzero(rows == row).tolist()), value)
+            )
+        return batch
+
+    def drop_defaults(self) -> None:
+        """A column that says nothing need not travel, nor take memory in the table."""
+        for name, column in list(self.columns.items()):
+            fill = STORAGE[name][1]
+            if (
+                self.words[name] == [""]
+                if name in TEXTS
+                else (np.isnan(column) if fill != fill else column == fill).all()
+            ):
+                del self.columns[name]
+                self.words.pop(name, None)
 
     def get(self, name: str) -> Array:
         dtype, fill = STORAGE[name]

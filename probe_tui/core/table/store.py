@@ -18,6 +18,7 @@ class Store:
         self._columns: dict[str, Array] = {}  # a column takes memory only once it is written to
         self._words: dict[str, list[str]] = {name: [""] for name in TEXTS}
         self._codes: dict[str, dict[str, int]] = {name: {"": 0} for name in TEXTS}
+        self._last: dict[str, tuple[list[str], Array]] = {}
         self._exact: dict[tuple[int, str], int] = {}
         self._pages: list[list[bytes]] = []
 
@@ -73,7 +74,13 @@ class Store:
 
     def _recode(self, name: str, words: list[str]) -> Array:
         codes = self._codes[name]
+        # Steps often share their very list of words.
+        last_words, last_codes = self._last.get(name, (None, None))
+        if words is last_words and last_codes is not None:
+            return last_codes
         fresh = [word for word in words if word not in codes]
         codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh)), strict=True))
         self._words[name] += fresh
-        return np.array([codes[word] for word in words], np.int32)
+        recoded = np.fromiter(map(codes.__getitem__, words), np.int32, len(words))
+        self._last[name] = words, recoded
+        return recoded
