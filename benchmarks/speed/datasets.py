@@ -1,0 +1,100 @@
+"""The data sets by name. Each is written once, and kept with a note of what it holds."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from array_dumps import write_folders, write_huge_pair
+from containers import WRITERS
+from msprobe_dumps import write_statistics, write_tensors
+from msprobe_trace import Model
+from paddle_logs import mean_lines_per_step, write_logs
+
+Recipe = Callable[[Path, float], dict[str, int]]
+
+# Each side loses this share of its calls or lines, so that no long stretch of the two agrees.
+_RAGGED = 0.2
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    facts: dict[str, int]  # `rows` is how many a comparison must have at the least
+
+    @property
+    def sides(self) -> tuple[Path, Path]:
+        return self.folder / "golden", self.folder / "test"
+
+
+def _count(full: float, scale: float, least: int = 1) -> int:
+    return max(least, round(full * scale))
+
+
+def _npy(root: Path, scale: float, files: int, size: float) -> dict[str, int]:
+    return write_folders(root, _count(files, scale), _count(size, scale))
+
+
+def _msprobe_tensors(root: Path, scale: float) -> dict[str, int]:
+    return write_tensors(root, Model(layers=_count(15, scale), widening=26))
+
+
+def _msprobe_statistics(root: Path, scale: float) -> dict[str, int]:
+    return write_statistics(
+        root, Model(layers=_count(33, min(1, 10 * scale)), micro_batches=_count(40, scale))
+    )
+
+
+def _msprobe_ragged(root: Path, scale: float) -> dict[str, int]:
+    layers, micro_batches = _count(42, min(1, 10 * scale)), _count(80, scale)
+    return write_statistics(root, Model(layers, micro_batches, modules=False, dropped_share=_RAGGED))
+
+
+def _paddle(root: Path, scale: float) -> dict[str, int]:
+    return write_logs(root, layers=12, steps=_count(500_000 / mean_lines_per_step(12), scale))
+
+
+def _paddle_ragged(root: Path, scale: float) -> dict[str, int]:
+    # Steps are aligned one by one, so it is their length that has to grow.
+    return write_logs(root, layers=_count(1650, scale), steps=5, dropped_share=_RAGGED)
+
+
+def _wide(root: Path, scale: float) -> dict[str, int]:
+    return write_statistics(root, Model(layers=1), steps=_count(100, scale, least=2), ranks=64)
+
+
+def _million(root: Path, scale: float) -> dict[str, int]:
+    # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
+    return write_statistics(root, Model(layers=_count(50, scale)), steps=25, ranks=8)
+
+
+def _huge(root: Path, scale: float, container: str) -> dict[str, int]:
+    return write_huge_pair(root, container, _count(4e9, scale))
+
+
+RECIPES: dict[str, Recipe] = {
+    "msprobe-tensors": _msprobe_tensors,
+    "msprobe-statistics": _msprobe_statistics,
+    "msprobe-ragged": _msprobe_ragged,
+    "paddle": _paddle,
+    "paddle-ragged": _paddle_ragged,
+    "npy": partial(_npy, files=500, size=2e9),
+    "npy-small": partial(_npy, files=100_000, size=4e8),
+    "wide": _wide,
+    "million": _million,
+    **{f"huge-{container}": partial(_huge, container=container) for container in WRITERS},
+}
+
+
+def ensure(root: Path, name: str, scale: float) -> Dataset:
+    folder = root / (name if scale == 1 else f"{name}-x{scale:g}")
+    note = folder / "facts.json"
+    # The note is written last, so a folder without it was interrupted.
+    if not note.exists():
+        print(f"Writing {folder}", file=sys.stderr, flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        note.write_text(json.dumps(RECIPES[name](folder, scale)))
+    return Dataset(folder, json.loads(note.read_text()))
