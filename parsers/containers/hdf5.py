@@ -23,10 +23,15 @@ def recognises(file: OpenFile) -> bool:
 
 
 def read(file: OpenFile) -> list[Member]:
+    return follow_links(file.path, file.root)[0]
+
+
+def follow_links(path: str, root: str) -> tuple[list[Member], list[str]]:
+    """The members, and every HDF5 file on the way to them."""
     with plain_errors(), ExitStack() as open_files:
-        walk = _Walk(file.root, open_files)
+        walk = _Walk(root, open_files)
         try:
-            return list(walk.group_members("", walk.top_group(file.path), ()))
+            return list(walk.group_members("", walk.top_group(path), ())), list(walk.top_groups)
         except _TooManyLinksError:
             raise DumpError(f"its groups are linked again more than {MAX_HDF5_REVISITS:,} times") from None
 
@@ -39,14 +44,14 @@ class _Walk:
     def __init__(self, root: str, open_files: ExitStack) -> None:
         self._root = root
         self._open_files = open_files
-        self._top_groups: dict[str, Any] = {}
+        self.top_groups: dict[str, Any] = {}
         self._seen: set[Any] = set()
         self._revisits = self._hops = 0
 
     def top_group(self, path: str) -> Any:
-        if path not in self._top_groups:
-            self._top_groups[path] = self._open_files.enter_context(open_hdf5(path))["/"]
-        return self._top_groups[path]
+        if path not in self.top_groups:
+            self.top_groups[path] = self._open_files.enter_context(open_hdf5(path))["/"]
+        return self.top_groups[path]
 
     def group_members(self, key: str, group: Any, ancestors: tuple[Any, ...]) -> Iterator[Member]:
         if group.id in ancestors:

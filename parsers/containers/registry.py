@@ -66,16 +66,19 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
 
 
 def linked_files(path: Path, root: Path) -> set[Path]:
-    """The other files in which a file's arrays lie."""
+    """The other files in which a file's arrays lie, or through which links lead to them."""
     if shards := shards_beside(path):
         return set(shards)
     try:
         container = container_by_ending(path.name) or container_by_content(path)
-        members = read_members(path, root) if container and container.links else []
+        if not (container and container.links):
+            return set()
+        members, passed = hdf5.follow_links(str(path), str(root))
     except (DumpError, OSError):
         return set()
     arrays = [member.array for member in members]
-    return {Path(array.path) for array in arrays if isinstance(array, StridedArray | Hdf5Array)} - {path}
+    holders = {array.path for array in arrays if isinstance(array, StridedArray | Hdf5Array)}
+    return set(map(Path, holders.union(passed))) - {path}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,12 @@
 """msprobe's API and module dumps: `<root>/step{N}/<worker>/dump.json`."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
@@ -37,9 +39,23 @@ class WorkerFolder(Source):
         return [read_block(block, folder, index_name, f"{self.folder}/" if self.folder else "")]
 
     def files(self) -> Iterator[Path]:
-        for folder in (self.root / self.folder, self.root / self.folder / TENSOR_FOLDER):
-            if folder.is_dir():
-                yield from (Path(entry.path) for entry in entries(folder) if not is_folder(entry))
+        folder = self.root / self.folder
+        if self.index_name:
+            yield folder / self.index_name
+        if folder.is_dir():
+            yield from (Path(entry.path) for entry in entries(folder) if not is_folder(entry))
+        if (folder / TENSOR_FOLDER).is_dir():
+            yield from _all_files(folder / TENSOR_FOLDER, set())
+
+
+def _all_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """A `data_name` may name a hidden file, or one in a subfolder."""
+    if (real := folder.resolve()) in seen:
+        raise DumpError("a folder of tensors is linked twice")
+    seen.add(real)
+    with os.scandir(folder) as found:
+        for entry in found:
+            yield from _all_files(folder / entry.name, seen) if is_folder(entry) else [folder / entry.name]
 
 
 def find_run(path: Path) -> Run | None:

@@ -122,8 +122,9 @@ def _files_under(path: Path, depth: int) -> Iterator[Path]:
     try:
         found = entries(path)
     except OSError:  # a file, or a folder whose reading will report it
+        found = []
+    if not found:  # an empty folder makes a row too
         yield path
-        return
     for entry in found:
         if not is_folder(entry):
             yield Path(entry.path)
