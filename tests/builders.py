@@ -1,5 +1,6 @@
 """Writes small synthetic dumps, and compares them."""
 
+import io
 import json
 from pathlib import Path
 
@@ -90,3 +91,9 @@ def by_name(comparison) -> dict:
 def failing(comparison) -> dict:
     """The verdict of each failing row."""
     return {row.name: row.verdict for row in comparison.filter("failing")}
+
+
+def csv_of(comparison) -> bytes:
+    """Every column of every row."""
+    comparison.rows.export(stream := io.BytesIO())
+    return stream.getvalue()

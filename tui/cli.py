@@ -82,6 +82,7 @@ Exit status without the explorer:
 )
 @click.option("--format", "dump_format", metavar="NAME", help="The dumps' format, if it is not recognised.")
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
 @click.version_option(__version__, prog_name="probe-tui")
 def main(
@@ -105,6 +106,9 @@ def main(
         raise click.UsageError("--export - and the report would both go to stdout; export to a file")
     # NumPy's thread pool takes long to start, and the work is spread over processes anyway.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    choices["cache"] = not no_cache
+    if choices["scheduler"] is not None:
+        _silence_dask()
     try:
         from probe_tui import open_run
         from probe_tui.core.table.filter import parse_filter
@@ -130,3 +134,12 @@ def main(
         sys.exit(NO_COMPARISON)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _silence_dask() -> None:
+    """It logs and warns to stderr, across the screen. What matters of that reaches us as an error."""
+    import logging
+    import warnings
+
+    logging.disable()
+    warnings.simplefilter("ignore")

@@ -163,10 +163,13 @@ def compare(
     noise: AnyPath | Run | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
     jobs: int | None = None,
+    cache: bool | AnyPath = False,
+    scheduler: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Comparison:
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
 
+    `cache` is True for the user's cache folder, or another folder.
     `progress` is called now and then with the share that is done. Raises ProbeError if no row can be judged.
     """
     options = make_options(
@@ -180,6 +183,8 @@ def compare(
         noise=noise,
         maps=maps,
         jobs=jobs,
+        cache=cache,
+        scheduler=scheduler,
     )
     scan = Scan(as_run(golden), None if test is None else as_run(test), options).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
@@ -204,6 +209,8 @@ def make_options(
     noise: AnyPath | Run | None = None,
     maps: AnyPath | Iterable[AnyPath] = (),
     jobs: int | None = None,
+    cache: bool | AnyPath = False,
+    scheduler: str | None = None,
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -215,6 +222,8 @@ def make_options(
         loss_scale=loss_scale,
         noise=None if noise is None else as_run(noise),
         jobs=jobs,
+        cache=Path(cache).expanduser().absolute() if cache and cache is not True else bool(cache),
+        scheduler=scheduler,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.mappings import Renames
@@ -78,11 +79,14 @@ class Options:
     noise: Run | None = None
     jobs: int | None = None
     renames: Renames = field(default_factory=Renames)
+    cache: Path | bool = False  # True for the user's cache folder
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
-
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise ProbeError("the scheduler's address is empty; write for example tcp://HOST:8786")
         if self.jobs is not None and self.jobs < 0:
             raise ProbeError(f"jobs must be 0 or more, not {self.jobs}")
         if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:

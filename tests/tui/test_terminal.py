@@ -5,6 +5,7 @@ import os
 import pty
 import select
 import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -135,3 +136,20 @@ def test_leaving_during_a_scan_leaves_no_worker(launch, tmp_path, way):
     if way not in (signal.SIGHUP, signal.SIGKILL):
         assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
         assert terminal.received.rindex(b"\x1b[?1049l") > terminal.received.rindex(b"\x1b[?1049h")
+
+
+def test_q_leaves_while_a_scheduler_keeps_silent(launch):
+    pytest.importorskip("distributed", reason="needs the extra `cluster`")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        terminal = launch(*SAMPLE_PAIR, "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        terminal.until(lambda: select.select([silent], [], [], 0)[0] and b"run_a" in terminal.received)
+        os.write(terminal.master, b"q")
+        assert terminal.exit_status() == 0
+    assert b"Traceback" not in terminal.received
+
+
+def test_an_unusable_cluster_ends_the_explorer_with_a_plain_message(launch):
+    terminal = launch(*SAMPLE_PAIR, "--scheduler", "nonsense://127.0.0.1")
+    assert terminal.exit_status() == 2
+    assert "probe-tui: the cluster at nonsense" in "".join(terminal.screen.display)
+    assert b"Traceback" not in terminal.received

@@ -1,8 +1,13 @@
 """The rows of one comparison, as its jobs report them."""
 
+from bisect import bisect_right
 from functools import partial
 
+from probe_tui.core.cache.jobs import CachedKindJob, CachedPairJob, CachedRowJob
+from probe_tui.core.cache.origin import SETTLE_SECONDS, Origin
+from probe_tui.core.cache.shelf import Shelf
 from probe_tui.core.options import Options
+from probe_tui.core.run.explaining import ExplainJob
 from probe_tui.core.run.jobs import PairResult
 from probe_tui.core.run.plan import make_plan
 from probe_tui.core.run.scheduler import Scheduler
@@ -20,16 +25,32 @@ class Ledger:
         self.categories: set[str] = set()
         self.rank_counts: set[int] = set()
         self.sources_read = self.rows_unread = 0
+        self._shelf: Shelf | None = None
+        self._origins: list[tuple[int, Origin | None]] = []  # each with the first of its rows
 
-    def schedule(self, scheduler: Scheduler) -> None:
+    def schedule(self, scheduler: Scheduler, shelf: Shelf | None) -> None:
+        self._shelf = shelf
         for job in () if self.sources_read else self.plan.jobs:
-            scheduler.add(job, partial(self._take_blocks, scheduler))
+            scheduler.add(CachedPairJob(job, shelf, SETTLE_SECONDS), partial(self._take_blocks, scheduler))
+
+    def schedule_kinds(self, scheduler: Scheduler, job: ExplainJob) -> None:
+        origins = [self._origin_of(item.rows[0]) for item in job.items]
+        if self._shelf is None or None in origins:
+            scheduler.add(job, self.take_updates)
+        else:
+            origin = Origin.joined(list(filter(None, origins)))
+            scheduler.add(CachedKindJob(job, self._shelf, origin), self.take_updates)
 
     def take_updates(self, updates: list[Update], first_row: int = 0) -> None:
         for update in updates:
             self.store.update(update, first_row)
 
-    def _take_blocks(self, scheduler: Scheduler, result: PairResult) -> None:
+    def _origin_of(self, row: int) -> Origin | None:
+        return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1][1]
+
+    def _take_blocks(self, scheduler: Scheduler, outcome: tuple[PairResult, Origin | None]) -> None:
+        result, origin = outcome
+        self._origins.append((self.store.size, origin))
         self.notices |= dict.fromkeys(result.notices)
         self.categories |= result.categories
         self.rank_counts |= result.rank_counts
@@ -40,7 +61,8 @@ class Ledger:
             self.take_updates(block.updates, first_row)
             self.rows_unread += block.unread
             for job in block.follow_ups:
-                scheduler.add(job, partial(self._take_figures, first_row), follow_up=True)
+                cached = CachedRowJob(job, self._shelf, origin) if self._shelf and origin else job
+                scheduler.add(cached, partial(self._take_figures, first_row), follow_up=True)
         self.sources_read += 1
 
     def _take_figures(self, first_row: int, updates: list[Update]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probe_tui.core.cache.shelf import open_shelf
 from probe_tui.core.diagnose import diagnose
 from probe_tui.core.diagnose.findings import findings
 from probe_tui.core.diagnose.unpaired import explain_unpaired, little_pairs
@@ -38,7 +39,7 @@ class Scan:
             raise ProbeError("--noise needs a test run to judge; give GOLDEN TEST --noise RUN")
         self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = [golden] if test is None else [golden, test]
-        self.error: Exception | None = None  # a fault of ours that ended the scan
+        self.error: Exception | None = None  # what ended the scan: the cluster, or a fault of ours
         self._ledger = Ledger(golden, test, options)
         self._noise = None if options.noise is None else Ledger(golden, options.noise, options)
         self._ledgers = [self._ledger] if self._noise is None else [self._noise, self._ledger]
@@ -101,7 +102,12 @@ class Scan:
         if self._scheduler is not None:
             self._scheduler.focus(step, rank)
 
-    def _make_executor(self) -> tuple[Executor, int]:
+    def _make_executor(self) -> tuple[Executor, int | Callable[[], int]]:
+        if self.options.scheduler is not None:
+            from probe_tui.core.cluster.executor import ClusterExecutor
+
+            cluster = ClusterExecutor(self.options.scheduler, self.dumps)
+            return cluster, cluster.capacity
         if self.options.jobs == 0:
             return ThreadPoolExecutor(1), 1
         size = self.options.jobs or min(usable_cores(), MAX_DEFAULT_WORKERS)
@@ -112,8 +118,9 @@ class Scan:
             executor, max_in_flight = self._make_executor()
             try:
                 self._scheduler = scheduler = Scheduler(executor, max_in_flight)
+                shelf = open_shelf(self.options.cache, [run.path for run in self.dumps])
                 for ledger in self._ledgers:
-                    ledger.schedule(scheduler)
+                    ledger.schedule(scheduler, shelf)
                 self._drain(scheduler, self.live)
                 if not self._stopping:
                     self._finish(scheduler)
@@ -141,7 +148,7 @@ class Scan:
         )
         self._ledger.take_updates(updates)
         for job in jobs:
-            scheduler.add(job, self._ledger.take_updates)
+            self._ledger.schedule_kinds(scheduler, job)
         self._drain(scheduler, refreshing=False)
         if self._stopping:
             return

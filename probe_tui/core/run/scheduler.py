@@ -9,7 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
 
-from probe_tui.parsers.errors import describe
+from probe_tui.parsers.errors import ProbeError, describe
+
+
+class ExecutorError(ProbeError):
+    """No job can be run any more, so trying one again is of no use."""
 
 
 class Job(ABC):
@@ -42,9 +46,9 @@ def run_job(job: Job) -> Any:
 class Scheduler:
     """`add`, `focus` and `wake` may be called from any thread. Results are delivered in `step`'s."""
 
-    def __init__(self, executor: Executor, max_in_flight: int) -> None:
+    def __init__(self, executor: Executor, max_in_flight: int | Callable[[], int]) -> None:
         self._executor = executor
-        self._max_in_flight = max_in_flight
+        self._max_in_flight = max_in_flight if callable(max_in_flight) else lambda: max_in_flight
         self._waiting: list[_Entry] = []
         self._in_flight: dict[Future[Any], tuple[Job, Deliver]] = {}
         self._finished: queue.SimpleQueue[Future[Any] | None] = queue.SimpleQueue()
@@ -85,6 +89,8 @@ class Scheduler:
         self._feed()
         try:
             result = future.result()
+        except ExecutorError:
+            raise
         except Exception as error:  # noqa: BLE001 - whatever killed the job, the others go on
             self._retry(job, deliver, str(error).strip().rpartition("\n")[2] or describe(error))
         else:
@@ -97,7 +103,7 @@ class Scheduler:
 
     def _feed(self) -> None:
         with self._lock:
-            while self._waiting and len(self._in_flight) < self._max_in_flight:
+            while self._waiting and len(self._in_flight) < self._max_in_flight():
                 _, job, deliver = heapq.heappop(self._waiting)
                 future = self._executor.submit(run_job, job)
                 self._in_flight[future] = (job, deliver)

@@ -1,0 +1,133 @@
+"""Jobs that look for their result before they work it out. All of it happens in the workers."""
+
+import itertools
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from probe_tui.core.cache.lasting import figures_last, kinds_last, pairing_lasts
+from probe_tui.core.cache.origin import Origin, digest, find_origin
+from probe_tui.core.cache.shelf import Shelf
+from probe_tui.core.run.explaining import ExplainJob
+from probe_tui.core.run.jobs import PairJob, PairResult
+from probe_tui.core.run.scheduler import Job
+from probe_tui.core.run.version import code_version, version_is_certain
+from probe_tui.core.table.batch import Update
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class CachedPairJob(Job):
+    """Its result comes with the origin under which those of its follow-ups may be kept."""
+
+    job: PairJob
+    shelf: Shelf | None
+    settle_seconds: float
+
+    def __post_init__(self) -> None:
+        self.step, self.rank = self.job.step, self.job.rank
+
+    def run(self) -> tuple[PairResult, Origin | None]:
+        if self.shelf is None or (origin := self._origin()) is None:
+            return self.job.run(), None
+        if (result := self.shelf.load(origin.key)) is None:
+            result = self.job.run()
+            if not origin.stands():
+                return result, None
+            if pairing_lasts(result):
+                self.shelf.store(origin.key, result)
+        return result, origin.thinned()
+
+    def failed(self, reason: str) -> tuple[PairResult, None]:
+        return self.job.failed(reason), None
+
+    def _origin(self) -> Origin | None:
+        try:
+            if not version_is_certain():
+                return None
+            return find_origin([*self.job.golden, *self.job.test], self._work(), self.settle_seconds)
+        except Exception:  # noqa: BLE001 - reading will report what is wrong with the source
+            return None
+
+    def _work(self) -> Any:
+        """All but the files that decides the result. An option counts unless it is known not to."""
+        options = self.job.options
+        measuring = replace(
+            options,
+            steps=options.steps if self.step is None else None,
+            categories=frozenset(),  # a set has no fixed order
+            precision=None,
+            jobs=None,
+            cache=False,
+            scheduler=None,
+        )
+        return _versions(), replace(self.job, options=measuring), sorted(options.categories)
+
+
+@dataclass
+class CachedKindJob(Job):
+    """Its entry counts rows from 0, since their numbers in the table depend on which job finished first."""
+
+    job: ExplainJob
+    shelf: Shelf
+    origin: Origin
+
+    def __post_init__(self) -> None:
+        self.step, self.rank = self.job.step, self.job.rank
+
+    def run(self) -> list[Update]:
+        numbers = itertools.count()
+        items = [replace(item, rows=[next(numbers) for _ in item.rows]) for item in self.job.items]
+        updates = CachedRowJob(replace(self.job, items=items), self.shelf, self.origin).run()
+        rows = [row for item in self.job.items for row in item.rows]
+        return [replace(update, rows=[rows[number] for number in update.rows]) for update in updates]
+
+    def failed(self, reason: str) -> list[Update]:
+        return self.job.failed(reason)
+
+    def split(self) -> Sequence[Job]:
+        return [replace(self, job=replace(self.job, items=[item])) for item in self.job.items]
+
+
+@dataclass
+class CachedRowJob(Job):
+    """Measures or explains rows that came from `origin`."""
+
+    job: Job
+    shelf: Shelf
+    origin: Origin
+
+    def __post_init__(self) -> None:
+        self.step, self.rank = self.job.step, self.job.rank
+
+    def run(self) -> list[Update]:
+        key = self._key()
+        updates: list[Update] | None = None if key is None else self.shelf.load(key)
+        if updates is None:
+            updates = self.job.run()
+            if key is not None and self.origin.stands() and self._lasts(updates):
+                self.shelf.store(key, updates)
+        return updates
+
+    def failed(self, reason: str) -> Any:
+        return self.job.failed(reason)
+
+    def split(self) -> Sequence[Job]:
+        return [replace(self, job=piece) for piece in self.job.split()]
+
+    def _key(self) -> str | None:
+        try:
+            return digest((_versions(), self.origin.key, self.job)) if version_is_certain() else None
+        except (OSError, ValueError, RecursionError):  # a cycle cannot be taken by value
+            return None
+
+    def _lasts(self, updates: list[Update]) -> bool:
+        return kinds_last(self.job, updates) if isinstance(self.job, ExplainJob) else figures_last(updates)
+
+
+def _versions() -> tuple[int, str, str, str]:
+    return FORMAT_VERSION, code_version(), sys.version, np.__version__

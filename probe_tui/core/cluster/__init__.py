@@ -1,0 +1,1 @@
+"""Runs jobs on a Dask cluster that shares the file system."""
