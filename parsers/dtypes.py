@@ -53,5 +53,6 @@ def is_float(name: str) -> bool:
     return name.startswith(("float", "bfloat", "complex"))
 
 
+@cache
 def is_integer(name: str) -> bool:
     return name.startswith(("int", "uint", "bool"))

@@ -13,7 +13,7 @@ _DIGITS = re.compile(r"([0-9]{1,30})")
 
 def require_regular(path: str | Path) -> int:
     """The size of a file. Refuses FIFOs and devices, on which a read could block for ever."""
-    status = Path(path).stat()
+    status = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
     if not stat.S_ISREG(status.st_mode):
         raise DumpError("not a regular file")
     return status.st_size
@@ -21,7 +21,7 @@ def require_regular(path: str | Path) -> int:
 
 def open_binary(path: str | Path) -> BinaryIO:
     require_regular(path)
-    return Path(path).open("rb")
+    return open(path, "rb")  # noqa: PTH123
 
 
 def check_relative(name: str) -> str:

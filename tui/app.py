@@ -20,6 +20,7 @@ from probe_tui.core.table.modules import module_of
 from probe_tui.core.table.selection import Identity, Scope, Selection, find_row, identity
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest
+from probe_tui.tui.commands.moving import show_suspect
 from probe_tui.tui.glyphs import wants_ascii
 from probe_tui.tui.keys import COMMANDS, LAST_HINTS, OVERVIEW_HINTS, TABLE_HINTS, TREE_HINTS
 from probe_tui.tui.listings.base import Listing
@@ -51,6 +52,7 @@ class Explorer(App[None]):
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
     commands = COMMANDS
+    starts_scan = False
 
     def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
@@ -61,7 +63,7 @@ class Explorer(App[None]):
         self.has_moved = False  # until the user moves, the cursor stays on top while rows come in
         self.columns: dict[str, dict[str, bool]] = {}  # by view: what the user turned on or off
         self.arrangement = "table" if view == "settings" else "split"
-        self.by_module = False
+        self.by_module = self.follows_suspect = False
         self._awaited: Identity | None = None  # the row to go back to once a new scan has it
         self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._shorten = Shortener(())
@@ -94,6 +96,10 @@ class Explorer(App[None]):
         if not self.is_headless:  # so that `kill` leaves the terminal usable
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+
+    def on_ready(self) -> None:
+        if self.starts_scan:  # only now, so that starting workers does not hold up the first screen
+            self.scan.start()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -153,8 +159,7 @@ class Explorer(App[None]):
 
     def go_to(self, row: int) -> None:
         """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
-        self.has_moved = True
-        self._awaited = None
+        self.has_moved, self.follows_suspect, self._awaited = True, False, None
         if self.arrangement == "overview" or self.view == "settings":
             self.arrange("split")
         if not isinstance(self.table.listing, RowListing):
@@ -184,13 +189,13 @@ class Explorer(App[None]):
 
     @on(CursorList.Moved, "ScopeTree")
     def _enter_scope(self) -> None:
-        scope = self.scopes.scope
+        scope, self.follows_suspect = self.scopes.scope, False
         self.scan.focus(*(None if n is None or n < 0 else n for n in (scope.step, scope.rank)))
         self.select(scope=scope)
 
     @on(CursorList.Moved, "RowTable")
     def _follow_cursor(self) -> None:
-        self.has_moved, self._awaited = True, None
+        self.has_moved, self.follows_suspect, self._awaited = True, False, None
         self._show_row()
 
     @on(events.DescendantFocus)
@@ -252,6 +257,8 @@ class Explorer(App[None]):
         self._show(listing, row)
         if self.arrangement == "overview":
             self.overview.show(results)
+        elif self.follows_suspect and self.bottom.question is None:
+            show_suspect(self)
 
     def _show(self, listing: Listing, row: int | None) -> None:
         narrowed = self.selection.filter.tests or self.selection.failing_only
@@ -271,7 +278,8 @@ class Explorer(App[None]):
 
 
 def explore(scan: Scan, view: str, row_filter: Filter) -> None:
-    app = Explorer(scan.start(), view, row_filter)
+    app = Explorer(scan, view, row_filter)
+    app.starts_scan = True
     try:
         app.run()
     finally:

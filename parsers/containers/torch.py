@@ -4,6 +4,7 @@ import io
 import mmap
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import IO, Any, cast
 
 from probe_tui.parsers.containers import zips
@@ -19,6 +20,7 @@ from probe_tui.parsers.errors import DumpError
 _PICKLE = "data.pkl"
 _LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _COUNT_BYTES = 8
+_SMALL_PICKLE_BYTES = 512
 
 
 def recognises(file: OpenFile) -> bool:
@@ -55,8 +57,15 @@ def _open_zip(file: OpenFile) -> tuple[Any, Storages]:
             raise DumpError("its data is missing from the archive")
         return zips.locate(file, entry)
 
-    top = load_inert(io.BytesIO(zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)))
+    pickled = zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)
+    top = _load_small(pickled) if len(pickled) <= _SMALL_PICKLE_BYTES else load_inert(io.BytesIO(pickled))
     return top, Storages(locate, is_swapped(order))
+
+
+@lru_cache(maxsize=1024)
+def _load_small(pickled: bytes) -> Any:
+    """Files of one tensor each have the same pickle whenever their shape and dtype agree."""
+    return load_inert(io.BytesIO(pickled))
 
 
 def _open_legacy(file: OpenFile) -> tuple[Any, Storages]:

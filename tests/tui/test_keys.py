@@ -22,6 +22,14 @@ async def test_s_alone_shows_the_fault_and_its_explanation(size):
         assert "another argument (input 4: 1e-05 → 0.01)" in screen and "model.py:36" in screen
 
 
+async def test_s_pressed_before_the_answer_is_known_still_leads_to_it():
+    async with exploring(*SAMPLE_PAIR, start=False) as ui:
+        await ui.pilot.press("s")
+        ui.app.scan.start()
+        await ui.settle()
+        assert (ui.name, ui.place) == (f"{FAULT}.output.0", (0, 1))
+
+
 async def test_neighbours_keep_the_tensor():
     async with exploring(*SAMPLE_PAIR) as ui:
         await ui.press("s", "f")

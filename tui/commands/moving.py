@@ -7,6 +7,8 @@ from probe_tui.core.table.selection import neighbour, next_in_order
 from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.errors import ProbeError
 
+from probe_tui.tui.styles import WARNING
+
 if TYPE_CHECKING:
     from probe_tui.tui.app import Explorer
 
@@ -28,12 +30,21 @@ def next_failing(app: "Explorer", backwards: bool = False) -> None:
 
 
 def next_suspect(app: "Explorer") -> None:
-    suspects = app.results.diagnosis.suspects
-    if not suspects:
-        raise ProbeError("No suspect: nothing differs" if app.results.progress.done else "No suspect so far")
+    shown = [suspect.focus for suspect in app.results.diagnosis.suspects]
+    again = app.has_moved and app.table.row in shown
+    show_suspect(app, (shown.index(app.table.row or 0) + 1) % len(shown) if again else 0)
+
+
+def show_suspect(app: "Explorer", index: int = 0) -> None:
+    """While the scan runs, the cursor keeps to the top suspect until the user moves it."""
+    suspects, done = app.results.diagnosis.suspects, app.results.progress.done
     shown = [suspect.focus for suspect in suspects]
-    index = (shown.index(app.table.row) + 1) % len(shown) if app.has_moved and app.table.row in shown else 0
-    app.go_to(shown[index])
+    if shown:
+        app.go_to(shown[index])
+    app.follows_suspect = index == 0 and not done
+    if not shown:
+        app.bottom.say("No suspect: nothing differs" if done else "No suspect so far", WARNING)
+        return
     site = app.results.table.text("call_site", shown[index]).rpartition("/")[2]
     app.bottom.say(
         f"Suspect {index + 1} of {len(shown)}: {suspects[index].reason}" + f" At {site}" * bool(site), "bold"

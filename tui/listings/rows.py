@@ -155,7 +155,7 @@ class RowListing(Listing):
         if name in ("name", "test_name"):
             return plain(self._shorten(str(value), column.width))
         if name == "note" and row in self._starts:
-            return plain(f"starts here: {value}" if value else "starts here", f"bold {BAD}")
+            return plain(str(value or "starts here"), f"bold {BAD}")
         if name.endswith("_shape"):
             if table["scalar"][row]:  # it has no shape, and its value says more
                 return plain(f"= {table.text(name.replace('shape', 'text'), row)}", QUIET)
@@ -208,10 +208,11 @@ class RowListing(Listing):
                 return width - 3 - sum(column.width + 1 for column in columns)
 
             wanted = min(self._longest_name, max(_NAME_WIDTHS[0], min(width * 2 // 5, _NAME_WIDTHS[1])))
-            while spare() < wanted and (
-                optional := [c for c in columns if c.need and c.name != self._selection.sort]
-            ):
-                columns.remove(max(reversed(optional), key=lambda column: column.need))
+            optional = [c for c in columns if c.need and c.name != self._selection.sort]
+            for column in sorted(optional, key=lambda column: column.need):
+                optional.remove(column)
+                if spare() + sum(other.width + 1 for other in optional) < wanted:
+                    columns.remove(column)
             name_width = max(4, min(max(spare(), _NAME_WIDTHS[0] // 2), self._longest_name))
             if is_text(columns[-1].name):
                 columns[-1] = columns[-1]._replace(width=columns[-1].width + max(0, spare() - name_width))

@@ -14,9 +14,9 @@ _SHADES = "░▒▓█"
 _WIDEST_CELL = 7
 
 
-def _span(bounds: tuple[int, int]) -> str:
+def _span(axis: str, bounds: tuple[int, int]) -> str:
     first, last = bounds
-    return "any" if last < 0 else str(last) if first in (last, -1) else f"{first}-{last}"
+    return "" if last < 0 else f"{axis} {last}" if first in (last, -1) else f"{axis} {first}-{last}"
 
 
 class VerdictGrid(Part):
@@ -48,8 +48,10 @@ class VerdictGrid(Part):
                 Text.assemble((f"{f'r{max(first, 0)}' if last >= 0 else '':>{margin}} ", QUIET), *cells)
             )
         failing, total = pooled.failing[self.y, self.x], pooled.total[self.y, self.x]
-        place = f"step {_span(pooled.steps[self.x])}, rank {_span(pooled.ranks[self.y])}"
-        status = plain(f"{place}: {failing:,}/{total:,} fail", "" if self.has_focus else QUIET)
+        place = ", ".join(
+            filter(None, (_span("step", pooled.steps[self.x]), _span("rank", pooled.ranks[self.y])))
+        )
+        status = plain(f"{place or 'all'}: {failing:,}/{total:,} fail", "" if self.has_focus else QUIET)
         return [*lines, *[Text()] * (height - len(lines) - 1), status]
 
     def _cell(self, pooled: VerdictMap, x: int, y: int, width: int) -> Text:

@@ -11,6 +11,7 @@ from probe_tui.tui.panes.base import DocumentPane, Subject, grid
 from probe_tui.tui.styles import BAD, GOLDEN, QUIET, badge, plain
 
 _MAX_SLOTS = 200
+_ROWS_BEFORE = 4
 _MAX_PATH_PARTS = 3
 
 
@@ -29,7 +30,7 @@ class CallPane(DocumentPane):
         title = plain(table.text("call_name", row), "bold")
         if modules := _modules(table, row):
             title += Text.assemble(("  in ", QUIET), plain(modules))
-        context = self._wrapped([*_stacks(subject), Text(" "), *files], width)
+        context = self._wrapped([*_stacks(subject), *files], width)
         return [*self.wrap(title, width), *_slots(table, row), Text(), *context]
 
     def _wrapped(self, lines: list[Text], width: int) -> list[Text]:
@@ -53,6 +54,8 @@ def _modules(table: Table, row: int) -> str:
 
 def _slots(table: Table, current: int) -> list[Text]:
     rows = table.rows_of_call(int(table["call"][current]), near=current).tolist()
+    if len(rows) == 1:  # a log shows no inputs, but they are likely among the rows just before
+        rows = list(range(max(table.block_span(current)[0], current - _ROWS_BEFORE), current + 1))
     start = max(0, rows.index(current) - _MAX_SLOTS // 2)
     prefix = table.text("call_name", current) + "."
     lines = []

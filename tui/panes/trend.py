@@ -1,5 +1,6 @@
 """Trend: the selected tensor's error or similarity, or both sides' values, against the step."""
 
+import numpy as np
 from rich.text import Text
 
 from probe_tui.core.inspect.scatter import Axis
@@ -24,7 +25,9 @@ class TrendPane(DocumentPane):
             return [title, plain(f"Only one step holds it. Its {series.figure} is {value}.", QUIET)]
         x = Axis.over([series.steps], min(plot_width(width), _CELLS_PER_STEP * len(series.steps)))
         y = Axis.over(
-            list(series.curves.values()), max(3, height - 2), may_be_log=series.figure != "similarity"
+            [*series.curves.values(), *[np.zeros(1)] * ("error" in series.curves)],
+            max(3, height - 2),
+            may_be_log=series.figure != "similarity",
         )
         canvas = Canvas(x, y)
         columns = x.cell(series.steps).tolist()
@@ -38,6 +41,8 @@ class TrendPane(DocumentPane):
                     glyph, style = "*", BAD if failing[index] else GOOD
                 if points[index][1] < 0 and failing[index]:  # no figure to plot, yet it must show
                     points[index], glyph, style = (columns[index], y.cells - 1), "!", BAD
+                if np.isinf(values[index]):
+                    glyph, style = "∞", BAD
                 current = len(series.rows) and series.rows[index] == subject.row
                 canvas.mark(*points[index], glyph, f"{style} {CURSOR}" if current else style)
             canvas.connect(points, QUIET)

@@ -43,7 +43,8 @@ class Banner(Lines):
         width = max(width - 2, 20)
         hint = Text.assemble("  ", ("s", KEY), " go there") if self._results.tally.failing else Text()
         lines = list(self._headline.wrap(self.app.console, width))
-        if len(lines) > 1 and 0 < (bracket := self._headline.plain.find(" (")) <= width:
+        bracket = self._headline.plain.find(" (")
+        if len(lines) > 1 and 0 < bracket <= width and len(self._headline) - bracket + hint.cell_len <= width:
             lines = list(self._headline.divide([bracket + 1]))  # the place, then what is wrong there
         if len(lines) > _HEADLINE_LINES:
             lines[_HEADLINE_LINES - 1 :] = [Text(" ").join(lines[_HEADLINE_LINES - 1 :])]

@@ -1,12 +1,12 @@
 """What an entry's name says about its call."""
 
 import re
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES
 
-_MODULE = re.compile(r"(?:Module|Cell)\.(?:(.*)\.)?([^.]+)\.(forward|backward|parameters_grad)(?:\.(\d+))?")
+_MODULE = re.compile(r"(?:Module|Cell)\.(.+)\.(forward|backward|parameters_grad)(?:\.(\d+))?")
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))
 _MOVES = frozenset(("cpu", "cuda", "npu", "contiguous", "detach"))
 _COLLECTIVE_PRIMITIVES = frozenset(("allreduce", "allgather", "reducescatter", "broadcast", "alltoall"))
@@ -23,7 +23,8 @@ _OVERWRITING = (
 )
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     op: str
     direction: str  # forward, backward, parameters_grad, or empty in a name of unknown form
     forward_name: str
@@ -34,8 +35,8 @@ class Entry(NamedTuple):
 
 def parse_entry(name: str) -> Entry:
     if match := _MODULE.fullmatch(name):
-        path, class_name, direction, number = match.groups("")
-        stem = name[: match.start(3)]
+        path, _, class_name = match[1].rpartition(".")
+        direction, number, stem = match[2], match[3], name[: match.start(2)]
         return Entry(class_name, direction, f"{stem}forward.{number or 0}", f"Module.{path}.", MODULE, path)
     stem, _, direction = name.rpartition(".")
     if direction not in ("forward", "backward"):

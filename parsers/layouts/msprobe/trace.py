@@ -1,6 +1,7 @@
 """Reads one worker's dump.json or debug.json into a block."""
 
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from probe_tui.parsers.errors import DumpError, describe
@@ -91,7 +92,8 @@ def _read_calls(
 
 
 def _call(name: str, entry: Entry, index_of: dict[str, int], site: Site) -> Call:
-    call = Call(name, entry.op, entry.signature, site=site.place, code=site.code, stack=site.stack)
+    call = Call(name, intern(entry.op), entry.signature)
+    call.site, call.code, call.stack = site
     call.traits = entry.traits
     if entry.direction in _CATEGORIES:
         call.forward = index_of.get(entry.forward_name, -1)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from operator import itemgetter
 from typing import Any
 
 from probe_tui.parsers.containers import StoredArray
@@ -14,6 +15,8 @@ TENSOR_FOLDER = "dump_tensor_data"
 MAX_NESTING = 64  # msprobe itself stops at 50
 # MindSpore's parameter names, and PyTorch's for the same thing.
 _PARAMETER_ALIASES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
+_NAMES = ("Min", "Max", "Mean", "Norm")
+_FIGURES = itemgetter(*_NAMES)
 _PLATFORM_TYPES = ("dtype", "device", "memory_format", "layout", "ProcessGroup")
 
 
@@ -35,26 +38,22 @@ class ValueReader:
         self._shared: dict[Any, Any] = {}  # equal keys and shapes recur by the thousand
 
     def add(self, value: Any, name: str, key: str, role: Role, depth: int = 0) -> None:
-        if value is None:
-            return
         if depth > MAX_NESTING:
             self._record(name, key, role).problem = f"nested more than {MAX_NESTING} deep"
         elif type(value) is list:
             for index, item in enumerate(value):
-                self.add(item, f"{name}.{index}", f"{key}.{index}", role, depth + 1)
+                if type(item) is dict and "shape" in item and type(item.get("type")) is str:  # saves a call
+                    self._add_tensor(item, f"{name}.{index}", f"{key}.{index}", role)
+                elif item is not None:
+                    self.add(item, f"{name}.{index}", f"{key}.{index}", role, depth + 1)
         elif type(value) is not dict:
-            self._fill_scalar(self._record(name, key, role), "", value)
+            if value is not None:
+                self._fill_scalar(self._record(name, key, role), "", value)
         elif type(value.get("type")) is not str:
             for field, item in value.items():
                 self.add(item, f"{name}.{field}", f"{key}.{field}", role, depth + 1)
         elif "shape" in value:
-            record = self._record(name, key, role)
-            try:
-                self._fill_tensor(record, value)
-            except DumpError as error:
-                record.problem = str(error)
-            except (TypeError, ValueError, AttributeError, OverflowError):
-                record.problem = "its entry is not a tensor's as msprobe writes it"
+            self._add_tensor(value, name, key, role)
         else:
             content = value["value"] if "value" in value else {k: v for k, v in value.items() if k != "type"}
             self._fill_scalar(self._record(name, key, role), value["type"], content)
@@ -70,18 +69,28 @@ class ValueReader:
         self.records.append(record)
         return record
 
-    def _fill_tensor(self, record: Record, leaf: dict[str, Any]) -> None:
-        shape = tuple(leaf["shape"])
-        if shape not in self._shared and not all(type(n) is int and 0 <= n < 1 << 63 for n in shape):
-            raise DumpError(f"{leaf['shape']} is no shape")
-        record.shape = self._shared.setdefault(shape, shape)
-        record.dtype = canonical_name(leaf.get("dtype") or "")
-        record.stats = _statistics(leaf)
-        record.checksum = str(leaf.get("md5") or "")
-        data_name = leaf.get("data_name")
-        if data_name and data_name != "-1":  # some releases write -1 for "not saved"
-            record.array = StoredArray(self._tensor_folder + check_relative(data_name))
-            record.source = self._tensor_source + data_name
+    def _add_tensor(self, leaf: dict[str, Any], name: str, key: str, role: Role) -> None:
+        record = self._record(name, key, role)
+        try:
+            record.shape = self._shared.get(shape := tuple(leaf["shape"])) or self._new_shape(shape)
+            record.dtype = canonical_name(leaf.get("dtype") or "")
+            record.stats = _statistics(leaf)
+            if "md5" in leaf:
+                record.checksum = str(leaf["md5"] or "")
+            # Some releases write -1 for "not saved".
+            if "data_name" in leaf and (data_name := leaf["data_name"]) and data_name != "-1":
+                record.array = StoredArray(self._tensor_folder + check_relative(data_name))
+                record.source = self._tensor_source + data_name
+        except DumpError as error:
+            record.problem = str(error)
+        except (TypeError, ValueError, AttributeError, OverflowError):
+            record.problem = "its entry is not a tensor's as msprobe writes it"
+
+    def _new_shape(self, shape: tuple[Any, ...]) -> tuple[int, ...]:
+        if not all(type(length) is int and 0 <= length < 1 << 63 for length in shape):
+            raise DumpError(f"{list(shape)} is no shape")
+        self._shared[shape] = shape
+        return shape
 
     def _fill_scalar(self, record: Record, type_name: str, content: Any) -> None:
         if record.role == Role.INPUT:
@@ -94,10 +103,14 @@ class ValueReader:
 
 
 def _statistics(leaf: dict[str, Any]) -> Stats | None:
-    low, high, mean, norm = leaf.get("Min"), leaf.get("Max"), leaf.get("Mean"), leaf.get("Norm")
+    try:
+        low, high, mean, norm = _FIGURES(leaf)
+        if math.isfinite(high - low + mean + norm):  # the usual case, without a Python call
+            return tuple.__new__(Stats, (low, high, mean, norm, 0, math.nan, math.nan, math.nan))
+    except (KeyError, TypeError):
+        pass
+    low, high, mean, norm = (None if (value := leaf.get(name)) is None else float(value) for name in _NAMES)
     if low is None or high is None:
         return Stats(nonfinite=HAS_NAN) if leaf.get("is_nan") else None
-    low, high = float(low), float(high)
-    mean = math.nan if mean is None else float(mean)
-    norm = math.nan if norm is None else float(norm)
-    return Stats(low, high, mean, norm, 0 if math.isfinite(high - low) else nonfinite_bits(low, high))
+    mean, norm = (math.nan if value is None else value for value in (mean, norm))
+    return Stats(low, high, mean, norm, nonfinite_bits(low, high))

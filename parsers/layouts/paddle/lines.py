@@ -2,8 +2,13 @@
 
 import math
 import re
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+import numpy as np
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.paddle.sites import Site, make_site
@@ -17,11 +22,12 @@ MAX_DAMAGED_ROWS = 100  # further damaged lines of a log are only counted
 _FINITE = r"-?[0-9]\.[0-9]+[eE][-+][0-9]{2,3}"
 _FIGURE = re.compile(rf"({_FINITE}|[-+]?(?i:inf|nan))(?:\(ind\))?(?![\w.])")
 _COUNT = re.compile(r"[0-9]{1,19}")
-# Nearly every line has this form. All others are read field by field.
-_USUAL = re.compile(
-    rf"\[PRECISION\] (in \[[^][]*\], numel=[0-9]+), num_zero=([0-9]{{1,19}}), "
-    rf"max=({_FINITE}), min=({_FINITE}), mean=({_FINITE})$"
-)
+# Nearly every line ends like this, and is read in bulk. All others are read field by field.
+_USUAL_SPLIT = ", num_zero="
+_USUAL_ENDS = re.compile(rf"(?:[0-9]{{1,15}}, max={_FINITE}, min={_FINITE}, mean={_FINITE}\n)*")
+_USUAL_WORDS = re.compile(r"in \[[^][]*\], numel=[0-9]+")
+_BULK_LINES = 2048
+_WIDTH = len(Stats._fields)
 _FIELD = re.compile(r", *(\w+)=([^,]*)")
 
 
@@ -30,9 +36,18 @@ class Lines:
     """The lines of one device, in columns."""
 
     sites: list[Site] = field(default_factory=list)
-    stats: list[Stats] = field(default_factory=list)
-    numbers: list[int] = field(default_factory=list)
+    figures: "array[float]" = field(default_factory=lambda: array("d"))  # each line's Stats, end to end
+    numbers: "array[int]" = field(default_factory=lambda: array("q"))
     damaged: list[tuple[int, str]] = field(default_factory=list)  # line number and cause
+
+    def stats(self, start: int, stop: int) -> list[Stats]:
+        """Made only for the step in hand, since a tuple takes four times the room."""
+        columns: list[Any] = [
+            self.figures[start * _WIDTH + at : stop * _WIDTH : _WIDTH] for at in range(_WIDTH)
+        ]
+        bits = Stats._fields.index("nonfinite")
+        columns[bits] = map(int, columns[bits])
+        return list(map(tuple.__new__, repeat(Stats), zip(*columns, strict=True)))
 
 
 class LogReader:
@@ -44,30 +59,65 @@ class LogReader:
         self.damaged_count = 0
         self._by_device = by_device
         self._known: dict[str, tuple[Site, Lines]] = {}
+        self._usual: dict[str, tuple[Site, Lines]] = {}
         self._strays: list[tuple[int, str]] = []
 
     def read(self, lines: Iterable[str]) -> None:
-        known, usual, new, nan = self._known, _USUAL.match, tuple.__new__, math.nan
+        heads: list[str] = []
+        ends: list[str] = []
+        numbers: list[int] = []
         number, line = 0, ""
-        for number, line in enumerate(lines, 1):
-            start = line.find(MARKER)
-            if start < 0:
-                continue
-            if match := usual(line, start):
-                words, zeros, high, low, mean = match.groups()
-                if place := known.get(words):
-                    site, own = place
-                    own.sites.append(site)
-                    # Stats(...) would cost a Python call a line.
-                    figures = (float(low), float(high), float(mean), nan, 0, 0, 0, int(zeros))
-                    own.stats.append(new(Stats, figures))
-                    own.numbers.append(number)
-                    continue
-            # Processes that share a stream, or a rerun after a kill, put several entries on one line.
-            for entry in line[start + len(MARKER) :].split(MARKER):
-                self._read_entry(entry, number)
-        if len(line) > 1 and MARKER[:-1].startswith(line):
+        try:
+            for number, line in enumerate(lines, 1):
+                if entries := line.partition(MARKER)[2]:
+                    head, _, end = entries.rpartition(_USUAL_SPLIT)
+                    heads.append(head)
+                    ends.append(end)
+                    numbers.append(number)
+                    if len(numbers) == _BULK_LINES:
+                        self._read_many(heads, ends, numbers)
+                        heads, ends, numbers = [], [], []
+        finally:
+            self._read_many(heads, ends, numbers)
+        if len(line) > 1 and (MARKER.startswith(line) or line.endswith(MARKER)):
             self._note_damage(number, "the line is cut short")
+
+    def _read_many(self, heads: list[str], ends: list[str], numbers: list[int]) -> None:
+        """Halves the lines until each part is of one device and of the usual form, or is a few lines."""
+        places = list(map(self._usual.get, heads))
+        known = [place for place in places if place is not None]
+        text = "".join(ends)
+        if (
+            known
+            and len(known) == len(places)
+            and len({id(own) for _, own in known}) == 1
+            and _USUAL_ENDS.fullmatch(text)
+        ):
+            for name in (", max=", ", min=", ", mean="):
+                text = text.replace(name, " ")
+            zeros, high, low, mean = np.array(text.split(), np.float64).reshape(-1, 4).T
+            columns = {"min": low, "max": high, "mean": mean, "norm": math.nan, "zero": zeros}
+            figures = np.stack(
+                np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1
+            )
+            own = known[0][1]
+            own.sites += [site for site, _ in known]
+            own.figures.frombytes(figures.tobytes())
+            own.numbers.extend(numbers)
+        elif len(numbers) > _BULK_LINES // 16:
+            half = len(numbers) // 2
+            self._read_many(heads[:half], ends[:half], numbers[:half])
+            self._read_many(heads[half:], ends[half:], numbers[half:])
+        else:
+            for head, end, number in zip(heads, ends, numbers, strict=True):
+                self._read_line(head, end, number)
+
+    def _read_line(self, head: str, end: str, number: int) -> None:
+        # Processes that share a stream, or a rerun after a kill, put several entries on one line.
+        for entry in (head + _USUAL_SPLIT + end if head else end).split(MARKER):
+            self._read_entry(entry, number)
+        if (words := head.removeprefix(" ")) in self._known and _USUAL_WORDS.fullmatch(words):
+            self._usual[head] = self._known[words]
 
     def finish(self) -> dict[int | None, Lines]:
         """The lines by device. A damaged line may not name its own, and goes to the first."""
@@ -88,7 +138,7 @@ class LogReader:
             return
         site, own = self._known[words]
         own.sites.append(site)
-        own.stats.append(stats)
+        own.figures.extend(stats)
         own.numbers.append(number)
 
     def _note_damage(self, number: int, cause: str) -> None:

@@ -21,7 +21,8 @@ _PARTIAL_NOTICE = (
 
 def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Block]:
     sites = lines.sites
-    partial = bool(sites) and all(s.nonfinite or max(s.max, -s.min) > _FP16_MAX for s in lines.stats)
+    each = (stats for at in range(len(sites)) for stats in lines.stats(at, at + 1))
+    partial = bool(sites) and all(s.nonfinite or max(s.max, -s.min) > _FP16_MAX for s in each)
     distinct = set(sites)
     static = is_static(sites)
     pir = any(site.variable >= 0 for site in distinct) and static and not partial
@@ -34,7 +35,7 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
 
     damaged = lines.damaged[::-1]
     for step, (start, stop) in enumerate(pairwise([*starts, len(sites)])):
-        own, stats, numbers = sites[start:stop], lines.stats[start:stop], lines.numbers[start:stop]
+        own, stats, numbers = sites[start:stop], lines.stats(start, stop), lines.numbers[start:stop].tolist()
         if pir:
             order = program_order(own)
             own, stats = [own[i] for i in order], [stats[i] for i in order]

@@ -16,7 +16,7 @@ from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape
 
 Figures = dict[str, Any]
 
-CHUNK = 1 << 15  # the float64 temporaries of one chunk stay in the L2 cache
+CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
 _TEXT_KINDS = "USOT"
 _LOWEST = {"float16": -65504.0, "bfloat16": -3.38e38, "float32": -3.4e38, "float64": -1.79e308}
 

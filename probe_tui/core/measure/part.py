@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.measure.arrays import Figures, format_shape
+from probe_tui.core.measure.arrays import format_shape
 from probe_tui.core.measure.keyed import keyed_refs
 from probe_tui.core.measure.rows import Unread
 from probe_tui.core.measure.scalars import measure_scalars
@@ -173,7 +173,7 @@ def _put_side(batch: Batch, side: str, records: list[Record], flat: bool) -> Non
     batch.put(f"{side}_present", [record is not _ABSENT for record in records])
     if not flat:
         batch.put(f"{side}_shape", [record.shape for record in records])
-        batch.words[f"{side}_shape"] = list(map(format_shape, batch.words[f"{side}_shape"]))  # type: ignore[arg-type]
+        batch.words[f"{side}_shape"] = list(map(format_shape, batch.words[f"{side}_shape"]))
     batch.put(f"{side}_dtype", [record.dtype for record in records])
     batch.put(f"{side}_text", [record.checksum for record in records])
     batch.put(f"{side}_file", [record.source for record in records])

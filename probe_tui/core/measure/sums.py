@@ -1,6 +1,7 @@
 """Running figures of one tensor, and of the difference between two, fed a chunk at a time."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,31 @@ from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_IN
 
 # Squares of anything between these fit in a float64, even summed over 10^12 elements.
 _SAFE_MAGNITUDES = (1e-140, 1e140)
+_FP32_SAFE = 3e38
+_ONES = np.ones(1 << 16)
 
 
 def widen(chunk: Array) -> Array:
     return chunk.astype(np.complex128 if chunk.dtype.kind == "c" else np.float64, copy=False)
+
+
+def _to_fp32(chunk: Array) -> Array:
+    """Narrow floats fit exactly, and NumPy is slow on them."""
+    if chunk.itemsize > 2 or chunk.dtype.kind in "iub":
+        return chunk
+    if chunk.dtype == np.float16:  # looking up is several times faster than NumPy's cast
+        return _fp16_table().take(chunk.view(np.uint16))
+    return chunk.astype(np.float32)
+
+
+@cache
+def _fp16_table() -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def _ones(count: int) -> Array:
+    """A product with ones is faster than a sum."""
+    return _ONES[:count] if count <= len(_ONES) else np.ones(count)
 
 
 def squares(values: Array) -> float:
@@ -50,7 +72,7 @@ class Side:
             part.zero = int(np.count_nonzero(chunk == 0))
         if self.factor != 1:
             wide = wide * self.factor
-        part.sum, part.squares = float(wide.sum()), squares(wide)
+        part.sum, part.squares = float(np.dot(wide, _ones(wide.size))), squares(wide)
         self.merge(part)
         return part
 
@@ -111,6 +133,7 @@ class Difference:
         self.worst = self.first_nonfinite = -1
 
     def add(self, golden: Array, test: Array) -> None:
+        golden, test = _to_fp32(golden), _to_fp32(test)
         wide_golden = widen(golden)
         golden_part = self.golden.add(golden, wide_golden)
         if self.scale == 1 and self.golden.factor == self.test.factor and _same_bits(golden, test):
@@ -122,7 +145,9 @@ class Difference:
             test_part = self.test.add(test, wide_test)
             if self.scale != 1:
                 wide_test = wide_test / self.scale
-            if golden_part.finite == test_part.finite == golden.size:
+            if self._is_ordinary(golden, test, golden_part, test_part):
+                self._add_ordinary(golden, test, wide_golden, wide_test, golden_part, test_part)
+            elif golden_part.finite == test_part.finite == golden.size:
                 self._add_finite(golden, test, wide_golden, wide_test, golden_part, test_part)
             else:
                 self._add_nonfinite(wide_golden, wide_test)
@@ -133,6 +158,46 @@ class Difference:
         self.golden_squares += golden
         self.test_squares += test
         self.product += product
+
+    def _is_ordinary(self, golden: Array, test: Array, golden_part: Side, test_part: Side) -> bool:
+        """Nearly every chunk: finite fp32, under the default budgets."""
+        return (
+            golden.dtype == test.dtype == np.float32
+            and golden_part.finite == test_part.finite == golden.size
+            and self.scale == 1
+            and self.tolerance is None
+            and golden_part.magnitude + test_part.magnitude < _FP32_SAFE
+        )
+
+    def _add_ordinary(
+        self,
+        golden: Array,
+        test: Array,
+        wide_golden: Array,
+        wide_test: Array,
+        golden_part: Side,
+        test_part: Side,
+    ) -> None:
+        """`_add_finite` with less memory traffic: extremes are found in fp32, then taken in float64."""
+        self.n_diff += int(np.count_nonzero(golden != test))
+        self.other_signs += int(np.count_nonzero((golden > 0) != (test > 0)))
+        self._add_norms(
+            golden.size, golden_part.squares, test_part.squares, float(np.dot(wide_golden, wide_test))
+        )
+        wide_gap = np.subtract(wide_test, wide_golden, out=wide_test)
+        self.gap_squares += squares(wide_gap)
+        gap = test - golden
+        worst = int(np.abs(gap, out=gap).argmax())
+        if (largest := abs(float(wide_gap[worst]))) > self.max_abs:
+            self.max_abs, self.worst = largest, self.seen + worst
+        if golden_part.zero < golden.size:
+            self.has_nonzero = True
+            relative = np.abs(np.divide(gap, golden, out=gap), out=gap)
+            if golden_part.zero:
+                relative = np.where(golden == 0, np.float32(-1), relative)
+            worst = int(relative.argmax())
+            rivals = np.flatnonzero(np.isinf(relative)) if np.isinf(relative[worst]) else worst
+            self.max_rel = max(self.max_rel, float(np.abs(wide_gap[rivals] / wide_golden[rivals]).max()))
 
     def _add_nonfinite(self, golden: Array, test: Array) -> None:
         left_out = ~(np.isfinite(golden) & np.isfinite(test))

@@ -61,6 +61,9 @@ def pair_calls(golden: Trace, test: Trace) -> dict[int, int]:
 
 def _join(golden: dict[int, Hashable], test: dict[int, Hashable]) -> dict[int, int]:
     """Pair equal keys, the n-th occurrence with the n-th."""
+    place = {key: j for j, key in test.items()}
+    if len(place) == len(test) and len(set(golden.values())) == len(golden):
+        return {i: place[key] for i, key in golden.items() if key in place}
     place = {key: j for j, key in _numbered(test)}
     return {i: place[key] for i, key in _numbered(golden) if key in place}
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from operator import attrgetter
 
 from probe_tui.core.pair.pairs import CallPair, Pair, Pairing
 from probe_tui.core.pair.scale_evidence import (
@@ -47,8 +48,9 @@ def apply_loss_scale(pairing: Pairing, given: float | None) -> None:
     product = test.product if test else None
     carriers = [
         pair
-        for pair in pairing.pairs
-        if (record := getattr(pair, side)) and (record is product or _is_scaled(record, end))
+        for pair, record in zip(pairing.pairs, map(attrgetter(side), pairing.pairs), strict=True)
+        if record
+        and (record is product or ((record.gradient or record.call < 0) and _is_scaled(record, end)))
     ]
     for pair in carriers if scale != 1 else ():
         if not (pair.test and pair.test.shape == () and _is_seed(pair)):
@@ -82,8 +84,9 @@ def _trace(pairing: Pairing, side: str) -> list[Entry]:
         if record and pair.call >= 0 and (record.gradient or record.shape in ((), (1,))):
             calls = pairing.calls[pair.call]
             own = calls.test if side == "test" else calls.golden
-            entries.append(Entry(record, own.traits if own else 0, _is_extra(calls)))
-    return sorted(entries, key=lambda entry: entry.record.call)
+            # Entry(...) would cost a Python call a row.
+            entries.append(tuple.__new__(Entry, (record, own.traits if own else 0, _is_extra(calls))))
+    return sorted(entries, key=attrgetter("record.call"))
 
 
 def _is_extra(calls: CallPair) -> bool:

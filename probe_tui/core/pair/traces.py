@@ -1,5 +1,8 @@
 """Lays two aligned traces out as rows, and decides which unpaired rows healthy runs can have."""
 
+from itertools import repeat
+from operator import attrgetter
+
 from probe_tui.core.pair.calls import Trace, pair_calls
 from probe_tui.core.pair.pairs import CallPair, Pair, Pairing
 from probe_tui.core.pair.sets import pair_records
@@ -14,6 +17,7 @@ from probe_tui.parsers.records import (
     Role,
 )
 
+_KEY = attrgetter("key")
 FEW_CALLS = 3  # a port often ends a step with a logging or reduction call that golden lacks
 
 
@@ -84,10 +88,8 @@ def _merge(partner: dict[int, int], golden_count: int, test_count: int) -> list[
 def _pair_slots(
     golden: list[Record], test: list[Record], place: int, shared_roles: set[Role], call: Call
 ) -> list[Pair]:
-    if len(golden) == 1 == len(test) and golden[0].key == test[0].key:
-        return [Pair(golden[0], test[0], place)]
-    if [record.key for record in golden] == [record.key for record in test]:
-        return [Pair(a, b, place) for a, b in zip(golden, test, strict=True)]
+    if list(map(_KEY, golden)) == list(map(_KEY, test)):
+        return list(map(Pair, golden, test, repeat(place)))
     pairs = pair_records(golden, test)
     for pair in pairs:
         pair.call = place

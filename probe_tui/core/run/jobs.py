@@ -2,7 +2,7 @@
 
 import gc
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from probe_tui.core.judge.budgets import spreading_level
@@ -12,9 +12,10 @@ from probe_tui.core.measure.rows import Unread, measure_row
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.core.pair import Pairing
 from probe_tui.core.pair.loss_scale import apply_loss_scale
-from probe_tui.core.run.meeting import pair_all
+from probe_tui.core.run.meeting import pair_all, pair_as_read
 from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
+from probe_tui.core.table.columns import SIDES
 from probe_tui.parsers.errors import describe
 from probe_tui.parsers.records import DAMAGED, Block, Record, Role
 from probe_tui.parsers.runs import Source
@@ -85,24 +86,20 @@ class PairJob(Job):
     def failed(self, reason: str) -> PairResult:
         return self._pair(*([_damaged(s, reason) for s in sources] for sources in (self.golden, self.test)))
 
-    def _read(self, sources: list[Source]) -> list[Block]:
-        blocks: list[Block] = []
+    def _read(self, sources: list[Source]) -> Iterator[Block]:
         for source in sources:
             try:
-                for block in source.read():  # what was read before the damage is kept
-                    blocks.append(block)
+                yield from source.read()  # what was read before the damage is kept
             except Exception as error:  # noqa: BLE001 - one damaged source must not end the comparison
-                blocks.append(_damaged(source, describe(error)))
-        return blocks
+                yield _damaged(source, describe(error))
 
-    def _pair(self, golden: list[Block], test: list[Block]) -> PairResult:
+    def _pair(self, golden: Iterable[Block], test: Iterable[Block]) -> PairResult:
         result, builder = PairResult(), PartBuilder(self.options.tolerance)
-        for side, blocks in (("golden", golden), ("test", test)):
-            prefix = "" if self.single else f"{side} "
-            result.notices += [prefix + notice for block in blocks for notice in block.notices]
-            result.rank_counts.add(len({block.rank for block in blocks}))
-            result.settings.append({n: v for block in reversed(blocks) for n, v in block.settings.items()})
-        for pairing in pair_all(self._chosen(golden), self._chosen(test), self.options):
+        result.settings += [{}, {}]
+        sides = self._chosen(golden, 0, result), self._chosen(test, 1, result)
+        # Within one rank there is nothing to put together, so a step can be paired as soon as it is read.
+        pair = pair_all if self.rank is None else pair_as_read
+        for pairing in pair(*sides, self.options):
             apply_loss_scale(pairing, self.options.loss_scale)
             result.notices += pairing.notices
             result.categories |= self._keep_chosen_categories(pairing)
@@ -112,13 +109,20 @@ class PairJob(Job):
                 result.blocks.append(PairedBlock(part, updates, follow_ups, len(unread)))
         return result
 
-    def _chosen(self, blocks: list[Block]) -> list[Block]:
+    def _chosen(self, blocks: Iterable[Block], side: int, result: PairResult) -> Iterator[Block]:
+        """The blocks that the user wants. What any block says about its run goes into `result`."""
+        prefix = "" if self.single else f"{SIDES[side]} "
+        ranks = set()
         for block in blocks:
+            result.notices += [prefix + notice for notice in block.notices]
+            result.settings[side] = block.settings | result.settings[side]
+            ranks.add(block.rank)
             # The job's own step and rank prevail: the user may have set one step against another.
             block.step = block.step if self.step is None else self.step
             block.rank = block.rank if self.rank is None else self.rank
-        blocks[:] = [block for block in blocks if self.options.wants(block.step, block.rank)]
-        return blocks
+            if self.options.wants(block.step, block.rank):
+                yield block
+        result.rank_counts.add(len(ranks))
 
     def _keep_chosen_categories(self, pairing: Pairing) -> set[str]:
         records = [pair.golden or pair.test for pair in pairing.pairs]

@@ -17,12 +17,15 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
-from probe_tui.core.run.worker import receive, send
+from probe_tui.core.run.worker import preload, receive, send
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
+_EAGER = 2  # the others start when there is work for them
 # The path is replaced before any import: the working folder may be a dump, with a numpy.py in it.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from probe_tui.core.run.worker import serve; serve()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
 
 
 class WorkerError(Exception):
@@ -46,14 +49,16 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 class WorkerPool(Executor):
-    """Each worker starts when it is first needed, and is replaced if it dies."""
+    """A worker that dies is replaced."""
 
     def __init__(self, size: int) -> None:
         self._calls: queue.SimpleQueue[tuple[Future[Any], bytes] | None] = queue.SimpleQueue()
         self._processes: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._closed = False
-        self._threads = [threading.Thread(target=self._attend, daemon=True) for _ in range(size)]
+        self._threads = [
+            threading.Thread(target=self._attend, args=(n < _EAGER,), daemon=True) for n in range(size)
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -74,8 +79,8 @@ class WorkerPool(Executor):
             for thread in self._threads:
                 thread.join()
 
-    def _attend(self) -> None:
-        process = None
+    def _attend(self, eager: bool) -> None:
+        process = self._warm_up() if eager else None
         while (item := self._calls.get()) is not None:
             future, call = item
             try:
@@ -93,6 +98,20 @@ class WorkerPool(Executor):
         if process is not None:
             self._bury(process)
 
+    def _warm_up(self) -> subprocess.Popen[bytes] | None:
+        """A worker that has done its imports, so that no job waits for it while another is idle."""
+        process = None
+        try:
+            process = self._start()
+            assert process.stdin is not None and process.stdout is not None
+            send(process.stdin, pickle.dumps((preload, (), {})))
+            receive(process.stdout)
+        except (EOFError, OSError):  # its first job will meet the same error, and report it
+            if process is not None:
+                self._bury(process)
+            return None
+        return process
+
     def _start(self) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._closed:
@@ -102,7 +121,7 @@ class WorkerPool(Executor):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
                 start_new_session=True,  # Ctrl+C is for the parent to handle
             )
             self._processes.add(process)

@@ -7,6 +7,7 @@ import struct
 import sys
 import threading
 import traceback
+from importlib import import_module
 from typing import IO
 
 _LENGTH = struct.Struct("<Q")
@@ -25,6 +26,10 @@ def receive(pipe: IO[bytes]) -> bytes:
         if len(message := pipe.read(length)) == length:
             return message
     raise EOFError
+
+
+def preload() -> None:
+    import_module("probe_tui.core.run.jobs")
 
 
 def serve() -> None:

@@ -105,6 +105,7 @@ def combine(parts: Sequence[ArrayRef], way: Way, ranks: int) -> ArrayRef:
 def _sum_printed(parts: list[PrintedArray], way: Way) -> PrintedArray:
     divisor = len(parts) if way == MEAN else 1
     places, values = _add_shared([(part.places, part.values) for part in parts])
+    values = np.array([float(f"{value:.13g}") for value in values.tolist()])  # as short as what was printed
     rows, sums = _add_shared([(part.sum_rows, part.sums) for part in parts])
     resolution = sum(part.resolution for part in parts)
     return PrintedArray(

@@ -81,6 +81,8 @@ def _series(table: Table, rows: Array) -> Series:
     if table.single:
         figure = "value" if is_number else "max" if np.isnan(table["golden_norm"][rows]).all() else "norm"
         values = table["golden_norm" if figure == "norm" else "golden_max"][rows]
+    elif np.isnan(table["error"][rows]).all():  # a call that one run makes still has a size
+        figure, values = "max", np.fmax(table["golden_max"][rows], table["test_max"][rows])
     else:
         figure = "similarity" if (table["evidence"][rows] == Evidence.SIGNS).any() else "error"
         values = table[figure][rows]
