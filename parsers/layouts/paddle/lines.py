@@ -95,7 +95,7 @@ class LogReader:
         ):
             for name in (", max=", ", min=", ", mean="):
                 text = text.replace(name, " ")
-            zeros, high, low, mean = np.array(text.split(), np.float64).reshape(-1, 4).T
+            zeros, high, low, mean = np.fromiter(map(float, text.split()), np.float64).reshape(-1, 4).T
             columns = {"min": low, "max": high, "mean": mean, "norm": math.nan, "zero": zeros}
             figures = np.stack(
                 np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1
