@@ -4,8 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probe_tui.parsers.records import Block
+
+if TYPE_CHECKING:
+    from probe_tui.parsers.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,10 @@ class Source(ABC):
     @abstractmethod
     def files(self) -> Iterable[Path]:
         """Every file that its blocks, arrays included, depend on."""
+
+    def recipes(self) -> Iterable["Recipe"]:
+        """How to make its forward calls again, if the format tells. Only a replay asks."""
+        return ()
 
 
 @dataclass(frozen=True)
