@@ -3,6 +3,7 @@
 import numpy as np
 
 from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import COLLECTIVE, PARAMETER_GRADIENTS, Role
@@ -113,10 +114,10 @@ class Flow:
         if len(blind):
             rows = self.first_row[blind]
             self.given[blind] = np.maximum(
-                self.given[blind], _largest_before(self.damage, table["block"])[rows]
+                self.given[blind], largest_before(self.damage, table["block"])[rows]
             )
             self.input_fails[blind] |= (
-                _largest_before(table["failing"] & (self.damage > 0), table["block"])[rows] > 0
+                largest_before(table["failing"] & (self.damage > 0), table["block"])[rows] > 0
             )
 
     def _pool(self, givers: Array, giver_keys: Array, takers: Array, taker_keys: Array) -> None:
@@ -132,7 +133,7 @@ class Flow:
         children = np.flatnonzero(self.parent >= 0)
         children = children[np.argsort(self.parent[children], kind="stable")]
         parents = self.parent[children]
-        earlier = np.maximum(_largest_before(self.made[children], parents), self.given[parents])
+        earlier = np.maximum(largest_before(self.made[children], parents), self.given[parents])
         handed = np.where(
             self.table["role"][self.worst_input[children]] == Role.INPUT, self.handed[children], 0
         )
@@ -143,13 +144,3 @@ class Flow:
         jumps = np.minimum(handed, _LASTING * self.made[parents]) / np.maximum(earlier, floor[children])
         np.maximum.at(growth, parents, jumps)
         return growth
-
-
-def _largest_before(values: Array, groups: Array) -> Array:
-    """For each value, the largest of those before it in its group. Groups must come in order."""
-    # The bits of a float32 sort as it does, and leave room for the group's number above them.
-    offset = groups.astype(np.int64) << 32
-    running = np.maximum.accumulate(offset + values.astype(np.float32).view(np.uint32))
-    before = np.maximum(np.concatenate([[0], running])[:-1] - offset, 0)
-    largest: Array = before.astype(np.uint32).view(np.float32)
-    return largest

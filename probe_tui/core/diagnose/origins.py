@@ -10,6 +10,8 @@ from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import HOUSEKEEPING, MODULE, Role
 
 _UNPAIRED = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
+_DOUBT = 2
+_DOUBT_OF_FORWARD = 20
 
 
 class Trace:
@@ -32,11 +34,16 @@ class Trace:
         calls = calls[(calls >= 0) & (flow.worst_output[calls] >= 0)]
         if table["role"][row] == Role.INPUT:
             calls = calls[calls != call]
-        best = call_lead(flow, int(calls[flow.growth[calls].argmax()])) if len(calls) else None
+        # Softmax and norms multiply healthy error too, so a call that passes needs more growth to be blamed.
+        # A forward fault that no forward row shows is less likely still.
+        outputs = flow.worst_output[calls]
+        doubt = np.where(table["gradient"][outputs] == table["gradient"][row], _DOUBT, _DOUBT_OF_FORWARD)
+        scores = flow.growth[calls] / np.where(flow.output_fails[calls], 1, doubt)
+        best = call_lead(flow, int(calls[scores.argmax()])) if len(calls) else None
         if table["role"][row] != Role.INPUT:
             return best or call_lead(flow, call)
         arrival = self._arrival(row)
-        return best if best is not None and best.growth >= arrival.growth else arrival
+        return best if best is not None and scores.max() >= arrival.growth else arrival
 
     def given_fault(self, row: int) -> Lead | None:
         """A differing argument or weight is its own source."""

@@ -7,7 +7,8 @@ import numpy as np
 from probe_tui.core.diagnose.flow import Flow
 from probe_tui.core.diagnose.origins import Trace, call_lead
 from probe_tui.core.diagnose.suspects import Blame, Lead
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.twins import fingerprints
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import COLLECTIVE, Role
@@ -84,6 +85,8 @@ class SourceFinder:
         table, row = self.table, lead.row
         key: Hashable
         if lead.blame == Blame.ARGUMENT:
+            if any(o.blame == Blame.ARGUMENT and o.focus == lead.focus for o in self.leads.values()):
+                return  # a second argument of the same call
             key = (table["golden_text"][row], table["test_text"][row], "argument")
         elif lead.blame == Blame.WEIGHT:
             key = table["name"][lead.alias]
@@ -155,7 +158,12 @@ class SourceFinder:
         smooth = (table["verdict"][rows] == Verdict.DIFFERS) & (table["budget"][rows] > 0)
         smooth &= ~table["gradient"][rows] & (table["numel"][rows] > 1)
         spotless = flow.given[calls] == 0
-        calls = calls[self._wrong[rows] & (smooth | spotless) & (flow.traits[calls] & COLLECTIVE == 0)]
+        # Statistics can agree by chance, so there the inputs may be as wrong as anything before them.
+        earlier = largest_before(flow.damage, table["block"])[flow.first_row[calls]]
+        sure = (table["evidence"][rows] != Evidence.STATISTICS) | (
+            flow.made[calls] >= _SECOND_GROWTH_FROM_CLEAN * earlier
+        )
+        calls = calls[self._wrong[rows] & sure & (smooth | spotless) & (flow.traits[calls] & COLLECTIVE == 0)]
         explained = self._enclosing_calls()
         for call in calls[np.argsort(table.position[flow.worst_output[calls]])][:_MAX_FOLLOWED].tolist():
             name = table["call_name"][flow.first_row[call]]

@@ -5,13 +5,20 @@ import re
 import numpy as np
 
 from probe_tui.core.table.columns import Evidence
+from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import MODULE, Role
 
 # In a noisy tensor the worst element is a few times further off than the whole. A lone bad one is far more.
 _TAIL_RATIO = 8
-_TAIL_BUDGETS = 2.5
+_TAIL_BUDGETS = 4
+# Error builds up with depth. Once it nears the budget, an op may still multiply it as healthy ones do.
+_NEXT_STEP = 3
+_DEEP_BUDGETS = 2
+# A backward pass subtracts like from like, in softmax and in every norm. Healthy ones reach 2.2 budgets.
+_GRADIENT_BUDGETS = 4
+_GRADIENT_NORM = 2
 # Ops whose derivative jumps: rounding moves an element across the jump, and its gradient changes entirely.
 _KINKED = re.compile(
     r"relu|hardtanh|threshold|max_?pool|pool2d|clamp|clip(?!_)|(?:^|\.)_*(?:abs|a?max|a?min)(?:imum|_|$)",
@@ -30,19 +37,35 @@ def widen_for_traces(table: Table, budget: Array) -> Array:
     if not (rounded & (table["error"] > 0)).any():
         return budget
     with np.errstate(all="ignore"):
-        drift = table["drift"]
-        tail = np.clip(_TAIL_RATIO * drift, budget, _TAIL_BUDGETS * budget)
-        wide = np.where(rounded & (drift <= budget) & (table["error"] > budget), tail, budget)
         gradients = rounded & table["gradient"]
+        drift, norm_error = (
+            table["drift"],
+            np.abs(table["test_norm"] / table["scale"] / table["golden_norm"] - 1),
+        )
+        # Rounding points in no direction, so it moves the norm far less than a wrong factor does.
+        undirected = (
+            rounded
+            & (table["error"] > budget)
+            & ~(norm_error > np.where(gradients, _GRADIENT_NORM, 1) * budget)
+        )
+        so_far = largest_before(np.where(rounded & (drift <= budget), drift, 0), table["block"])
+        whole = np.where(
+            gradients,
+            _GRADIENT_BUDGETS * budget,
+            np.clip(_NEXT_STEP * so_far, budget, _DEEP_BUDGETS * budget),
+        )
+        tail = np.clip(_TAIL_RATIO * drift, whole, _TAIL_BUDGETS * whole)
+        wide = np.where(undirected & (drift <= whole), np.where(table["error"] <= whole, whole, tail), budget)
         if gradients.any():
             wide = np.fmax(
-                wide, np.where(gradients, _behind_kinks(table, rounded & (table["error"] <= wide)), 0)
+                wide,
+                np.where(gradients, _behind_kinks(table, rounded & (table["error"] <= wide), norm_error), 0),
             )
             wide = np.fmax(wide, np.where(gradients, _cancelled(table, gradients, budget), 0))
     return wide
 
 
-def _behind_kinks(table: Table, passing: Array) -> Array:
+def _behind_kinks(table: Table, passing: Array, norm_error: Array) -> Array:
     """A share p of crossed elements changes a gradient by about √p, for this op and all that follow."""
     kinked = table.map_text("op", lambda op: _KINKED.search(op) is not None)
     is_module = table["traits"] & MODULE > 0
@@ -77,7 +100,6 @@ def _behind_kinks(table: Table, passing: Array) -> Array:
     allowed = np.minimum(_KINK_FACTOR * np.sqrt(np.maximum(total - (total - crossed)[first], 0)), _KINK_LIMIT)
     table["kink"] = np.where(table["gradient"], allowed, 0)
 
-    norm_error = np.abs(table["test_norm"] / table["scale"] / table["golden_norm"] - 1)
     fits = ~(norm_error > _KINK_NORM_SHARE * allowed) & (allowed > 0)
     has_values = table["evidence"] == Evidence.VALUES
     element = np.where(has_values & (table["drift"] <= allowed), _KINK_ELEMENT, allowed)
