@@ -2,12 +2,12 @@
 
 import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from probe_tui import __version__
-from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.errors import ProbeError, describe
 
 NO_COMPARISON = 2
 INTERRUPTED = 130
@@ -24,6 +24,12 @@ Examples:
 Exit status without the explorer:
   0 nothing fails, 1 a row fails, 2 no comparison could be made
 """
+
+
+def _complete_format(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    from probe_tui.parsers.layouts import FORMATS
+
+    return [name for name in FORMATS if name.startswith(typed)]
 
 
 @click.command(
@@ -80,7 +86,13 @@ Exit status without the explorer:
     multiple=True,
     help="Rename test to golden names. Repeatable.",
 )
-@click.option("--format", "dump_format", metavar="NAME", help="The dumps' format, if it is not recognised.")
+@click.option(
+    "--format",
+    "dump_format",
+    metavar="NAME",
+    shell_complete=_complete_format,
+    help="The dumps' format, if it is not recognised.",
+)
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
@@ -128,12 +140,20 @@ def main(
         scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)
         explore(scan, view, parsed_filter)
     except ProbeError as error:
-        from probe_tui.core.output.wording import printable
-
-        click.echo(f"probe-tui: {printable(str(error))}", err=True)
-        sys.exit(NO_COMPARISON)
+        _give_up(str(error))
+    except Exception as error:  # uncaught, it would exit with 1, which says that a row fails
+        if sys.flags.dev_mode:
+            raise
+        _give_up(f"unexpected error ({describe(error)}); PYTHONDEVMODE=1 shows where")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _give_up(message: str) -> NoReturn:
+    from probe_tui.core.output.wording import printable
+
+    click.echo(f"probe-tui: {printable(message)}", err=True)
+    sys.exit(NO_COMPARISON)
 
 
 def _silence_dask() -> None:
