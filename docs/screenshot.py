@@ -26,4 +26,5 @@ async def picture() -> str:
 if __name__ == "__main__":
     # Without the web font, the picture loads nothing from elsewhere.
     svg = re.sub(r"@font-face \{.*?\}", "", asyncio.run(picture()), flags=re.DOTALL)
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)  # or some viewers drop leading blanks
     (DOCS / "explorer.svg").write_text(svg, encoding="utf-8")

@@ -15,14 +15,23 @@ from probe_tui.tui.cli import main
 from probe_tui.tui.keys import COMMANDS
 
 ROOT = Path(__file__).parents[1]
-PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text("utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+}
 
 
 def blocks(language):
-    return [(page, code) for page, text in PAGES.items() for code in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)]
+    return [
+        (page, code)
+        for page, text in PAGES.items()
+        for code in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+    ]
 
 
-COMMAND_LINES = sorted({line for _, code in blocks("sh") for line in re.findall(r"probe-tui( +sample_dumps/.*)", code)})
+COMMAND_LINES = sorted(
+    {line for _, code in blocks("sh") for line in re.findall(r"probe-tui( +sample_dumps/.*)", code)}
+)
 
 
 @pytest.fixture
@@ -35,6 +44,8 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.parametrize("line", COMMAND_LINES)
 def test_each_command_on_the_samples_runs(line, checkout):
     arguments = shlex.split(line, comments=True)
+    if "--scheduler" in arguments:
+        pytest.skip("its address is not ours; the cluster's tests start a scheduler of their own")
     if "--replay" in arguments:
         pytest.importorskip("torch")
     result = CliRunner().invoke(main, [*arguments, "--jobs", "0"], catch_exceptions=False)
@@ -51,7 +62,9 @@ def test_each_python_example_runs(page, code, checkout, capsys):
 
 
 def test_the_walk_through_quotes_the_real_answer(sample_pair):
-    assert probe_tui.compare(*sample_pair, jobs=0).report().partition("\n")[0] in PAGES["docs/walk-through.md"]
+    assert (
+        probe_tui.compare(*sample_pair, jobs=0).report().partition("\n")[0] in PAGES["docs/walk-through.md"]
+    )
 
 
 def test_every_flag_key_column_and_public_name_is_documented():
@@ -76,7 +89,13 @@ def test_links_resolve_and_the_readme_lists_every_page():
     assert [page for page in PAGES if page != "README.md" and f"({page})" not in PAGES["README.md"]] == []
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("--prec", "--precision"), ("--view tr", "trend"), ("--format pa", "paddle")])
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("--prec", "--precision"), ("--view tr", "trend"), ("--format pa", "paddle")]
+)
 def test_shell_completion(typed, offered):
-    words = {"COMP_WORDS": f"probe-tui {typed}", "COMP_CWORD": str(len(typed.split())), "_PROBE_TUI_COMPLETE": "bash_complete"}
+    words = {
+        "COMP_WORDS": f"probe-tui {typed}",
+        "COMP_CWORD": str(len(typed.split())),
+        "_PROBE_TUI_COMPLETE": "bash_complete",
+    }
     assert CliRunner().invoke(main, prog_name="probe-tui", env=words).output.split() == [f"plain,{offered}"]

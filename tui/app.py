@@ -1,7 +1,9 @@
 """The explorer: wires the widgets to a scan."""
 
 import asyncio
+import gc
 import signal
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -40,6 +42,7 @@ from probe_tui.tui.widgets.table import RowTable
 from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
 
 _POLL_SECONDS = 0.05
+_SWITCH_SECONDS = 0.0005
 
 
 class Explorer(App[None]):
@@ -53,6 +56,7 @@ class Explorer(App[None]):
     ]
     commands = COMMANDS
     starts_scan = False
+    failure: Exception | None = None
 
     def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
@@ -67,7 +71,7 @@ class Explorer(App[None]):
         self._awaited: Identity | None = None  # the row to go back to once a new scan has it
         self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._shorten = Shortener(())
-        self._lister, self.exporter = Latest(self), Latest(self)
+        self._lister, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
         self.banner = Banner(scan.runs, self.results)
         self.scopes = ScopeTree()
         self.table = RowTable(self._list(self.results))
@@ -79,7 +83,8 @@ class Explorer(App[None]):
     @property
     def busy(self) -> bool:
         """Whether anything on screen is still to change without a key."""
-        return not self.results.progress.done or self.exporter.busy or self.detail.pane.busy
+        workers = (self.exporter, self.replayer, self.detail.pane)
+        return not self.results.progress.done or any(worker.busy for worker in workers)
 
     def compose(self) -> ComposeResult:
         yield self.banner
@@ -99,7 +104,15 @@ class Explorer(App[None]):
 
     def on_ready(self) -> None:
         if self.starts_scan:  # only now, so that starting workers does not hold up the first screen
+            gc.freeze()
+            gc.enable()
+            # A key waits this long for the scan's threads, at each of its own reads and writes.
+            sys.setswitchinterval(_SWITCH_SECONDS)
             self.scan.start()
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        super()._handle_exception(error)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -180,7 +193,7 @@ class Explorer(App[None]):
             return "settings view"
         selection = self.selection
         parts = [
-            describe_scope(replace(selection.scope, step=None) if self.view == "trend" else selection.scope)
+            describe_scope(selection.scope._replace(step=None) if self.view == "trend" else selection.scope)
         ]
         parts += [f"{self.view} view"] * (self.view != "tensors")
         parts += ["failing only"] * selection.failing_only
@@ -218,8 +231,9 @@ class Explorer(App[None]):
 
     def _grow_tree(self) -> None:
         tallies = self.results.module_tallies if self.by_module else self.results.tallies
-        listed = (Scope(step, rank) for step, rank in self.scan.places if step is not None)
-        self.scopes.grow(tallies if len(tallies) > 1 or self.by_module else listed, tallies)
+        self.scopes.grow(tallies, tallies)
+        if len(tallies) == 1 and not self.by_module:
+            self.scopes.announce(self.scan.places)
 
     def _list(self, results: Results) -> Listing:
         if self.view == "settings":
@@ -280,9 +294,12 @@ class Explorer(App[None]):
 def explore(scan: Scan, view: str, row_filter: Filter) -> None:
     app = Explorer(scan, view, row_filter)
     app.starts_scan = True
+    app.error_console.quiet = True  # the caller reports a failure, without a traceback
     try:
         app.run()
     finally:
         app.scan.close()
+    if app.failure is not None:
+        raise app.failure
     if app.return_code:
         raise SystemExit(2)

@@ -21,7 +21,7 @@ class TrendListing(Listing):
     def __init__(self, results: Results, selection: Selection, shorten: Shortener) -> None:
         self._table, self._shorten = results.table, shorten
         # A trend of one step is none, so the tree's choice of step does not apply.
-        self._rows = replace(selection, scope=replace(selection.scope, step=None)).rows(self._table)
+        self._rows = replace(selection, scope=selection.scope._replace(step=None)).rows(self._table)
         self._trend = Trend(self._table, self._rows)
         self.size = len(self._trend)
         self._longest_name = max(7, *map(len, self._table.words("name")[:4000]))

@@ -55,6 +55,7 @@ class ScopeTree(CursorList):
     def clear(self, title: str) -> None:
         self.border_title, self.cursor, self.top = title, 0, 0
         self._below: dict[Scope, list[Scope]] = {}
+        self._announced: dict[int, list[int | None]] = {}
         self._known = {ROOT}
         self._open = {ROOT}
         self._unfolded_by_default = {ROOT}
@@ -87,6 +88,16 @@ class ScopeTree(CursorList):
             )
         self._unfold_if_small()
         self._lay_out(current)
+
+    def announce(self, places: Iterable[tuple[int | None, int | None]]) -> None:
+        """Steps and ranks that are yet to be read. A step's ranks are added when it is unfolded."""
+        self._announced = {}
+        for step, rank in places:
+            if step is not None:
+                self._announced.setdefault(step, []).append(rank)
+        few = sum(map(len, self._announced.values())) <= _OPEN_UP_TO
+        shown = ((step, ranks if few else ranks[:1]) for step, ranks in self._announced.items())
+        self.grow((Scope(step, rank) for step, ranks in shown for rank in ranks), self._tallies)
 
     def unfold_to(self, scope: Scope) -> None:
         self._open.update(ancestry(scope)[:-1])
@@ -123,11 +134,19 @@ class ScopeTree(CursorList):
 
     def action_toggle_node(self) -> None:
         self._open ^= {self.scope}
-        self._lay_out(self.scope)
+        step = self.scope.step
+        self.grow(
+            (Scope(step, rank) for rank in self._announced.get(-1 if step is None else step, ())),
+            self._tallies,
+        )
 
     def _unfold_if_small(self) -> None:
         steps = self._below.get(ROOT, [])
-        if sum(1 + len(self._below.get(step, ())) for step in steps) <= _OPEN_UP_TO:
+        known, announced = (
+            sum(map(len, lists))
+            for lists in ([self._below.get(s, []) for s in steps], self._announced.values())
+        )
+        if len(steps) + max(known, announced) <= _OPEN_UP_TO:
             fresh = set(steps) - self._unfolded_by_default
             self._open |= fresh
             self._unfolded_by_default |= fresh

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from typing import NamedTuple
+
 import numpy as np
 
 from probe_tui.core.table.cells import cells, is_text, numbers
@@ -13,8 +15,7 @@ from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.lazy import Array
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """A node of the tree. None means any; a step or rank of -1 means rows that have none."""
 
     step: int | None = None
