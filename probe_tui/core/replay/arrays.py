@@ -1,0 +1,38 @@
+"""The arrays on both ends of a replay: the dumped ones, and the result as a lazy array."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probe_tui.core.replay.prepare import Prepared
+from probe_tui.parsers.dtypes import numpy_dtype
+from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, MemoryArray
+from probe_tui.parsers.recipes import Operand
+
+
+def load(operand: Operand) -> Array:
+    """The file must have the shape that was checked against the size limit."""
+    dtype = numpy_dtype(operand.dtype)
+    if operand.array is None:
+        return np.zeros(operand.shape, dtype)  # it is empty
+    try:
+        array = operand.array.resolve()
+        if array.shape != operand.shape:
+            raise DumpError(f"its file has shape {list(array.shape)}, not {list(operand.shape)}")
+        return np.asarray(array.load()).astype(dtype, copy=False)
+    except (OSError, DumpError) as error:
+        raise DumpError(f"{operand.name}: {describe(error)}") from None
+
+
+@dataclass
+class Replayed(ArrayRef):
+    """One output of a call, computed whenever it is resolved."""
+
+    call: Prepared
+    output: int
+
+    def resolve(self) -> LazyArray:
+        from probe_tui.core.replay.execute import execute
+
+        return MemoryArray(execute(self.call)[self.output])

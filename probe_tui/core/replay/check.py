@@ -1,0 +1,129 @@
+"""Measures a call's dumped outputs against its replay, and works out the error that each may have."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from probe_tui.core.judge.budgets import LEVELS
+from probe_tui.core.measure.arrays import Figures, mask_level, measure, unreadable
+from probe_tui.core.options import Tolerance
+from probe_tui.core.replay.arrays import load
+from probe_tui.core.replay.ops import Family, stem
+from probe_tui.core.replay.prepare import HALVES, Prepared, Unreplayable
+from probe_tui.core.table.columns import Evidence, State
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.lazy import Array, MemoryArray
+
+_BUDGETS = {
+    # One rounding is half an eps. Healthy calls reach 0.5.
+    "float16": LEVELS["fp16"].eps,
+    "bfloat16": LEVELS["bf16"].eps,
+    # These accumulate in their own dtype, in any order.
+    "float32": LEVELS["fp32"].computed,
+    "float64": LEVELS["fp64"].computed,
+}
+_COMPOSITE_ROUNDINGS = 3
+_PRODUCT_ROUNDINGS = 1.5  # a bias may be added to the rounded product
+# The gap between the smallest values. Accelerators flush the subnormals of all but fp16 to zero.
+_UNDERFLOW = {"float16": 2.0**-24, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
+_JUDGING = ("error", "drift", "worst_index", "nonfinite_differs")
+
+
+def plain_budget(call: Prepared, dtype: str) -> float:
+    roundings = {Family.COMPOSITE: _COMPOSITE_ROUNDINGS, Family.PRODUCT: _PRODUCT_ROUNDINGS}
+    return _BUDGETS.get(dtype, 0.0) * (roundings.get(call.family, 1) if dtype in HALVES else 1)
+
+
+def unchecked(reason: str) -> Figures:
+    return {"state": State.MEASURED, "evidence": Evidence.NONE, "remark": f"not replayed: {reason}"}
+
+
+def check(call: Prepared, tolerance: Tolerance | None) -> list[Figures]:
+    """The columns of each output's row."""
+    from probe_tui.core.replay.execute import execute
+
+    try:
+        with np.errstate(all="ignore"):
+            return [_check_output(call, at, result, tolerance) for at, result in enumerate(execute(call))]
+    except Unreplayable as error:
+        return [unchecked(str(error))] * len(call.outputs)
+    except DumpError as error:
+        return [unreadable(str(error))] * len(call.outputs)
+
+
+def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance | None) -> Figures:
+    dtype, dumped = call.outputs[at].dtype, load(call.outputs[at])
+    figures = measure(MemoryArray(result), MemoryArray(dumped), tolerance)
+    if figures["state"] != State.MEASURED:
+        return figures
+    if dtype not in _BUDGETS:
+        if (
+            figures["n_diff"]
+            and call.family == Family.SELECTING
+            and _tied(load(call.inputs[0]), result, dumped)
+        ):
+            return unchecked("its indices differ only among equal values")
+        return figures | {"allowed": 0.0}
+    # A mask's size would hide any error in the other elements.
+    masked = (result <= mask_level(dtype)) & (dumped.astype(np.float64) <= mask_level(dtype))
+    if masked.any():
+        rest = _measure_unmasked(result, dumped, masked)
+        figures |= {name: rest[name] for name in _JUDGING}
+    allowed, remarks = plain_budget(call, dtype), []
+    if call.autocast:
+        remarks.append(f"inputs rounded to {call.autocast} first, as by autocast")
+    if figures["error"] > allowed:
+        for extra, cause in _allowances(call, at, result, masked):
+            if extra > allowed / 10:
+                remarks.append(f"the budget allows for {cause}")
+            allowed += extra
+    # A result of zeros makes any error infinite, and an infinite budget would pass it.
+    allowed = allowed if math.isfinite(allowed) else plain_budget(call, dtype)
+    if figures["error"] > allowed and _only_underflows(result, dumped, dtype):
+        return unchecked(f"its result is too small for {dtype}")
+    return figures | {"allowed": allowed, "remark": "; ".join(remarks)}
+
+
+def _measure_unmasked(result: Array, other: Array, masked: Array) -> Figures:
+    return measure(*(MemoryArray(np.where(masked, 0, side.astype(np.float64))) for side in (result, other)))
+
+
+def _only_underflows(result: Array, dumped: Array, dtype: str) -> bool:
+    return bool((np.abs(result - dumped.astype(np.float64)) <= _UNDERFLOW[dtype]).all())
+
+
+def _allowances(call: Prepared, at: int, result: Array, masked: Array) -> Iterator[tuple[float, str]]:
+    """What a healthy kernel can add to one rounding, on these very inputs."""
+    from probe_tui.core.replay.execute import execute
+
+    dtype = call.outputs[at].dtype
+    values = result[np.isfinite(result) & ~masked]
+    if values.any():
+        yield _UNDERFLOW[dtype] / float(np.sqrt(np.mean(np.square(values)))), "underflow"
+    if call.family in (Family.SUMMING, Family.PRODUCT, Family.COMPOSITE):
+        # Rounding while accumulating does what slightly different inputs would.
+        jitter = _BUDGETS["float64" if dtype == "float64" else "float32"]
+        if dtype in HALVES and stem(call.op) in ("add", "sub", "rsub") and _has_narrow_addend(call):
+            jitter = _BUDGETS[dtype] / 2
+        response = _measure_unmasked(result, execute(call, jitter)[at], masked)["error"]
+        yield response, "terms that cancel"
+
+
+def _has_narrow_addend(call: Prepared) -> bool:
+    """A Python number, or a wider tensor, may be rounded to the output's dtype before it is added."""
+    return [tensor.dtype for tensor in call.inputs] != [call.outputs[0].dtype] * 2 or "alpha" in call.kwargs
+
+
+def _tied(values: Array, ours: Array, theirs: Array) -> bool:
+    """Whether both sets of indices pick equal values, along some axis or from the axes after it."""
+    for axis in range(values.ndim):
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        for source, shape in ((values, (*before, -1, *after)), (values.reshape(*before, -1), (*before, -1))):
+            try:
+                picks = [np.take_along_axis(source, side.reshape(shape), axis) for side in (ours, theirs)]
+            except (ValueError, IndexError):
+                continue
+            if np.array_equal(picks[0].astype(np.float64), picks[1].astype(np.float64), equal_nan=True):
+                return True
+    return False

@@ -1,0 +1,99 @@
+"""Decides whether a recipe may be run, and as what. It reads no array and needs no torch."""
+
+import math
+from dataclasses import dataclass
+
+from probe_tui.core.replay.ops import Family, family_of, stem, why_not_allowed
+from probe_tui.parsers.dtypes import is_float
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.recipes import Device, DType, Lost, Operand, Recipe, Value, leaves, operands
+
+MAX_ELEMENTS = 1 << 28  # 2 GB of float64, for a call's inputs and again for what it makes
+HALVES = ("float16", "bfloat16")
+DTYPES = (*HALVES, "float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64")
+_ATTENTION = "scaled_dot_product_attention"
+_PLACEMENT = ("out", "device", "memory_format", "non_blocking")  # they change no value
+_MAX_TEXT = 100
+TOO_LARGE = f"it needs more than {MAX_ELEMENTS:,} elements"
+
+
+class Unreplayable(DumpError):
+    """The message says why a call cannot be made again."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A call of an allowed op with plain data."""
+
+    op: str
+    family: Family
+    args: list[Value]
+    kwargs: dict[str, Value]
+    outputs: list[Operand]
+    autocast: str  # the dtype to which the inputs were rounded first, if any
+
+    @property
+    def inputs(self) -> list[Operand]:
+        return operands([*self.args, *self.kwargs.values()])
+
+    @property
+    def exact(self) -> bool:
+        """Whether it runs in its own dtypes: a comparison with 0.1 depends on how 0.1 was rounded."""
+        return not any(is_float(output.dtype) for output in self.outputs)
+
+
+def prepare(recipe: Recipe) -> Prepared:
+    op, args, outputs = recipe.op, recipe.args, operands(recipe.outputs)
+    if recipe.problem or (family := family_of(op)) is None:
+        raise Unreplayable(recipe.problem or why_not_allowed(op))
+    if not outputs:
+        raise Unreplayable("the dump lacks its outputs")
+    kwargs = {key: value for key, value in recipe.kwargs.items() if key not in _PLACEMENT}
+    if family == Family.CAST:  # the output tells the dtype, which a dump may have lost
+        op, args, kwargs = "Tensor.to", [*args[:1], DType(outputs[0].dtype)], {}
+    inputs = operands([*args, *kwargs.values()])
+    if _is_random(stem(op), args, kwargs):
+        raise Unreplayable("it draws random numbers")
+    for leaf in leaves([*args, *kwargs.values(), *outputs]):
+        _check(leaf)
+    if not inputs:
+        raise Unreplayable("the dump lacks its inputs")
+    if max(sum(elements(tensor.shape) for tensor in group) for group in (inputs, outputs)) > MAX_ELEMENTS:
+        raise Unreplayable(TOO_LARGE)
+    if stem(op) == "einsum" and len(inputs) > 2:
+        raise Unreplayable("the size of its intermediate results is unknown")
+    if stem(op) in ("chunk", "split", "unbind") and 0 in inputs[0].shape:  # into any number of pieces
+        raise Unreplayable("its input is empty")
+    dtype = outputs[0].dtype
+    rounds_first = dtype in HALVES and (family == Family.PRODUCT or stem(op) == _ATTENTION)
+    rounds_first &= any(is_float(tensor.dtype) and tensor.dtype != dtype for tensor in inputs)
+    return Prepared(op, family, args, kwargs, outputs, dtype if rounds_first else "")
+
+
+def elements(shape: tuple[int, ...]) -> int:
+    """An empty axis must not hide a huge one."""
+    return math.prod(max(length, 1) for length in shape)
+
+
+def _check(leaf: Value) -> None:
+    if isinstance(leaf, Lost):
+        raise Unreplayable(f"the dump lacks {leaf.what}")
+    if isinstance(leaf, Device) or (isinstance(leaf, str) and len(leaf) > _MAX_TEXT):
+        raise Unreplayable("an argument is no plain data")
+    if isinstance(leaf, slice) and {type(n) for n in (leaf.start, leaf.stop, leaf.step)} - {int, type(None)}:
+        raise Unreplayable("an argument is no plain data")
+    if isinstance(leaf, Operand) and leaf.array is None and 0 not in leaf.shape:
+        raise Unreplayable("the dump holds no values for it")
+    if isinstance(leaf, Operand | DType):
+        dtype = leaf.dtype if isinstance(leaf, Operand) else leaf.name
+        if dtype not in DTYPES:
+            raise Unreplayable(f"replay does not compute in {dtype or 'an unnamed dtype'}")
+
+
+def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:
+    def argument(position: int, keyword: str, default: Value) -> Value:
+        return args[position] if position < len(args) else kwargs.get(keyword, default)
+
+    if name.startswith("dropout"):
+        return argument(1, "p", 0.5) != 0 and argument(2, "training", kwargs.get("train", True)) is not False
+    return name == _ATTENTION and argument(4, "dropout_p", 0) != 0
