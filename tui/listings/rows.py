@@ -86,6 +86,8 @@ class RowListing(Listing):
         self.rows: Array = selection.rows(table)
         self.size = len(self.rows)
         columns = DEFAULT_COLUMNS["single" if table.single else view]
+        if table.single and view == "ratio":
+            columns = (*(column for column in columns if column.name != "note"), Column("marks", "marks", 24))
         if selection.sort is not None and all(column.name != selection.sort for column in columns):
             columns = (*columns, column_for(selection.sort))
         usual = {column.name: column for column in columns}

@@ -1,9 +1,8 @@
 """Writes a view to a file, in the format that its ending names."""
 
-import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
+from types import NoneType
 from typing import IO
 
 from probe_tui.core.output.files import refuse_inside_dump, replacing
@@ -38,27 +37,27 @@ def export(sheet: Sheet, path: Path, runs: Iterable[Run]) -> None:
 
 
 def write_csv(sheet: Sheet, file: IO[bytes]) -> None:
-    for rows in _row_pages(sheet):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        file.write(text.getvalue().encode())
-
-
-def _row_pages(sheet: Sheet) -> Iterable[Iterable[Iterable[Cell]]]:
-    yield [sheet.header]
+    """Column by column, since a text recurs in many rows: the csv module takes three times as long."""
+    file.write(f"{','.join(map(_field, sheet.header))}\n".encode())
     for page in sheet.pages():
-        yield zip(*map(_csv_column, sheet.columns(page)), strict=True)
+        lines = map(",".join, zip(*map(_fields, sheet.columns(page)), strict=True))
+        file.write(("\n".join(lines) + "\n").encode())
 
 
-def _csv_column(values: list[Cell]) -> list[Cell]:
+def _fields(values: list[Cell]) -> list[str]:
     kinds = set(map(type, values))
-    if bool in kinds:
-        values = [("true" if value else "false") if isinstance(value, bool) else value for value in values]
-    if str in kinds:
-        texts = {value for value in set(values) if isinstance(value, str)}
-        if changed := {text: safe for text in texts if (safe := _as_text(text)) != text}:
-            return [changed.get(value, value) if isinstance(value, str) else value for value in values]
-    return values
+    if kinds <= {float, int, NoneType} and kinds != {NoneType}:
+        return ["" if value is None else repr(value) for value in values]
+    if len(kinds - {NoneType}) > 1:  # True and 1 would be one key
+        return list(map(_field, values))
+    return list(map({value: _field(value) for value in set(values)}.__getitem__, values))
+
+
+def _field(value: Cell) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value).lower()
+    text = _as_text(value)
+    return '"{}"'.format(text.replace('"', '""')) if "," in text or '"' in text else text
 
 
 def _as_text(text: str) -> str:

@@ -43,7 +43,7 @@ def cells(table: Table, name: str, rows: Sequence[int] | Array) -> list[Any]:
     rows = np.asarray(rows, np.int64)
     if name in TEXTS:
         words = table.words(name)
-        return [words[code] for code in table[name][rows].tolist()]
+        return list(map(words.__getitem__, table[name][rows].tolist()))
     if name in ENUMS:
         labels = [label(member) for member in ENUMS[name]]
         return [labels[code] for code in table[name][rows].tolist()]
@@ -55,13 +55,15 @@ def cells(table: Table, name: str, rows: Sequence[int] | Array) -> list[Any]:
         return [describe_marks(bits) for bits in marks(table, rows).tolist()]
     if name.endswith("_source"):
         return _sources(table, name.removesuffix("_source"), rows)
-    values = numbers(table, name, rows).tolist()
-    if name in COUNTS or name in ("step", "rank"):
-        return [int(value) if value == value else None for value in values]
-    values = [value if value == value else None for value in values]
+    figures = numbers(table, name, rows)
+    known = ~np.isnan(figures)
+    boxed = np.full(len(rows), None)
+    is_count = name in COUNTS or name in ("step", "rank")
+    boxed[known] = list(map(int, figures[known].tolist())) if is_count else figures[known]
+    values: list[Any] = boxed.tolist()
     if name in _INTEGER_WITH:
         _restore_integers(table, name, rows, values)
-    return list(values)
+    return values
 
 
 def _sources(table: Table, side: str, rows: Array) -> list[str]:
