@@ -68,7 +68,7 @@ def _wide(root: Path, scale: float) -> dict[str, int]:
 
 def _million(root: Path, scale: float) -> dict[str, int]:
     # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
-    return write_statistics(root, Model(layers=_count(50, scale)), steps=25, ranks=8)
+    return write_statistics(root, Model(layers=_count(61, scale)), steps=25, ranks=8)
 
 
 def _huge(root: Path, scale: float, container: str) -> dict[str, int]:

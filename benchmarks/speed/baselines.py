@@ -1,0 +1,25 @@
+"""What a user would write in place of a tool. Each loop prints the number of pairs that it accepts."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+
+def allclose(golden: Path, test: Path) -> int:
+    return sum(np.allclose(np.load(test / path.name), np.load(path)) for path in golden.iterdir())
+
+
+def read(golden: Path, test: Path) -> int:
+    buffer = bytearray(2**20)
+
+    def size(path: Path) -> int:
+        with path.open("rb", buffering=0) as file:
+            return sum(iter(lambda: file.readinto(buffer), 0))
+
+    return sum(size(path) == size(test / path.name) for path in golden.iterdir())
+
+
+if __name__ == "__main__":
+    loop = {"allclose": allclose, "read": read}[sys.argv[1]]
+    print(loop(Path(sys.argv[2]), Path(sys.argv[3])))
