@@ -79,6 +79,10 @@ def overflow_largest(values: Tensor) -> Tensor:
     return aten.where(too_large, aten.mul(values, math.inf), values)
 
 
+def double(values: Tensor) -> Tensor:
+    return aten.mul(values, 2.0)
+
+
 def scale_result(position: int, factor: float) -> Damage:
     return lambda results: tuple(
         aten.mul(result, factor) if at == position else result for at, result in enumerate(results)

@@ -1,4 +1,4 @@
-"""Pretrained models, trimmed so that a dump stays small, each with one real batch and a loss."""
+"""Pretrained models, trimmed so that a dump stays small, each with one batch and a loss."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from sklearn.datasets import load_sample_images
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
 
 # Unequal lengths, so that the padding mask matters.
 SENTENCES = [
@@ -46,7 +46,8 @@ class Workload:
 
 def load(model: str) -> Workload:
     torch.manual_seed(0)
-    workload = {"distilgpt2": distilgpt2, "resnet50": resnet50, "minilm": minilm, "dinov2": dinov2}[model]()
+    builders = {build.__name__: build for build in (distilgpt2, resnet50, minilm, dinov2, t5, whisper)}
+    workload = builders[model]()
     workload.model.eval()
     return workload
 
@@ -86,6 +87,26 @@ def dinov2() -> Workload:
     return with_random_head(backbone, photographs(56), width=384, places=2 * (4 * 4 + 1))
 
 
+def t5() -> Workload:
+    """The first 2 of the encoder's 6 blocks."""
+    name = "google-t5/t5-small"
+    backbone = pretrained(name, attn_implementation="eager").encoder
+    backbone.block = backbone.block[:2]
+    inputs = sentences_with_trimmed_vocabulary(name, backbone)
+    return with_random_head(backbone, inputs, width=512, places=inputs["input_ids"].numel())
+
+
+def whisper() -> Workload:
+    """The first 2 of the encoder's 4 layers, on 0.4 seconds of sound instead of 30."""
+    name, positions = "openai/whisper-tiny", 20
+    backbone = pretrained(name, attn_implementation="eager").encoder
+    backbone.layers = backbone.layers[:2]
+    backbone.config.max_source_positions = positions
+    backbone.embed_positions = kept_rows(backbone.embed_positions, torch.arange(positions))
+    backbone.embed_positions.requires_grad_(False)
+    return with_random_head(backbone, hums(name, frames=2 * positions), width=384, places=2 * positions)
+
+
 def pretrained(name: str, **options: Any) -> Any:
     return AutoModel.from_pretrained(name, dtype=torch.float32, **options)
 
@@ -118,3 +139,15 @@ def photographs(side: int) -> dict[str, Tensor]:
     pixels = (pixels - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_STD)
     small = nn.functional.interpolate(pixels.permute(0, 3, 1, 2), size=(side, side), mode="area")
     return {"pixel_values": small.contiguous()}
+
+
+def hums(name: str, frames: int) -> dict[str, Tensor]:
+    """Log-mel features of two synthetic voices, one rising and one falling, over faint noise."""
+    extractor = AutoFeatureExtractor.from_pretrained(name)
+    rate, samples = extractor.sampling_rate, frames * extractor.hop_length
+    pitch = torch.stack([torch.linspace(110, 160, samples), torch.linspace(240, 190, samples)])
+    phase = 2 * torch.pi * pitch.cumsum(1) / rate
+    voices = torch.stack([(harmonic * phase).sin() / harmonic for harmonic in range(1, 21)]).sum(0)
+    sound = 0.1 * voices * torch.hann_window(samples) + 0.002 * torch.randn(2, samples)
+    batch = extractor(sound.numpy(), sampling_rate=rate, max_length=samples, return_tensors="pt")
+    return {"input_features": batch["input_features"]}

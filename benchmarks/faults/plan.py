@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-CALIBRATION_MODELS = ("distilgpt2", "resnet50")
-HELD_OUT_MODELS = ("minilm", "dinov2")
+CALIBRATION_MODELS = ("distilgpt2", "resnet50", "minilm", "dinov2")
+HELD_OUT_MODELS = ("t5", "whisper")
 MODELS = CALIBRATION_MODELS + HELD_OUT_MODELS
 PRECISIONS = ("fp32", "fp16", "bf16")
 BACKWARD_KINDS = ("wrong_backward", "scaled_gradient", "scaled_weight_gradient")
@@ -90,7 +90,38 @@ SITES = {
         "permuted_output": "encoder.layer.1.attention.k_proj",
         "scaled_weight_gradient": "encoder.layer.3.norm1",
     },
+    "t5": {
+        "scaled_weight": "block.0.layer.0.SelfAttention.v",
+        "fp16_overflow": "block.1.layer.1.DenseReluDense.wi",
+        "wrong_activation": "block.0.layer.1.DenseReluDense.act",
+        "dropped_mask": "block.1.layer.0.SelfAttention",
+        "clipped_output": "block.0.layer.1.DenseReluDense.wo",
+        "transposed_weight": "block.1.layer.0.SelfAttention.o",
+        "wrong_backward": "block.1.layer.1.DenseReluDense.act",
+        "training_mode": "block.0.layer.0.dropout",
+        "skipped_op": "block.1.layer.1.layer_norm",
+        "scaled_gradient": "block.1.layer.0.layer_norm",
+        "shifted_output": "block.0.layer.0.SelfAttention.k",
+        "extra_op": "block.0.layer.1.DenseReluDense",
+    },
+    "whisper": {
+        "wrong_eps": "layers.0.self_attn_layer_norm",
+        "fp16_overflow": "layers.0.fc1",
+        "wrong_padding": "conv2",
+        "missing_attention_scale": "layers.1.self_attn",
+        "dropped_bias": "layers.0.self_attn.v_proj",
+        "scaled_gradient": "layers.0.final_layer_norm",
+        "corrupt_row": "layers.1.self_attn.out_proj",
+        "doubled_bias": "layers.0.fc2",
+        "scaled_weight_gradient": "layers.1.self_attn_layer_norm",
+        "permuted_output": "layers.1.self_attn.q_proj",
+        "wrong_activation": "layers.1.activation_fn",
+        "scaled_weight": "conv1",
+    },
 }
+# Where each model enters the rotation. Twelve faults reach only four of its six dump settings, so the
+# held-out models enter where they cover all six between them.
+TURNS = {"distilgpt2": 0, "resnet50": 1, "minilm": 2, "dinov2": 3, "t5": 4, "whisper": 2}
 
 MIX, MODULES, APIS = ("tensor", "mix"), ("tensor", "L0"), ("tensor", "L1")
 STATISTICS = ("statistics", "mix")
@@ -143,7 +174,7 @@ def test_runs(model: str) -> list[Run]:
         Run(model, *settings, precision, autocast, "healthy")
         for settings, precision, autocast in HEALTHY_RUNS
     ]
-    turn = MODELS.index(model)
+    turn = TURNS[model]
     for index, (kind, module) in enumerate(SITES[model].items()):
         triple = index // len(PRECISIONS)
         # The first triple does not rotate, so that the overflow always lands on fp16.

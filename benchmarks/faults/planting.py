@@ -11,6 +11,7 @@ from torch.nn import functional
 KERAS_EPS = 1e-3
 WEIGHT_FACTOR = 1.25
 DROPOUT_RATE = 0.1
+FUSED_NORMS = (nn.LayerNorm, nn.BatchNorm2d)
 
 
 def wrong_eps(norm: Any) -> None:
@@ -27,7 +28,12 @@ def missing_attention_scale(attention: Any) -> None:
 
 def dropped_mask(attention: Any) -> None:
     forward = attention.forward
-    attention.forward = lambda states, *_, **options: forward(states, **{**options, "attention_mask": None})
+
+    def unmasked(states: Tensor, *_: Any, **options: Any) -> Any:
+        keyword = "mask" if "mask" in options else "attention_mask"
+        return forward(states, **{**options, keyword: None})
+
+    attention.forward = unmasked
 
 
 def wrong_padding(convolution: Any) -> None:
@@ -125,8 +131,14 @@ def plant(kind: str, module: nn.Module, kernels: device.Kernels) -> None:
     def before_forward(*_: Any) -> None:
         kernels.damage_next(device.PRODUCTS, FORWARD_KERNEL_FAULTS[kind])
 
+    def after_forward(*_: Any) -> None:
+        kernels.damage_next([device.aten.mul.Tensor], device.double, module.get_parameter("weight"))
+
     if kind in FORWARD_KERNEL_FAULTS:
         module.register_forward_pre_hook(before_forward)
+    elif kind == "scaled_gradient" and not isinstance(module, FUSED_NORMS):
+        # A norm written out in tensor operations next multiplies by its weight for the input's gradient.
+        module.register_forward_hook(after_forward)
     elif kind in BACKWARD_KERNEL_FAULTS:
         # Found by its weight, since a hook on the output is lost if the model then changes that in place.
         kernels.damage_next(
