@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from probe_tui.tui.commands import exporting, moving, python, reading, settings, viewing
+from probe_tui.tui.commands import exporting, moving, python, reading, replay, settings, viewing
 
 if TYPE_CHECKING:
     from probe_tui.tui.app import Explorer
@@ -64,6 +64,8 @@ COMMANDS = (
     Command("Detail", "[", partial(viewing.turn_slice, slices=-1), "Diff: another slice", "[ ]",
             "previous slice"),
     Command("Detail", "]", partial(viewing.turn_slice, slices=1), "", name="next slice"),
+    Command("Detail", "r", replay.replay_call, "replay the call: which side is wrong?"),
+    Command("Detail", "x", replay.ask_script, "write a script that reproduces it"),
     Command("Move", "enter", moving.drill_in, "drill in", "Enter"),
     Command("Move", "escape", moving.go_back, "go back, or clear the filter", "Esc"),
     Command("Other", "t", settings.ask_tolerances, "tolerances"),

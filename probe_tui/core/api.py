@@ -165,6 +165,7 @@ def compare(
     jobs: int | None = None,
     cache: bool | AnyPath = False,
     scheduler: str | None = None,
+    replay: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Comparison:
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
@@ -185,6 +186,7 @@ def compare(
         jobs=jobs,
         cache=cache,
         scheduler=scheduler,
+        replay=replay,
     )
     scan = Scan(as_run(golden), None if test is None else as_run(test), options).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
@@ -211,6 +213,7 @@ def make_options(
     jobs: int | None = None,
     cache: bool | AnyPath = False,
     scheduler: str | None = None,
+    replay: bool = False,
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -224,12 +227,18 @@ def make_options(
         jobs=jobs,
         cache=Path(cache).expanduser().absolute() if cache and cache is not True else bool(cache),
         scheduler=scheduler,
+        replay=replay,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )
 
 
 def _why_nothing_was_judged(scan: Scan) -> str:
     results = scan.results
+    chosen = scan.options.categories
+    if scan.options.replay and (not chosen or chosen & scan.categories):
+        from probe_tui.core.replay.findings import why_nothing_was_replayed
+
+        return f"nothing could be replayed: {why_nothing_was_replayed(results.table)}"
     if results.tally.total:
         return (
             "no tensor could be judged: there are no values or statistics, nor checksums of one kind on "

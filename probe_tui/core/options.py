@@ -81,12 +81,15 @@ class Options:
     renames: Renames = field(default_factory=Renames)
     cache: Path | bool = False  # True for the user's cache folder
     scheduler: str | None = None
+    replay: bool = False
 
     def __post_init__(self) -> None:
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
         if self.scheduler is not None and not self.scheduler.strip():
             raise ProbeError("the scheduler's address is empty; write for example tcp://HOST:8786")
+        if self.replay and self.noise is not None:
+            raise ProbeError("--replay judges each call by its own inputs, so it has no use for --noise")
         if self.jobs is not None and self.jobs < 0:
             raise ProbeError(f"jobs must be 0 or more, not {self.jobs}")
         if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:

@@ -69,6 +69,9 @@ def test_what_only_looks_wrong_passes(tmp_path):
     dump.call("Tensor.__mul__", x.half() * 1000, 1000)
     dump.call("Tensor.__mul__", x.half() / 1000, 1e-4)
     dump.call("Tensor.__eq__", torch.tensor([0.1]), 0.1)
+    dump.call("Torch.div", torch.tensor([1.0]), 0.1, rounding_mode="trunc")
+    dump.call("Tensor.__getitem__", x, [0, 1])
+    dump.call("Tensor.__getitem__", x, (0, 1))
     dump.call("Torch.log", x)
     dump.call("Torch.topk", x, 3)
     assert [row.name for row in dump.replay().rows if row.verdict not in ("close", "identical")] == []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probe_tui.core.judge.allowances import widen_for_traces
-from probe_tui.core.judge.budgets import default_budgets
+from probe_tui.core.judge.budgets import default_budgets, replay_budgets
 from probe_tui.core.judge.infinities import intended_infinities
 from probe_tui.core.judge.noise import noise_budgets
 from probe_tui.core.options import Options
@@ -22,8 +22,11 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
         spoilt = table[f"{side}_nonfinite"] > 0
         table[f"{side}_spoilt"] = spoilt & ~intended_infinities(table, side) if spoilt.any() else spoilt
     budget, table["eps"] = default_budgets(table, options.precision)
+    if table.replayed:
+        budget = replay_budgets(table, options.precision)
     table["rounding"] = budget  # what a kind may leave unexplained, however the row is judged
-    budget = widen_for_traces(table, budget)
+    if not table.replayed:
+        budget = widen_for_traces(table, budget)
     if noise is not None:
         budget = noise_budgets(table, noise, budget)
     if table.single:

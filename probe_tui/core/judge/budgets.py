@@ -82,6 +82,15 @@ def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
     return np.where(in_trace | (precision is not None), computed[level], stored[level]), eps[level]
 
 
+def replay_budgets(table: Table, precision: str | None) -> Array:
+    """A replayed call inherits nothing. A precision says that its kernel may round more than its dtype."""
+    allowed: Array = np.nan_to_num(table["allowed"])
+    if precision is None:
+        return allowed
+    level = LEVELS[_LEVEL_OF_PRECISION.get(precision, precision)]
+    return np.where(allowed > 0, np.maximum(allowed, level.stored), 0.0)
+
+
 def _inherited_levels(table: Table, own: Array) -> Array:
     """The coarsest type of any output so far: an fp32 op inherits the error of a bf16 one before it."""
     spreads = (table["role"] == Role.OUTPUT) & (own <= _CODE["bf16"])

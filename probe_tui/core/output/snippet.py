@@ -12,6 +12,8 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
     for axis in ("step", "rank"):
         if (number := cell(table, axis, row)) is not None and not (axis == "rank" and picks_rank):
             arguments.append(f"{axis}s={number}")
+    if scan.options.replay:
+        arguments.append("replay=True")
     if scan.options.renames.paths:
         arguments.append(f"maps={scan.options.renames.paths!a}")
     tests = [f"r.{column} == {cell(table, column, row)!a}" for column in ("name", "category")]

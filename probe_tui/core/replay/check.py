@@ -86,7 +86,8 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
 
 
 def _measure_unmasked(result: Array, other: Array, masked: Array) -> Figures:
-    return measure(*(MemoryArray(np.where(masked, 0, side.astype(np.float64))) for side in (result, other)))
+    golden, test = (MemoryArray(np.where(masked, 0, side.astype(np.float64))) for side in (result, other))
+    return measure(golden, test)
 
 
 def _only_underflows(result: Array, dumped: Array, dtype: str) -> bool:

@@ -38,7 +38,9 @@ class Prepared:
 
     @property
     def exact(self) -> bool:
-        """Whether it runs in its own dtypes: a comparison with 0.1 depends on how 0.1 was rounded."""
+        """Whether it runs in its own dtypes: a comparison or a floor depends on how its operands were rounded."""
+        if self.kwargs.get("rounding_mode") is not None:
+            return True
         return not any(is_float(output.dtype) for output in self.outputs)
 
 
@@ -51,6 +53,8 @@ def prepare(recipe: Recipe) -> Prepared:
     kwargs = {key: value for key, value in recipe.kwargs.items() if key not in _PLACEMENT}
     if family == Family.CAST:  # the output tells the dtype, which a dump may have lost
         op, args, kwargs = "Tensor.to", [*args[:1], DType(outputs[0].dtype)], {}
+    if stem(op) == "getitem" and _picks_rows(args, outputs[0]):
+        args = [args[0], [args[1]]]
     inputs = operands([*args, *kwargs.values()])
     if _is_random(stem(op), args, kwargs):
         raise Unreplayable("it draws random numbers")
@@ -88,6 +92,13 @@ def _check(leaf: Value) -> None:
         dtype = leaf.dtype if isinstance(leaf, Operand) else leaf.name
         if dtype not in DTYPES:
             raise Unreplayable(f"replay does not compute in {dtype or 'an unnamed dtype'}")
+
+
+def _picks_rows(args: list[Value], output: Operand) -> bool:
+    """A dump writes x[[0, 1]] as it does x[0, 1], but only the first keeps every axis."""
+    if len(args) != 2 or not isinstance(args[0], Operand) or not isinstance(args[1], list):
+        return False
+    return {type(item) for item in args[1]} == {int} and len(output.shape) == len(args[0].shape)
 
 
 def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:

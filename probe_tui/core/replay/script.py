@@ -78,8 +78,8 @@ def main():
     device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
     print("torch", torch.__version__)
     for case in calls():
-        widen = any(output.is_floating_point() for output in case["dumped"])
-        outputs = zip(case["names"], case["dumped"], run(case, device, False), run(case, "cpu", widen))
+        references = run(case, "cpu", case["in_float64"])
+        outputs = zip(case["names"], case["dumped"], run(case, device, False), references)
         for (name, dumped, here, reference), budget in zip(outputs, case["budgets"]):
             print(case["side"], ascii(name))
             print(f"  error of the dump: {error(dumped, reference):.3g}")
@@ -124,6 +124,7 @@ def _case(side: str, call: Prepared, tensors: dict[str, int]) -> str:
         "args": _source(call.args, tensors),
         "kwargs": f"{{{keywords}}}",
         "autocast": f"torch.{call.autocast}" if call.autocast else "None",
+        "in_float64": str(not call.exact),
         "dumped": _source([*call.outputs], tensors),
         "names": ascii([output.name for output in call.outputs]),
         "budgets": ascii([plain_budget(call, output.dtype) for output in call.outputs]),

@@ -19,6 +19,10 @@ from probe_tui.parsers.runs import Run
 class Ledger:
     def __init__(self, golden: Run, test: Run | None, options: Options) -> None:
         self.plan = make_plan(golden, test, options)
+        if options.replay:
+            from probe_tui.core.replay.jobs import ReplayJob
+
+            self.plan.jobs = [ReplayJob(**vars(job)) for job in self.plan.jobs]
         self.store = Store()
         self.notices = dict.fromkeys(self.plan.notices)
         self.settings = [dict(run.settings) for run in (golden, test) if run is not None]

@@ -14,6 +14,7 @@ from probe_tui.core.diagnose.findings import findings
 from probe_tui.core.diagnose.unpaired import explain_unpaired, little_pairs
 from probe_tui.core.judge import judge
 from probe_tui.core.options import Options
+from probe_tui.core.replay import require_torch
 from probe_tui.core.run.explaining import plan_explanations
 from probe_tui.core.run.ledger import Ledger
 from probe_tui.core.run.pool import MAX_DEFAULT_WORKERS, WorkerPool, usable_cores
@@ -37,6 +38,8 @@ class Scan:
     def __init__(self, golden: Run, test: Run | None, options: Options, live: bool = False) -> None:
         if options.noise is not None and test is None:
             raise ProbeError("--noise needs a test run to judge; give GOLDEN TEST --noise RUN")
+        if options.replay:
+            require_torch()
         self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = [golden] if test is None else [golden, test]
         self.error: Exception | None = None  # what ended the scan: the cluster, or a fault of ours
@@ -118,7 +121,9 @@ class Scan:
             executor, max_in_flight = self._make_executor()
             try:
                 self._scheduler = scheduler = Scheduler(executor, max_in_flight)
-                shelf = open_shelf(self.options.cache, [run.path for run in self.dumps])
+                # A replay depends on the installed torch, of which the cache knows nothing.
+                cache = not self.options.replay and self.options.cache
+                shelf = open_shelf(cache, [run.path for run in self.dumps])
                 for ledger in self._ledgers:
                     ledger.schedule(scheduler, shelf)
                 self._drain(scheduler, self.live)
@@ -176,7 +181,13 @@ class Scan:
     def _evaluate(self) -> Results:
         ledger = self._ledger
         table = ledger.store.snapshot()
-        table.single = self.test is None
+        table.replayed = self.options.replay
+        table.single = self.test is None and not table.replayed
         judge(table, self.options, None if self._noise is None else self._noise.store.snapshot())
+        if table.replayed:
+            from probe_tui.core.replay.findings import diagnose_replay
+
+            settings = compare_settings(ledger.settings)
+            return Results(table, diagnose_replay(table), tuple(ledger.notices), self.progress, settings)
         notices = (*findings(table), *ledger.notices)
         return Results(table, diagnose(table), notices, self.progress, compare_settings(ledger.settings))

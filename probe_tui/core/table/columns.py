@@ -108,6 +108,7 @@ FIGURES = (
     "error",  # what is held against the budget
     "drift",  # the relative error of the tensor as a whole, by which growth is measured
     *of_both("lone_keys"),  # of a keyed table
+    "allowed",  # the budget of a replayed call, which depends on its inputs
     "n_outside",  # elements beyond --rtol and --atol
 )
 
