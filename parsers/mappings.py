@@ -12,6 +12,8 @@ from probe_tui.parsers.layouts.msprobe.names import api_signature
 from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.text import read_text
 
+MAX_ALIASES = 1000  # each repeats a whole table of rules
+
 _ARROW = " -> "
 _TOP_LEVEL_CLASSES = ("Cell", "Module")
 
@@ -96,8 +98,8 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
     for path in paths:
         renames.paths.append(str(Path(path).expanduser().absolute()))
         try:
-            text = read_text(Path(path).expanduser())
-            lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1)]
+            text = read_text(Path(path).expanduser()).replace("\xa0", " ")  # as pasted from a web page
+            lines = [(n, line.strip().replace("\t", " ")) for n, line in enumerate(text.split("\n"), 1)]
             lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
             if not lines:
                 raise DumpError("it holds no rules")
@@ -117,7 +119,7 @@ def _pattern_rule(number: int, line: str) -> tuple[re.Pattern[str], str]:
     try:
         pattern = re.compile(left.strip())
         pattern.sub(right.strip(), "")
-    except (re.error, IndexError) as error:
+    except (re.error, IndexError, OverflowError, RecursionError) as error:
         raise DumpError(f"line {number}: {error}") from None
     return pattern, right.strip()
 
@@ -126,6 +128,9 @@ def _read_yaml(text: str, renames: Renames) -> None:
     import yaml
 
     try:
+        events = yaml.parse(text, yaml.BaseLoader) if "*" in text else ()
+        if sum(isinstance(event, yaml.AliasEvent) for event in events) > MAX_ALIASES:
+            raise DumpError(f"more than {MAX_ALIASES:,} YAML aliases")
         # BaseLoader keeps every name as text: `on` is no boolean and `010` no number.
         documents = list(yaml.load_all(text, yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError) as error:
@@ -158,5 +163,7 @@ def _add_api_rule(item: Any, renames: Renames) -> None:
         test, golden = item.get(f"ms_{suffix}") or [], item.get(f"pt_{suffix}") or []
         if not isinstance(test, list) or not isinstance(golden, list) or len(test) != len(golden):
             raise DumpError(f"{item['ms_api']}: ms_{suffix} and pt_{suffix} must be lists of one length")
+        if not all(isinstance(position, str) for position in test + golden):  # aliases can nest without end
+            raise DumpError(f"{item['ms_api']}: ms_{suffix} and pt_{suffix} must list plain positions")
         slots.update({f"{slot}.{a}": f"{slot}.{b}" for a, b in zip(test, golden, strict=True)})
     renames.apis[item["ms_api"]] = ApiRule(item["pt_api"], slots)

@@ -15,8 +15,9 @@ import click
 from probe_tui import ProbeError, Run, compare
 from probe_tui.core.output.export import check_export_path
 from probe_tui.core.output.plots import check_plot_folder
-from probe_tui.core.output.wording import counted
+from probe_tui.core.output.wording import counted, printable
 from probe_tui.parsers.errors import describe
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.tui.glyphs import to_ascii, wants_ascii
 
 
@@ -64,6 +65,10 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
             click.echo(json.dumps(comparison.as_dict(), indent=2, allow_nan=False))
         elif outputs.report:
             _print_report(comparison.report(), comparison.passed)
+    if comparison.passed and not (outputs.json or outputs.report):  # nothing else would mention them
+        for notice in comparison.as_dict()["notices"]:
+            if isinstance(notice, LossNotice):
+                click.echo(f"probe-tui: {printable(notice)}", err=True)
     return 0 if comparison.passed else 1
 
 

@@ -22,6 +22,7 @@ from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Block, Record
 from probe_tui.parsers.runs import Run, Source
 
@@ -37,6 +38,7 @@ _UNRELATED_ENDINGS = (
     ".txt", ".md", ".rst", ".log", ".out", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
+_OTHER_FORMATS_FILE = re.compile(r"dump\.json|dump_info\.json|grad_summary_[0-9]+\.csv")
 _LITTER = {"readme", "license", "notes", "thumbs.db", "__pycache__", "lost+found"}
 
 
@@ -98,7 +100,7 @@ class PlainSource(Source):
             if members is None:
                 foreign.append(entry.relative)
             elif not members:
-                block.notices.append(f"{entry.relative}: holds no arrays")
+                block.notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
             else:
                 block.records += _distinct(self._records(entry, members, taken), taken)
         if foreign:
@@ -160,6 +162,9 @@ def find_run(path: Path) -> Run | None:
         closed = next(entry for entry in sources[0].listed if entry.problem)
         raise DumpError(f"no array file found, and {closed.relative} cannot be listed ({closed.problem})")
     notices = listing.notices + ([_left_out(foreign)] if foreign else [])
+    if listing.other_formats_file:
+        advice = "part of a dump of which only the array files are read here; give that dump's own folder"
+        notices.insert(0, LossNotice(f"{listing.other_formats_file}: {advice}"))
     return Run(path, "plain", sources, notices) if sources else None
 
 
@@ -172,6 +177,7 @@ class _Listing:
         self._root = root
         self._seen: set[tuple[int, int]] = set()
         self._revisits = 0
+        self.other_formats_file = ""  # the first that was met
 
     def add_folder(self, relative: str, place: _Place, ancestors: tuple[tuple[int, int], ...]) -> None:
         status = (self._root / relative).stat()
@@ -211,12 +217,13 @@ class _Listing:
             except (DumpError, OSError) as error:
                 self.groups[place.step, place.rank].append(_Entry(relative, place.name, describe(error)))
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
-            return
+            if not self.other_formats_file and _OTHER_FORMATS_FILE.fullmatch(entry.name):
+                self.other_formats_file = relative
         elif container_by_ending(entry.name) or _is_file(entry):
             place = _place_of_file(parent, entry.name)
             self.groups[place.step, place.rank].append(_Entry(relative, place.name))
         else:
-            self.notices.append(f"{relative}: a broken link or not a regular file, left out")
+            self.notices.append(LossNotice(f"{relative}: a broken link or not a regular file, left out"))
 
 
 def _place_of_file(parent: _Place, name: str) -> _Place:
@@ -270,4 +277,4 @@ def _order(step: int | None, rank: int | None) -> tuple[int, int]:
 
 def _left_out(files: list[str]) -> str:
     others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-    return f"{files[0]}{others}: not recognised as array data, left out"
+    return LossNotice(f"{files[0]}{others}: not recognised as array data, left out")

@@ -9,6 +9,7 @@ from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Block
 from probe_tui.parsers.runs import Run, Source
 
@@ -138,10 +139,10 @@ def _all_ranks(root: Path) -> Run | None:
         try:
             folder = _RankFolder(rank, f"{entry.name}/").list_steps(root)
         except OSError as error:
-            notices.append(f"{entry.name}: {describe(error)}")
+            notices.append(LossNotice(f"{entry.name}: {describe(error)}"))
             continue
         if not folder.summaries and not folder.step_folders:
-            notices.append(f"{entry.name}: holds no step")
+            notices.append(LossNotice(f"{entry.name}: holds no step"))
         elif folders.setdefault(rank, folder) is not folder:
             twice = f"{folders[rank].prefix} and {folder.prefix} are both rank {rank}; give one of them"
     if not any(folder.summaries for folder in folders.values()):

@@ -4,15 +4,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
 from probe_tui.parsers.records import Block
 from probe_tui.parsers.runs import Run, Source
 from probe_tui.parsers.text import read_head
+
+if TYPE_CHECKING:
+    from probe_tui.parsers.recipes import Recipe
 
 _STEP = re.compile(r"step([0-9]{1,9})")
 _RANK = re.compile(r"rank([0-9]{1,9})")
@@ -36,7 +41,17 @@ class WorkerFolder(Source):
         folder = self.root / self.folder
         block = Block(self.step, self.rank, stage=self.stage)
         index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
-        return [read_block(block, folder, index_name, f"{self.folder}/" if self.folder else "")]
+        prefix = f"{self.folder}/" if self.folder else ""
+        if links := _links_out(folder / TENSOR_FOLDER, self.root):
+            others = f" and {len(links) - 1:,} more" if len(links) > 1 else ""
+            block.notices.append(f"{prefix}{TENSOR_FOLDER}/{links[0]}{others}: linked from outside the dump")
+        return [read_block(block, folder, index_name, prefix)]
+
+    def recipes(self) -> Iterable["Recipe"]:
+        from probe_tui.parsers.layouts.msprobe.recipes import read_recipes
+
+        folder = self.root / self.folder
+        return read_recipes(folder, self.index_name or _index_in(folder) or _INDEX_FILES[0])
 
     def files(self) -> Iterator[Path]:
         folder = self.root / self.folder
@@ -46,6 +61,17 @@ class WorkerFolder(Source):
             yield from (Path(entry.path) for entry in entries(folder) if not is_folder(entry))
         if (folder / TENSOR_FOLDER).is_dir():
             yield from _all_files(folder / TENSOR_FOLDER, set())
+
+
+def _links_out(folder: Path, root: Path) -> list[str]:
+    """They are followed, since DVC and git-annex keep every file that way, but not in silence."""
+    try:
+        with os.scandir(folder) as found:
+            links = sorted(entry.name for entry in found if entry.is_symlink())
+    except OSError:  # its tensors will report it
+        return []
+    real_root = os.path.realpath(root)
+    return [name for name in links if not Path(os.path.realpath(folder / name)).is_relative_to(real_root)]
 
 
 def _all_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -66,6 +92,8 @@ def find_run(path: Path) -> Run | None:
         return None
     if _index_in(path):
         return _one_worker(path, path, "")
+    if path.name == TENSOR_FOLDER and _index_in(path.parent):
+        return _one_worker(path, path.parent, "")
     notices: list[str] = []
     step = None
     sources = list(_steps(path, "", 0, notices))
@@ -101,7 +129,7 @@ def _one_worker(path: Path, folder: Path, index_name: str) -> Run:
 def _steps(root: Path, prefix: str, stage: int, notices: list[str]) -> Iterator[WorkerFolder]:
     for entry in entries(root / prefix):
         step = _number(_STEP, entry.name)
-        if step is None or not is_folder(entry):
+        if step is None or not (is_folder(entry) or entry.is_symlink()):  # a broken link is a lost step
             continue
         try:
             workers = _workers(root, f"{prefix}{entry.name}/", step, stage, notices)
@@ -113,11 +141,14 @@ def _steps(root: Path, prefix: str, stage: int, notices: list[str]) -> Iterator[
 
 def _workers(root: Path, prefix: str, step: int, stage: int, notices: list[str]) -> list[WorkerFolder]:
     ranked, lone = [], []
-    for entry in entries(root / prefix):
-        if (rank := _number(_RANK, entry.name)) is not None:
-            ranked.append(WorkerFolder(step, rank, root, prefix + entry.name, stage=stage))
-        elif _LONE_PROCESS.fullmatch(entry.name):
-            lone.append(prefix + entry.name)
+    # Thousands of ranks stand between the user and the first screen, so no time goes into sorting names.
+    for name in os.listdir(root / prefix):  # noqa: PTH208
+        if match := _RANK.fullmatch(name):
+            ranked.append(WorkerFolder(step, int(match[1]), root, prefix + name, stage=stage))
+        elif _LONE_PROCESS.fullmatch(name):
+            lone.append(prefix + name)
+    ranked.sort(key=attrgetter("rank", "folder"))
+    lone.sort(key=natural_key)
     if len(lone) > 1:
         notices.append(f"{', '.join(lone)}: several processes without a rank; numbered in this order")
     # Beside real ranks, a lone process is something else, and must not pair with one of them.

@@ -8,6 +8,7 @@ from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.layouts.msprobe.context import Site, read_parents, read_sites
 from probe_tui.parsers.layouts.msprobe.names import Entry, leftover_slots, parse_entry
 from probe_tui.parsers.layouts.msprobe.values import ValueReader, parameter_key
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import (
     BORROWED_OUTPUTS,
     DAMAGED,
@@ -36,7 +37,9 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
         block.records.append(Record(index_name, DAMAGED, source, key="/", problem=describe(error)))
         return block
     if (folder / "dump_error_info.log").exists():
-        block.notices.append(f"{prefix}dump_error_info.log: msprobe met an error while writing this dump")
+        block.notices.append(
+            LossNotice(f"{prefix}dump_error_info.log: msprobe met an error while writing this dump")
+        )
     block.settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
     reader = ValueReader(block.records, str(folder), prefix, index_name)
     if content.get("level") == "debug":
@@ -54,7 +57,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
     else:
         _read_calls(content["data"], block, reader, sites, parents)
     if not block.records:
-        block.notices.append(f"{prefix}{index_name}: holds no entries")
+        block.notices.append(LossNotice(f"{prefix}{index_name}: holds no entries"))
     return block
 
 

@@ -9,6 +9,7 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.paddle.lines import MAX_DAMAGED_ROWS, LogReader
 from probe_tui.parsers.layouts.paddle.trace import read_steps
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import DAMAGED, Block, Record
 from probe_tui.parsers.runs import Run, Source
 from probe_tui.parsers.text import read_head, read_lines
@@ -120,4 +121,4 @@ def _damage_notice(label: str, reader: LogReader) -> str:
     places = ", ".join(map(str, reader.damaged[:_LINES_LOCATED])) + ", …" * (count > _LINES_LOCATED)
     shown = f"; the first {MAX_DAMAGED_ROWS} are rows" if count > MAX_DAMAGED_ROWS else ""
     noun = "line" if count == 1 else "lines"
-    return f"{label}: {count:,} cut or garbled [PRECISION] {noun}, at {noun} {places}{shown}"
+    return LossNotice(f"{label}: {count:,} cut or garbled [PRECISION] {noun}, at {noun} {places}{shown}")

@@ -10,6 +10,7 @@ from probe_tui.parsers.files import entries
 from probe_tui.parsers.layouts.recsdk import batches, losses, models, ops
 from probe_tui.parsers.layouts.recsdk.common import Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, read_info
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.runs import Run, Source
 
 _FOLDERS = {
@@ -35,7 +36,9 @@ def find_run(path: Path) -> Run | None:
     for folder in wanted:
         list_sources, stages = _FOLDERS[folder]
         found: list[Source] = list(list_sources(listing, info)) if folder in present else []
-        listing.notices += [f"{folder}: {gap}" for stage in stages for gap in _gaps(stage, found, info)]
+        listing.notices += [
+            LossNotice(f"{folder}: {gap}") for stage in stages for gap in _gaps(stage, found, info)
+        ]
         sources += [replace(source, stage=int(source.stage)) for source in found]
     if not sources and not listing.damaged:
         raise DumpError("a RecSDK dump that holds no batch, checkpoint, loss or op file")
@@ -47,7 +50,7 @@ def find_run(path: Path) -> Run | None:
 
 def _info(listing: Listing, is_present: bool) -> DumpInfo:
     if not is_present:
-        listing.notices.append(f"{INFO_FILE}: missing, so the settings are not known")
+        listing.notices.append(LossNotice(f"{INFO_FILE}: missing, so the settings are not known"))
         return DumpInfo()
     try:
         return read_info(listing.root / INFO_FILE)

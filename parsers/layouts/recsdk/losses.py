@@ -11,6 +11,7 @@ from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
 from probe_tui.parsers.lazy import MemoryArray
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Block, Record
 from probe_tui.parsers.runs import Source
 from probe_tui.parsers.text import read_json
@@ -43,7 +44,7 @@ class LossFile(Source):
             return
         blocks = [self._block(step, self._record(step, loss)) for step, loss in losses.items()]
         if absent := [str(step) for step in self.expected_steps if step not in losses]:
-            blocks[0].notices.append(f"{self.relative}: no loss for step {', '.join(absent)}")
+            blocks[0].notices.append(LossNotice(f"{self.relative}: no loss for step {', '.join(absent)}"))
         yield from blocks
 
     def _losses(self) -> dict[int, object]:

@@ -13,6 +13,7 @@ from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
 from probe_tui.parsers.layouts.recsdk.sparse import SparseModel
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Record
 
 FOLDER = "02dump_model"
@@ -33,7 +34,7 @@ class DenseModel(StepSource):
             yield Record(self.label, self.category, self.label, "/", problem=describe(error))
             return
         if not members:
-            notices.append(f"{self.label}: holds no variables")
+            notices.append(LossNotice(f"{self.label}: holds no variables"))
         for name, array, _, problem in members:
             record = Record(name, self.category, self.label, problem=problem)
             if array is not None:

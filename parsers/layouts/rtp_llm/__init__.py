@@ -11,6 +11,7 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks
 from probe_tui.parsers.layouts.rtp_llm.grammar import first_tensor_line, split_prefix
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Block
 from probe_tui.parsers.runs import Run, Source
 from probe_tui.parsers.text import read_head
@@ -53,11 +54,15 @@ def find_run(path: Path) -> Run | None:
         return None
     patterns = {_NUMBER.sub("0", name) for name in lines}
     notices = [
-        f"{name}: named like the other logs, but no tensor was found in it"
+        LossNotice(f"{name}: named like the other logs, but no tensor was found in it")
         for name in names
         if name not in lines and _NUMBER.sub("0", name) in patterns
     ]
     return Run(path, "rtp_llm", [Logs(None, None, path, _with_ranks(lines))], notices)
+
+
+def is_tensor_log(path: Path) -> bool:
+    return _tensor_line(path, _LOOKS_IN_FOLDER) is not None
 
 
 def _tensor_line(path: Path, looks: tuple[int, ...]) -> str | None:

@@ -13,6 +13,7 @@ from probe_tui.parsers.layouts.rtp_llm.passes import Named, split_passes
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
 from probe_tui.parsers.layouts.rtp_llm.stdout_lines import StdoutLines
 from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import DAMAGED, Block, Call, Record, Role
 from probe_tui.parsers.text import read_lines
 
@@ -48,7 +49,7 @@ def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
     for block in blocks:
         block.settings = {"dialect": ", ".join(dialects)}
         block.first_rank_only = "buffer" not in dialects and list(by_rank) == [0]
-    blocks[0].notices = notices + list(_rank_notices(by_rank))
+    blocks[0].notices = [LossNotice(notice) for notice in (*notices, *_rank_notices(by_rank))]
     blocks[-1].records += failures
     return blocks
 

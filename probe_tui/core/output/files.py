@@ -12,8 +12,15 @@ from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.runs import Run
 
 
+def _real(path: Path) -> Path:
+    try:
+        return path.expanduser().resolve()
+    except RuntimeError as error:  # a symlink loop, or a `~user` that does not exist
+        raise ProbeError(f"cannot write {path}: {error}") from None
+
+
 def refuse_inside_dump(path: Path, runs: Iterable[Run]) -> None:
-    target = path.expanduser().resolve()
+    target = _real(path)
     for run in runs:
         if target.is_relative_to(run.path.resolve()):
             raise ProbeError(f"cannot write {path}: it is part of the dump {run.path}; choose a path outside")
@@ -22,7 +29,7 @@ def refuse_inside_dump(path: Path, runs: Iterable[Run]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    target = path.expanduser().resolve()
+    target = _real(path)
     scratch = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):

@@ -1,15 +1,24 @@
 """The one line that answers the user's question."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from probe_tui.core.diagnose.unpaired import little_pairs
 from probe_tui.core.output.wording import counted, place
+from probe_tui.core.run.plan import SAME_PATH
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.columns import Evidence, Verdict, label
+from probe_tui.parsers.notices import LossNotice
 
 
 def headline(results: Results) -> str:
     table, tally = results.table, results.tally
+    if table.replayed:
+        from probe_tui.core.replay.findings import replay_headline
+
+        line = replay_headline(table, results.diagnosis, results.progress.done)
+        return line if tally.failing else "; ".join([line, *_caveats(results)])
     if tally.failing:
         return _where_it_starts(results)
     if not results.progress.done:
@@ -20,6 +29,7 @@ def headline(results: Results) -> str:
     lone = tally.of(Verdict.ONLY_GOLDEN) + tally.of(Verdict.ONLY_TEST)
     unjudged = tally.total - tally.judged - lone
     rest = f"; {lone:,} in one run only" * bool(lone) + f"; {unjudged:,} unchecked" * bool(unjudged)
+    rest += "".join(f"; {caveat}" for caveat in _caveats(results))
     if table.single:
         return f"No NaN or Inf in {rows}{rest}"
     agreeing = np.isin(table["verdict"], (Verdict.IDENTICAL, Verdict.CLOSE))
@@ -28,6 +38,14 @@ def headline(results: Results) -> str:
     evidence = " and ".join(label(Evidence(int(kind))).replace("sample", "printed samples") for kind in kinds)
     how = "agree within rounding" if tally.of(Verdict.CLOSE) else "are identical"
     return f"The runs {how}: {rows}, judged by {evidence}{rest}"
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    """What makes a pass worth less than it seems."""
+    if SAME_PATH in results.notices:
+        yield "both are the same path"
+    if losses := sum(isinstance(notice, LossNotice) for notice in results.notices):
+        yield f"{counted(losses, 'notice')} of damaged or left-out data"
 
 
 def _where_it_starts(results: Results) -> str:

@@ -17,6 +17,7 @@ from probe_tui.core.table.ratios import abnormal_ops
 from probe_tui.core.table.selection import Scope
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.tally import Tally
+from probe_tui.parsers.notices import LossNotice
 
 MAX_NOTICES = 20
 MAX_MATRIX_LINES = 40
@@ -172,6 +173,7 @@ def _abnormal_ops(results: Results) -> list[str]:
 def _notices(notices: tuple[str, ...]) -> Iterator[str]:
     if notices:
         yield "Notices"
-    yield from (f"  - {notice}" for notice in notices[:MAX_NOTICES])
+    losses_first = sorted(notices, key=lambda notice: not isinstance(notice, LossNotice))
+    yield from (f"  - {notice}" for notice in losses_first[:MAX_NOTICES])
     if len(notices) > MAX_NOTICES:
         yield f"  and {len(notices) - MAX_NOTICES:,} more; --json lists them all"

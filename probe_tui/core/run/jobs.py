@@ -17,6 +17,7 @@ from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
 from probe_tui.core.table.columns import SIDES
 from probe_tui.parsers.errors import describe
+from probe_tui.parsers.notices import prefixed
 from probe_tui.parsers.records import DAMAGED, Block, Record, Role
 from probe_tui.parsers.runs import Source
 
@@ -114,7 +115,7 @@ class PairJob(Job):
         prefix = "" if self.single else f"{SIDES[side]} "
         ranks = set()
         for block in blocks:
-            result.notices += [prefix + notice for notice in block.notices]
+            result.notices += [prefixed(prefix, notice) for notice in block.notices]
             result.settings[side] = block.settings | result.settings[side]
             ranks.add(block.rank)
             # The job's own step and rank prevail: the user may have set one step against another.

@@ -8,7 +8,10 @@ from probe_tui.core.options import Options, format_numbers
 from probe_tui.core.run.jobs import PairJob
 from probe_tui.core.shards.join import counts_can_join
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.notices import prefixed
 from probe_tui.parsers.runs import Run, Source
+
+SAME_PATH = "golden and test are the same path, so they cannot differ"
 
 _AXES = ("step", "rank")
 _Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
@@ -24,11 +27,11 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
     plan = Plan()
     runs = {"golden": golden} if test is None else {"golden": golden, "test": test}
     for side, run in runs.items():
-        plan.notices += [notice if test is None else f"{side} {notice}" for notice in run.notices]
+        plan.notices += [notice if test is None else prefixed(f"{side} ", notice) for notice in run.notices]
     placed: _Placed = {side: [[s.step, s.rank, s] for s in run.sources] for side, run in runs.items()}
     if test is not None:
         if golden.path.resolve() == test.path.resolve():
-            plan.notices.append("golden and test are the same path, so they cannot differ")
+            plan.notices.append(SAME_PATH)
         for axis in range(len(_AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)

@@ -1,0 +1,80 @@
+"""When writing fails, or the program itself does."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from damage import SAMPLES
+
+import probe_tui
+from probe_tui import ProbeError, open_run
+from probe_tui.core.api import make_options
+from probe_tui.core.run.scan import Scan
+from probe_tui.core.table.filter import Filter
+from probe_tui.parsers import layouts
+from probe_tui.tui.app import Explorer, explore
+
+# To a writer, a limit on file size is a full disk, and it binds root too.
+WITH_FULL_DISK = """
+import resource
+from probe_tui.tui.cli import main
+resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))
+main()
+"""
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.xlsx"])
+def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, name):
+    path = tmp_path / name
+    path.write_text("earlier")
+    arguments = [SAMPLES["paddle"], "--jobs", "0", "--no-cache", "--export", path]
+    result = subprocess.run(
+        [sys.executable, "-B", "-c", WITH_FULL_DISK, *arguments], capture_output=True, text=True, check=False
+    )
+    assert (result.returncode, result.stderr) == (2, f"probe-tui: cannot write {path}: file too large\n")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
+def test_a_file_without_write_permission_is_kept(command, tmp_path, monkeypatch):
+    path = tmp_path / "rows.csv"
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root is not bound by permissions
+    result = command(SAMPLES["paddle"], "--export", path)
+    assert (result.exit_code, path.read_text()) == (2, "earlier")
+    assert "not a writable file" in result.output
+
+
+def test_an_export_to_a_symlink_loop_is_refused(command, tmp_path):
+    (tmp_path / "rows.csv").symlink_to("rows.csv")
+    result = command(SAMPLES["paddle"], "--export", tmp_path / "rows.csv")
+    assert result.exit_code == 2
+    assert "cannot write" in result.output
+
+
+@pytest.mark.skipif(sys.flags.dev_mode, reason="development mode shows the traceback")
+@pytest.mark.parametrize(
+    ("owner", "name"), [(layouts, "open_run"), (Scan, "_evaluate"), (probe_tui.Comparison, "report")]
+)
+def test_an_unexpected_error_is_one_line_and_status_2(command, monkeypatch, owner, name):
+    def broken(*_):
+        raise KeyError("lost")
+
+    monkeypatch.setattr(owner, name, broken)
+    result = command(SAMPLES["paddle"])
+    assert result.exit_code == 2
+    (line,) = result.output.splitlines()
+    assert "KeyError: 'lost'" in line
+
+
+def test_the_explorer_hands_on_an_error_without_a_traceback(monkeypatch, capfd):
+    def unreachable(_):
+        raise ProbeError("the scheduler does not answer")
+
+    run = Explorer.run
+    monkeypatch.setattr(Explorer, "run", lambda app: run(app, headless=True))
+    monkeypatch.setattr(Scan, "_make_executor", unreachable)
+    scan = Scan(open_run(SAMPLES["paddle"]), None, make_options(jobs=0), live=True)
+    with pytest.raises(ProbeError, match="does not answer"):
+        explore(scan, "tensors", Filter())
+    assert "Traceback" not in "".join(capfd.readouterr())
