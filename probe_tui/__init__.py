@@ -12,16 +12,18 @@ if TYPE_CHECKING:
     from probe_tui.parsers.errors import ProbeError
     from probe_tui.parsers.layouts import open_run
     from probe_tui.parsers.runs import Run
+    from probe_tui.recording.recorder import Recorder, record
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "ProbeError", "Row", "Rows", "Run", "compare", "open_run"]
+__all__ = ["Comparison", "ProbeError", "Recorder", "Row", "Rows", "Run", "compare", "open_run", "record"]
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` and a training script do not pay for NumPy and the parsers."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("probe_tui.core.api"), name)
+    home = "recording.recorder" if name in ("Recorder", "record") else "core.api"
+    return getattr(import_module(f"probe_tui.{home}"), name)
 
 
 def __dir__() -> list[str]:

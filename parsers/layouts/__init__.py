@@ -1,6 +1,7 @@
 """Layouts: each module knows one tool's dump, and offers `find_run(path) -> Run | None`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -9,10 +10,11 @@ from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.containers.tf_files import index_if_checkpoint
 from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.layouts.surroundings import left_beside, why_no_dump
 from probe_tui.parsers.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
-FORMATS = ("msprobe", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")
+FORMATS = ("recording", "msprobe", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
@@ -24,16 +26,21 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
         location = index_if_checkpoint(Path(path).expanduser().absolute())
         location.stat()
         for name, candidate in _attempts(location, (format,) if format else FORMATS):
-            run: Run | None = import_module(f"{__name__}.{name}").find_run(candidate)
+            run = _find_run(name, candidate)
             if run is not None:
-                return run
-    except (OSError, ProbeError) as error:
+                return replace(run, notices=[*run.notices, *left_beside(run)])
+        advice = None if format else why_no_dump(location, _find_run)
+    except (OSError, ProbeError, RuntimeError) as error:  # the last for a `~user` that does not exist
         raise ProbeError(f"{path}: {describe(error)}") from None
     if format:
         raise ProbeError(f"{path}: not a {format} dump; leave out --format to have it recognised")
-    raise ProbeError(
-        f"{path}: no dump recognised. Give a dump's folder or an array file (formats: {', '.join(FORMATS)})"
-    )
+    advice = advice or f"Give a dump's folder or an array file (formats: {', '.join(FORMATS)})"
+    raise ProbeError(f"{path}: no dump recognised. {advice}")
+
+
+def _find_run(format: str, path: Path) -> Run | None:
+    run: Run | None = import_module(f"{__name__}.{format}").find_run(path)
+    return run
 
 
 def _attempts(location: Path, formats: tuple[str, ...]) -> Iterator[tuple[str, Path]]:

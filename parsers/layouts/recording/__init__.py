@@ -1,0 +1,77 @@
+"""What `probe_tui.record` writes: `<root>/step{N}/rank{R}.h5`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.layouts.recording.files import rank_of, read_file, step_of, was_recording
+from probe_tui.parsers.layouts.recording.recipes import read_recipes
+from probe_tui.parsers.layouts.recording.trace import fill_block
+from probe_tui.parsers.layouts.recording.values import Tensors
+from probe_tui.parsers.recipes import Recipe
+from probe_tui.parsers.records import DAMAGED, Block, Record
+from probe_tui.parsers.runs import Run, Source
+
+
+@dataclass(frozen=True)
+class RecordedStep(Source):
+    path: Path
+    name: str  # relative to the run
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def read(self) -> Iterable[Block]:
+        block = Block(self.step, self.rank)
+        try:
+            trace, segments = read_file(str(self.path))
+        except (OSError, DumpError) as error:
+            block.records.append(Record(self.path.name, DAMAGED, self.name, key="/", problem=describe(error)))
+        else:
+            fill_block(block, trace, Tensors(trace.get("tensors"), segments), self.name)
+        return [block]
+
+    def files(self) -> Iterable[Path]:
+        return [self.path]
+
+    def recipes(self) -> Iterable[Recipe]:
+        try:
+            trace, segments = read_file(str(self.path))
+        except (OSError, DumpError):  # `read` reports it
+            return ()
+        return read_recipes(trace["calls"], Tensors(trace.get("tensors"), segments))
+
+
+def find_run(path: Path) -> Run | None:
+    if path.is_file():
+        step, rank = step_of(path.resolve().parent.name) or 0, rank_of(path.name) or 0
+        source = RecordedStep(step, rank, path, path.name)
+        return Run(path, "recording", [source], step=step, rank=rank) if was_recording(path) else None
+    if not path.is_dir():
+        return None
+    notices: list[str] = []
+    sources: list[RecordedStep] = []
+    for entry in entries(path):
+        if (number := step_of(entry.name)) is not None and is_folder(entry):
+            try:
+                sources += _ranks(Path(entry.path), number, f"{entry.name}/")
+            except OSError as error:
+                notices.append(f"{entry.name}: {describe(error)}")
+    only_step = None
+    if not sources:
+        only_step = step_of(path.resolve().name) or 0
+        sources = _ranks(path, only_step, "")
+    if not any(was_recording(source.path) for source in sources):
+        return None
+    return Run(path, "recording", sources, notices, step=only_step)
+
+
+def _ranks(folder: Path, step: int, prefix: str) -> list[RecordedStep]:
+    return [
+        RecordedStep(step, rank, Path(entry.path), prefix + entry.name)
+        for entry in entries(folder)
+        if (rank := rank_of(entry.name)) is not None
+    ]

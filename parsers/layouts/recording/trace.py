@@ -1,0 +1,120 @@
+"""Turns a recording's trace into a block's calls and records."""
+
+from typing import Any
+
+from probe_tui.parsers.layouts.msprobe.context import Site
+from probe_tui.parsers.layouts.msprobe.names import leftover_slots, parse_entry
+from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
+from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Record, Role
+
+_CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
+_ROLES = {"input": Role.INPUT, "kwargs": Role.INPUT, "parameters": Role.PARAMETER, "output": Role.OUTPUT}
+
+
+def fill_block(block: Block, trace: dict[str, Any], tensors: Tensors, source: str) -> None:
+    if isinstance(settings := trace.get("settings"), dict):
+        block.settings = {text(name): text(str(value)) for name, value in settings.items()}
+    sites = _Sites(trace)
+    entries = trace["calls"]
+    for index, entry in enumerate(entries):
+        try:
+            call = _call(entry, index, len(entries))
+            made_at = entries[call.forward] if call.forward >= 0 else entry
+            call.site, call.code, call.stack = sites.of(made_at)
+            records = _records(entry, call, index, tensors, source)
+        except MALFORMED:
+            call = Call(f"call {index}", "", "")
+            problem = "its entry in the trace is damaged"
+            records = [Record(call.name, "forward", source, "", call=index, problem=problem)]
+        block.calls.append(call)
+        block.records += records
+    if not entries:
+        block.notices.append(f"{source}: holds no calls")
+
+
+def _call(entry: dict[str, Any], index: int, count: int) -> Call:
+    name, op, module, phase = (text(entry[field]) for field in ("name", "op", "module", "phase"))
+    call = Call(name, op, op, module=module)
+    # A parent ends after its children, and a forward call before its backward call, so links form no loop.
+    parent, forward = entry.get("parent"), entry.get("forward")
+    call.parent = parent if type(parent) is int and index < parent < count else -1
+    call.forward = forward if type(forward) is int and 0 <= forward < index else -1
+    if entry["kind"] == "module":
+        call.key, call.signature, call.traits = name, f"Module.{module}.", MODULE
+    elif entry["kind"] == "op":
+        described = parse_entry(f"{op}.0.forward")
+        call.signature, call.traits = described.signature, described.traits
+    else:
+        call.key, call.signature = name, f"Saved.{op}"
+    if phase != "forward":
+        call.signature += f" {phase}"
+    if phase == "parameters_grad":
+        call.traits |= PARAMETER_GRADIENTS
+    return call
+
+
+def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Record]:
+    category = _CATEGORIES[entry["phase"]]
+    gradient = category != "forward"
+    leftovers = leftover_slots(call.op) if entry["kind"] == "op" and not gradient else ()
+    records = []
+    for side, role in _ROLES.items():
+        if side not in entry:
+            continue
+        value = {"dict": entry[side]} if side in ("kwargs", "parameters") else entry[side]
+        is_bare = category == "gradients" or entry["kind"] == "saved"
+        found = list(leaves(value, "" if is_bare else f".{side}"))
+        # Gradients are listed as they came, which can vary.
+        for path, tag, content in sorted(found, key=lambda leaf: leaf[0]) if gradient else found:
+            record = Record(call.name + path, category, source, path[1:], None, "", index, role, gradient)
+            if role == Role.PARAMETER:
+                record.category = "parameters"
+            if tag == "tensor":
+                record.shape, record.dtype, record.array, record.stats, record.problem = tensors.get(content)
+                if f"{record.key}.".startswith(leftovers):
+                    record.excuse = "it may hold uninitialised memory"
+            elif tag == "object" and entry["kind"] != "saved":
+                continue
+            else:
+                _fill_scalar(record, tag, content)
+            records.append(record)
+    return records
+
+
+def _fill_scalar(record: Record, tag: str, content: Any) -> None:
+    if record.role == Role.INPUT:
+        record.role = Role.ARGUMENT
+    if tag == "float":
+        record.scalar = float(content)
+    elif tag == "complex":
+        record.scalar = str(complex(*map(number, content)))
+    elif tag == "dtype":
+        record.scalar = f"torch.{text(content)}"
+    else:
+        record.scalar = content if isinstance(content, bool | int | float) else text(str(content))
+    if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
+        record.excuse = "a port may use another dtype, device or layout"
+    elif tag == "object":
+        record.excuse = "only its type was recorded"
+
+
+class _Sites:
+    def __init__(self, trace: dict[str, Any]) -> None:
+        self._frames, self._stacks = trace.get("frames"), trace.get("stacks")
+        self._known: dict[int, Site] = {}
+
+    def of(self, entry: Any) -> Site:
+        """A damaged stack costs only the call site."""
+        try:
+            if (stack := entry["stack"]) not in self._known:
+                self._known[stack] = self._read(item_at(self._stacks, stack))
+            return self._known[stack]
+        except MALFORMED:
+            return Site()
+
+    def _read(self, stack: list[int]) -> Site:
+        frames = [item_at(self._frames, index) for index in stack[:256]]
+        frames.sort(key=lambda frame: text(frame[0]).startswith(("torch/", "torch_npu/")))
+        lines = [f"{file}:{line} in {function}: {code}"[:1000] for file, line, function, code in frames]
+        file, line, _, code = frames[0]
+        return Site(text(f"{file}:{line}"), text(code), text("\n".join(lines)))

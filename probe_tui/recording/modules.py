@@ -1,0 +1,100 @@
+"""Which modules are recorded, and a way to see their calls that leaves the model as it is."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial, wraps
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from probe_tui.parsers.errors import ProbeError
+
+Watcher = Callable[[Callable[..., Any], nn.Module, tuple[Any, ...], dict[str, Any]], Any]
+
+# Wrappers put these into the paths, which must be the same with and without them.
+_WRAPPED = frozenset(("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"))
+_FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention)
+
+_watchers: list[Watcher] = []
+_replaced: list[Callable[..., Any]] = []
+
+
+def chosen_modules(model: nn.Module, patterns: list[str] | None) -> dict[int, tuple[nn.Module, str]]:
+    """By id, each with its path."""
+    model = getattr(model, "_orig_mod", model)
+    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        model = model.module
+    named = [
+        (module, [part for part in path.split(".") if part not in _WRAPPED])
+        for path, module in model.named_modules()
+        if _WRAPPED.isdisjoint(module._modules)
+    ]
+    if patterns is None:
+        return {id(module): (module, ".".join(parts)) for module, parts in named}
+    chosen = {}
+    for pattern in patterns:
+        matches = {id(module): (module, ".".join(parts)) for module, parts in named if _under(parts, pattern)}
+        if not matches:
+            examples = ", ".join(".".join(parts) for _, parts in named[1:4]) or "none"
+            raise ProbeError(f"no module matches {pattern!r}; the model's first paths are: {examples}")
+        chosen |= matches
+    return chosen
+
+
+def _under(parts: list[str], pattern: str) -> bool:
+    return any(fnmatchcase(".".join(parts[:length]), pattern) for length in range(1, len(parts) + 1))
+
+
+def own_parameters(module: nn.Module) -> dict[str, Tensor]:
+    """With those of the children that only hold parameters, and are never called."""
+    found: dict[str, Tensor] = dict(module.named_parameters(recurse=False))
+    for name, child in module.named_children():
+        is_holder = isinstance(child, nn.ParameterList | nn.ParameterDict)
+        if is_holder or (name == "out_proj" and isinstance(module, nn.MultiheadAttention)):
+            found.update(child.named_parameters(name))
+    return found
+
+
+def may_run_fused(module: nn.Module) -> bool:
+    """Whether torch may pick a fused kernel here, as it does only while no mode is watching."""
+    if module.training or not isinstance(module, _FUSED):
+        return False
+    return not torch.is_grad_enabled() or not any(weight.requires_grad for weight in module.parameters())
+
+
+@contextmanager
+def watching_modules(watcher: Watcher) -> Iterator[None]:
+    """Wraps every module call.
+
+    Forward hooks would be copied and pickled with the model, and turn off TransformerEncoderLayer's fused
+    kernel, which changes its results.
+    """
+    if not _watchers:
+        _replaced.append(nn.Module.__call__)
+        nn.Module.__call__ = _watched(nn.Module.__call__)
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+        if not _watchers:
+            nn.Module.__call__ = _replaced.pop()
+
+
+def _watched(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return original(module, *args, **kwargs)
+        run: Callable[..., Any] = partial(original, module)
+        for watcher in _watchers:
+            run = partial(_through, watcher, run, module)
+        return run(*args, **kwargs)
+
+    return call
+
+
+def _through(watcher: Watcher, run: Callable[..., Any], module: nn.Module, /, *args: Any, **kw: Any) -> Any:
+    return watcher(run, module, args, kw)

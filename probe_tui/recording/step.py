@@ -1,0 +1,97 @@
+"""Gathers the calls of one step, and writes them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from threading import RLock
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from probe_tui.recording import graph
+from probe_tui.recording.calls import Call, CallList
+from probe_tui.recording.gradients import GradientHooks
+from probe_tui.recording.settings import current_autocast, run_settings
+from probe_tui.recording.sites import Sites
+from probe_tui.recording.step_file import StepFile
+from probe_tui.recording.tensors import TensorTable, unobserved
+from probe_tui.recording.values import Encoder
+
+
+class Begun(NamedTuple):
+    """What must be known from before a call."""
+
+    call: Call
+    inputs: dict[graph.Edge, graph.Slot]
+    first_node: int
+
+
+class Step:
+    def __init__(self, path: Path, statistics_only: bool) -> None:
+        self._file = StepFile(path)
+        self._table = TensorTable(self._file, statistics_only)
+        self._calls = CallList()
+        self._sites = Sites()
+        self._lock = RLock()  # autograd runs hooks in a thread for each device
+        self._gradients = GradientHooks(self._calls, self._table, self._lock)
+        self._autocasts: set[str] = set()
+        self._is_over = False
+
+    def begin_call(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Begun:
+        with self._lock, unobserved():
+            encoder = Encoder(self._table)
+            call.content["stack"] = self._sites.current()
+            call.content["input"] = encoder.encode(list(args), "input")
+            if kwargs:
+                call.content["kwargs"] = encoder.encode_fields(kwargs, "kwargs")
+            if autocast := current_autocast():
+                call.content["autocast"] = autocast
+                self._autocasts.add(autocast)
+            inputs = graph.input_edges(encoder.tensors) if torch.is_grad_enabled() else {}
+            return Begun(call, inputs, graph.next_node_number())
+
+    def end_call(self, begun: Begun, result: Any, parameters: Mapping[str, Tensor]) -> None:
+        with self._lock, unobserved():
+            if self._is_over:  # the call itself ended the step
+                return
+            call, encoder = begun.call, Encoder(self._table)
+            is_several = isinstance(result, tuple | list)
+            call.content["output"] = encoder.encode(list(result) if is_several else [result], "output")
+            if call.kind == "op" and not encoder.tensors:
+                return
+            if parameters:
+                call.content["parameters"] = Encoder(self._table).encode_fields(parameters, "parameters")
+            if graph.backward_pass() < 0:
+                self._calls.add(call)
+            else:
+                call = self._calls.add_recomputed(call)
+            self._gradients.watch_parameters(call, parameters)
+            if not torch.is_inference_mode_enabled():
+                self._gradients.watch_call(call, begun.inputs, encoder.tensors, begun.first_node)
+
+    def save(self, call: Call, value: object) -> None:
+        with self._lock, unobserved():
+            output = Encoder(self._table).encode(value, "output")
+            call.content = {"stack": self._sites.current(), "output": output}
+            self._calls.add(call)
+
+    def finish(self, model: nn.Module, options: Mapping[str, str]) -> None:
+        """A step in which nothing was recorded leaves no file."""
+        with self._lock, unobserved():
+            if not self._calls:
+                return
+            self._gradients.store_partial_sums()
+            trace = {
+                "settings": run_settings(model, self._autocasts) | dict(options),
+                "frames": self._sites.frames,
+                "stacks": list(self._sites.stacks),
+                "tensors": self._table.entries,
+                "calls": self._calls.entries(),
+            }
+            self._file.finish(trace)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_over = True
+            self._gradients.remove()
+            self._file.discard()

@@ -1,0 +1,89 @@
+"""Reads a tensor's bytes or statistics, unseen by autograd and by the run's own modes."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from probe_tui.parsers.lazy import Array
+from probe_tui.recording.step_file import StepFile
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Selective checkpointing counts the ops that it sees, and ours must not be among them."""
+    has_modes = torch._C._len_torch_dispatch_stack()
+    with torch._C.DisableTorchFunction(), _disable_current_modes() if has_modes else nullcontext():
+        yield
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def json_float(number: float) -> float | dict[str, str]:
+    return number if math.isfinite(number) else {"float": str(number)}
+
+
+class TensorTable:
+    """The distinct tensors of a step, as the trace lists them."""
+
+    def __init__(self, file: StepFile, statistics_only: bool) -> None:
+        self.entries: list[dict[str, Any]] = []
+        self._file = file
+        self._statistics_only = statistics_only
+        self._numbers: dict[str, int] = {}
+
+    def add(self, tensor: Tensor) -> int:
+        entry = self._describe(tensor)
+        number = self._numbers.setdefault(repr(entry), len(self.entries))
+        if number == len(self.entries):
+            self.entries.append(entry)
+        return number
+
+    def _describe(self, tensor: Tensor) -> dict[str, Any]:
+        entry: dict[str, Any] = {"dtype": dtype_name(tensor.dtype), "shape": []}
+        try:
+            entry["shape"] = [] if tensor.is_nested else [int(length) for length in tensor.shape]
+            dense = _dense(tensor)
+            entry = {"dtype": dtype_name(dense.dtype), "shape": list(dense.shape)}
+            if self._statistics_only:
+                return entry | ({"statistics": _statistics(dense)} if dense.numel() else {})
+            content = _bytes_of(dense) if dense.numel() else None
+        except (RuntimeError, TypeError, ValueError, BufferError):
+            return entry  # it has no values to read, as on the meta device or under vmap
+        return entry | {"at": None if content is None else self._file.store(content)}
+
+
+def _dense(tensor: Tensor) -> Tensor:
+    tensor = getattr(tensor, "_local_tensor", tensor).detach()  # a DTensor's shard
+    if tensor.is_nested:
+        return torch.nested.to_padded_tensor(tensor, 0.0)
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    if tensor.layout != torch.strided:
+        return tensor.to_dense()
+    if tensor.is_meta or (tensor.numel() and not tensor.untyped_storage().nbytes()):
+        raise ValueError("no storage")  # FSDP frees that of a parameter it has resharded
+    return tensor.resolve_conj().resolve_neg()
+
+
+def _bytes_of(tensor: Tensor) -> Array:
+    flat = tensor.cpu().contiguous()
+    flat = flat.as_strided((flat.numel(),), (1,))
+    # `numpy()` would forbid the run to resize this storage ever again.
+    return np.from_dlpack(flat.view(torch.uint8))
+
+
+def _statistics(tensor: Tensor) -> list[Any]:
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor)
+    is_narrow = tensor.is_floating_point() and tensor.dtype != torch.float64
+    wide = tensor.float() if is_narrow else tensor.cpu().double()
+    figures = torch.stack([*wide.aminmax(), wide.mean(), torch.linalg.vector_norm(wide)])
+    return [json_float(figure) for figure in figures.tolist()]

@@ -1,0 +1,105 @@
+"""Follows a run through its modules and ops, and hands each call to the current step."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.recording.calls import Call
+from probe_tui.recording.modules import chosen_modules, may_run_fused, own_parameters, watching_modules
+from probe_tui.recording.ops import OpMode, op_result, without_op_modes
+from probe_tui.recording.settings import rank_and_count
+from probe_tui.recording.step import Step
+
+
+class _Position(threading.local):
+    inside: Call | None = None  # the innermost recorded module
+
+
+class Tracer:
+    rank_and_count = staticmethod(rank_and_count)
+
+    def __init__(self, model: object, patterns: list[str] | None, ops: bool, statistics_only: bool) -> None:
+        if not isinstance(model, nn.Module):
+            raise ProbeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+        self._model = model
+        self._patterns = patterns
+        self._modules = chosen_modules(model, patterns)
+        self._ops = ops
+        self._statistics_only = statistics_only
+        self._position = _Position()
+        self._process = os.getpid()
+        self._step: Step | None = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        self._process = os.getpid()
+        with watching_modules(self._call_module), OpMode(self._call_op) if self._ops else nullcontext():
+            yield
+
+    def begin_step(self, path: Path) -> None:
+        self._step = Step(path, self._statistics_only)
+
+    def finish_step(self) -> None:
+        options = {
+            "recorded modules": ", ".join(self._patterns or ["all"]),
+            "recorded ops": str(self._ops),
+            "statistics only": str(self._statistics_only),
+        }
+        try:
+            if step := self._current_step():
+                step.finish(self._model, options)
+        finally:
+            self.discard_step()
+
+    def discard_step(self) -> None:
+        step, self._step = self._current_step(), None
+        if step is not None:
+            step.close()
+
+    def save(self, name: str, value: object) -> None:
+        if step := self._current_step():
+            step.save(self._call_here("saved", name), value)
+
+    def _current_step(self) -> Step | None:
+        """A data loader's forked worker inherits the file, and must not write to it."""
+        return self._step if os.getpid() == self._process else None
+
+    def _call_here(self, kind: str, op: str) -> Call:
+        inside = self._position.inside
+        return Call(kind, op, inside.module if inside else "", parent=inside)
+
+    def _call_module(
+        self, run: Callable[..., Any], module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        with without_op_modes() if self._ops and may_run_fused(module) else nullcontext():
+            step = self._current_step()
+            if step is None or id(module) not in self._modules:
+                return run(*args, **kwargs)
+            outer = self._position.inside
+            call = Call("module", type(module).__name__, self._modules[id(module)][1], parent=outer)
+            begun = step.begin_call(call, args, kwargs)
+            self._position.inside = call
+            try:
+                result = run(*args, **kwargs)
+            finally:
+                self._position.inside = outer
+            # A lazy module has its parameters only now.
+            step.end_call(begun, result, own_parameters(module))
+            return result
+
+    def _call_op(
+        self, run: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        step = self._current_step()
+        if step is None or (self._patterns is not None and self._position.inside is None):
+            return run(*args, **kwargs)
+        begun = step.begin_call(self._call_here("op", name), args, kwargs)
+        result = run(*args, **kwargs)
+        step.end_call(begun, op_result(name, args, kwargs, result), {})
+        return result
