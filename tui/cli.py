@@ -1,5 +1,6 @@
 """The command line: its flags, and its exit statuses."""
 
+import gc
 import os
 import sys
 from typing import Any, NoReturn
@@ -19,6 +20,7 @@ Examples:
   probe-tui run_a run_b --filter failing --export failing.csv
   probe-tui fp32/ bf16/ --precision bf16 --step 0-3 --json
   probe-tui run_b                          one run: where is the first NaN?
+  probe-tui run_b --replay                 one run: which kernel is wrong?
 
 \b
 Exit status without the explorer:
@@ -93,6 +95,7 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     shell_complete=_complete_format,
     help="The dumps' format, if it is not recognised.",
 )
+@click.option("--replay", is_flag=True, help="Judge each op against a float64 rerun of its own inputs.")
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
@@ -121,14 +124,17 @@ def main(
     choices["cache"] = not no_cache
     if choices["scheduler"] is not None:
         _silence_dask()
+    writes_files = export is not None or plots is not None
+    headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
+    if not headless:
+        gc.disable()  # until the first screen is up: starting makes many objects and no garbage
     try:
-        from probe_tui import open_run
         from probe_tui.core.table.filter import parse_filter
+        from probe_tui.parsers.layouts import open_run
 
         parsed_filter = parse_filter(row_filter)
         runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
-        writes_files = export is not None or plots is not None
-        if report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty()):
+        if headless:
             from probe_tui.tui.headless import Outputs, run_headless
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)

@@ -72,6 +72,8 @@ def test_what_only_looks_wrong_passes(tmp_path):
     dump.call("Torch.div", torch.tensor([1.0]), 0.1, rounding_mode="trunc")
     dump.call("Tensor.__getitem__", x, [0, 1])
     dump.call("Tensor.__getitem__", x, (0, 1))
+    dump.call("Functional.rms_norm", x / 1000, [64])
+    dump.call("Torch.nan_to_num", x / 0)
     dump.call("Torch.log", x)
     dump.call("Torch.topk", x, 3)
     assert [row.name for row in dump.replay().rows if row.verdict not in ("close", "identical")] == []

@@ -10,7 +10,7 @@ from probe_tui.core.output.sheets import Sheet, make_sheet
 from probe_tui.core.output.wording import number
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.cells import cell, is_text
-from probe_tui.core.table.columns import FIGURES, Evidence, Verdict
+from probe_tui.core.table.columns import FIGURES, SIDES, Evidence, Verdict
 from probe_tui.core.table.ratios import marked_columns, marks
 from probe_tui.core.table.selection import Selection
 from probe_tui.parsers.lazy import Array
@@ -88,6 +88,8 @@ class RowListing(Listing):
         columns = DEFAULT_COLUMNS["single" if table.single else view]
         if table.single and view == "ratio":
             columns = (*(column for column in columns if column.name != "note"), Column("marks", "marks", 24))
+        if table.replayed and set(SIDES) & set(table.words("category")):  # each call has a row in both runs
+            columns = (*_PLACE, Column("category", "run", 6), *columns[len(_PLACE) :])
         if selection.sort is not None and all(column.name != selection.sort for column in columns):
             columns = (*columns, column_for(selection.sort))
         usual = {column.name: column for column in columns}

@@ -57,9 +57,12 @@ class Banner(Lines):
     def _status(self, width: int) -> Text:
         progress = self._progress()
         sides = [("run", GOLDEN)] if len(self._names) == 1 else [("golden", GOLDEN), ("test", TEST)]
+        names = self._names
+        if self._results.table.replayed:
+            sides, names = [("golden", GOLDEN), ("test", TEST)], ["float64", ", ".join(names)]
         runs = Text("  ").join(
             Text.assemble((f"{side} ", QUIET), plain(name, style))
-            for (side, style), name in zip(sides, self._names, strict=True)
+            for (side, style), name in zip(sides, names, strict=True)
         )
         counts = self._counts(with_words=True)
         if runs.cell_len + counts.cell_len + progress.cell_len + 4 > width:

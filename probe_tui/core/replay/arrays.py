@@ -1,10 +1,14 @@
 """The arrays on both ends of a replay: the dumped ones, and the result as a lazy array."""
 
+import sys
+import threading
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from probe_tui.core.replay.prepare import Prepared
+from probe_tui.core.run.pool import WorkerError, WorkerPool
 from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, MemoryArray
@@ -33,6 +37,22 @@ class Replayed(ArrayRef):
     output: int
 
     def resolve(self) -> LazyArray:
+        if "torch" in sys.modules or threading.current_thread() is threading.main_thread():
+            return self._compute()
+        # A pane is asking, and importing torch here would stall the screen.
+        try:
+            result: LazyArray = _pane_worker().submit(self._compute).result()
+        except WorkerError as error:
+            raise DumpError(str(error).strip().rpartition("\n")[2].split(": ", 1)[-1]) from None
+        return result
+
+    def _compute(self) -> LazyArray:
         from probe_tui.core.replay.execute import execute
 
         return MemoryArray(execute(self.call)[self.output])
+
+
+@cache
+def _pane_worker() -> WorkerPool:
+    """It ends with this process."""
+    return WorkerPool(1)

@@ -67,7 +67,7 @@ class ReplayJob(PairJob):
     def _add(self, block: Block, recipes: Iterable[Recipe], side: int, result: PairResult) -> None:
         category = "forward" if self.single else SIDES[side]
         result.categories.add(category)
-        pairing = Pairing(block.step, block.rank, block.stage)
+        pairing = Pairing(block.step, block.rank, 2 * block.stage + side)  # or the runs' rows would alternate
         pairing.calls = [CallPair(call, call, call.parent) for call in block.calls]
         pairing.pairs = [Pair(record, record) for record in block.records if record.category == DAMAGED]
         work: _Work = []

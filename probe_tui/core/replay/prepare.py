@@ -38,8 +38,8 @@ class Prepared:
 
     @property
     def exact(self) -> bool:
-        """Whether it runs in its own dtypes: a comparison or a floor depends on how its operands were rounded."""
-        if self.kwargs.get("rounding_mode") is not None:
+        """Whether it runs in its own dtypes: a comparison or a floor depends on how numbers round."""
+        if self.kwargs.get("rounding_mode") is not None or stem(self.op) == "nan_to_num":
             return True
         return not any(is_float(output.dtype) for output in self.outputs)
 
@@ -55,6 +55,8 @@ def prepare(recipe: Recipe) -> Prepared:
         op, args, kwargs = "Tensor.to", [*args[:1], DType(outputs[0].dtype)], {}
     if stem(op) == "getitem" and _picks_rows(args, outputs[0]):
         args = [args[0], [args[1]]]
+    if stem(op) == "rms_norm" and (args[3] if len(args) > 3 else kwargs.get("eps")) is None:
+        args, kwargs = args[:3], kwargs | {"eps": _default_eps(outputs[0].dtype)}
     inputs = operands([*args, *kwargs.values()])
     if _is_random(stem(op), args, kwargs):
         raise Unreplayable("it draws random numbers")
@@ -92,6 +94,13 @@ def _check(leaf: Value) -> None:
         dtype = leaf.dtype if isinstance(leaf, Operand) else leaf.name
         if dtype not in DTYPES:
             raise Unreplayable(f"replay does not compute in {dtype or 'an unnamed dtype'}")
+
+
+def _default_eps(dtype: str) -> float:
+    """It follows the dtype, so float64 would choose another."""
+    if dtype in HALVES:
+        raise Unreplayable("the dump lacks its eps, whose default in 16 bits depends on torch's version")
+    return 2.0**-52 if dtype == "float64" else 2.0**-23
 
 
 def _picks_rows(args: list[Value], output: Operand) -> bool:
