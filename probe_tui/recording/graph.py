@@ -23,7 +23,7 @@ class Slot(NamedTuple):
 
 def next_node_number() -> int:
     """Nodes are numbered as they are made, which tells a call's own from earlier ones."""
-    return int(torch.autograd._get_sequence_nr())
+    return int(torch._C._autograd._get_sequence_nr())
 
 
 def backward_pass() -> int:

@@ -33,7 +33,7 @@ def chosen_modules(model: nn.Module, patterns: list[str] | None) -> dict[int, tu
     ]
     if patterns is None:
         return {id(module): (module, ".".join(parts)) for module, parts in named}
-    chosen = {}
+    chosen: dict[int, tuple[nn.Module, str]] = {}
     for pattern in patterns:
         matches = {id(module): (module, ".".join(parts)) for module, parts in named if _under(parts, pattern)}
         if not matches:
@@ -73,14 +73,14 @@ def watching_modules(watcher: Watcher) -> Iterator[None]:
     """
     if not _watchers:
         _replaced.append(nn.Module.__call__)
-        nn.Module.__call__ = _watched(nn.Module.__call__)
+        nn.Module.__call__ = _watched(nn.Module.__call__)  # type: ignore[method-assign]
     _watchers.append(watcher)
     try:
         yield
     finally:
         _watchers.remove(watcher)
         if not _watchers:
-            nn.Module.__call__ = _replaced.pop()
+            nn.Module.__call__ = _replaced.pop()  # type: ignore[method-assign]
 
 
 def _watched(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import linecache
 import sys
+from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -36,6 +37,7 @@ class Sites:
         return number
 
 
+@cache
 def _short_path(file: str) -> str:
     """From the folder it is imported from, so that it reads the same on every machine."""
     path = Path(file)

@@ -13,6 +13,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 from probe_tui.parsers.lazy import Array
 from probe_tui.recording.step_file import StepFile
 
+# A piece stays in the CPU's cache. Taken whole, the float32 norm of a large weight is 0.1% off.
+_PIECE_ELEMENTS = 1 << 18
+
 
 @contextmanager
 def unobserved() -> Iterator[None]:
@@ -63,7 +66,7 @@ class TensorTable:
 def _dense(tensor: Tensor) -> Tensor:
     tensor = getattr(tensor, "_local_tensor", tensor).detach()  # a DTensor's shard
     if tensor.is_nested:
-        return torch.nested.to_padded_tensor(tensor, 0.0)
+        return tensor.to_padded_tensor(0.0)
     if tensor.is_quantized:
         return tensor.dequantize()
     if tensor.layout != torch.strided:
@@ -83,7 +86,15 @@ def _bytes_of(tensor: Tensor) -> Array:
 def _statistics(tensor: Tensor) -> list[Any]:
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor)
-    is_narrow = tensor.is_floating_point() and tensor.dtype != torch.float64
-    wide = tensor.float() if is_narrow else tensor.cpu().double()
-    figures = torch.stack([*wide.aminmax(), wide.mean(), torch.linalg.vector_norm(wide)])
-    return [json_float(figure) for figure in figures.tolist()]
+    if not tensor.is_floating_point():
+        tensor = tensor.cpu()  # not every device has float64
+    pieces = tensor.reshape(-1).split(_PIECE_ELEMENTS) if tensor.is_cpu else [tensor]  # type: ignore[no-untyped-call]
+    lows, highs, sums, norms = zip(*map(_figures, pieces), strict=True)
+    if any(map(math.isnan, lows)):
+        return [json_float(math.nan)] * 4
+    return list(map(json_float, (min(lows), max(highs), sum(sums) / tensor.numel(), math.hypot(*norms))))
+
+
+def _figures(piece: Tensor) -> list[float]:
+    wide = piece.float() if piece.is_floating_point() and piece.dtype != torch.float64 else piece.double()
+    return torch.stack([*wide.aminmax(), wide.sum(), torch.linalg.vector_norm(wide)]).tolist()

@@ -10,6 +10,7 @@ import pytest
 
 import probe_tui
 from probe_tui.parsers.recipes import DType
+from probe_tui.parsers.records import HAS_NAN
 
 torch = pytest.importorskip("torch", reason="recording needs the extra `torch`")
 
@@ -180,3 +181,13 @@ def test_a_healthy_recording_passes_its_replay(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     counts = json.loads(result.stdout)["counts"]
     assert counts.get("identical", 0) + counts.get("close", 0) > 20, counts
+
+
+def test_statistics_of_a_large_tensor_are_accurate_and_show_a_late_nan(tmp_path):
+    values = torch.rand(3_000_000)
+    with probe_tui.record(nn.Identity(), tmp_path, statistics_only=True) as recorder:
+        recorder.save("x", [values, torch.cat([values, torch.tensor([torch.nan])])])
+    healthy, spoilt = (row.stats for row in first_block(tmp_path).records)
+    exact = [float(figure(values.double())) for figure in (torch.min, torch.max, torch.mean, torch.norm)]
+    assert healthy[:4] == pytest.approx(exact, rel=2e-5)
+    assert (healthy.nonfinite, spoilt.nonfinite) == (0, HAS_NAN)
