@@ -119,7 +119,7 @@ def _pattern_rule(number: int, line: str) -> tuple[re.Pattern[str], str]:
     try:
         pattern = re.compile(left.strip())
         pattern.sub(right.strip(), "")
-    except (re.error, IndexError, OverflowError, RecursionError) as error:
+    except (re.error, IndexError, OverflowError, RecursionError, ValueError) as error:
         raise DumpError(f"line {number}: {error}") from None
     return pattern, right.strip()
 

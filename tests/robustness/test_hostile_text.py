@@ -105,6 +105,12 @@ def test_fuzzed_filters_give_rows_or_a_message(tmp_path):
             assert len(comparison.filter(garbled(" ".join(chance.sample(terms, 2)), chance))) <= 1
 
 
+def test_a_repeat_count_of_endless_digits_is_refused(command):
+    result = command(SAMPLES["paddle"], "--filter", "/a{" + "9" * 5000 + "}/")
+    assert result.exit_code == 2
+    assert "bad regular expression" in result.output
+
+
 def test_json_nested_without_end_costs_its_rank(command, copy_of):
     copy = copy_of("msprobe")
     (copy / "step1/rank1/dump.json").write_text("[" * 1_000_000)

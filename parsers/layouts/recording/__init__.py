@@ -10,6 +10,7 @@ from probe_tui.parsers.layouts.recording.files import rank_of, read_file, step_o
 from probe_tui.parsers.layouts.recording.recipes import read_recipes
 from probe_tui.parsers.layouts.recording.trace import fill_block
 from probe_tui.parsers.layouts.recording.values import Tensors
+from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.recipes import Recipe
 from probe_tui.parsers.records import DAMAGED, Block, Record
 from probe_tui.parsers.runs import Run, Source
@@ -59,7 +60,7 @@ def find_run(path: Path) -> Run | None:
             try:
                 sources += _ranks(Path(entry.path), number, f"{entry.name}/")
             except OSError as error:
-                notices.append(f"{entry.name}: {describe(error)}")
+                notices.append(LossNotice(f"{entry.name}: {describe(error)}"))
     only_step = None
     if not sources:
         only_step = step_of(path.resolve().name) or 0

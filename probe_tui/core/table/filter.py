@@ -154,7 +154,7 @@ def _text_matcher(value: str) -> Callable[[str], bool]:
     if _is_regex(value):
         try:
             find = re.compile(value[1:-1]).search
-        except (re.error, RecursionError, OverflowError) as error:
+        except (re.error, RecursionError, OverflowError, ValueError) as error:
             raise ProbeError(f"bad regular expression: {error}") from None
     else:
         whole = '"' in value or value.startswith("[")  # a shape has commas of its own
