@@ -134,7 +134,7 @@ def test_only_a_kink_excuses_a_gradient_and_never_its_scale(tmp_path, op, factor
             f"Functional.{op}.0.backward": backward(tensor(BASE), tensor(gradient, dtype)),
         }
 
-    test = trace("bfloat16", 0.01, np.array([1.6, -2.0, 2.5, 0.9]) * factor)
+    test = trace("bfloat16", 0.05, np.array([1.0, -3.3, 1.7, 0.5]) * factor)
     assert compare_traces(tmp_path, trace("float32", 0, BASE), test).passed == passes
 
 

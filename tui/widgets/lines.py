@@ -25,7 +25,10 @@ class Lines(Widget):
 
     def render_line(self, y: int) -> Strip:
         width = self.size.width
-        line = fit(self.screen_line(y, width), width)
+        line = self.screen_line(y, width)
+        if not line:
+            return Strip.blank(width, self.rich_style)
+        line = fit(line, width)
         return Strip(line.render(self.app.console), width).apply_style(self.rich_style)
 
 
@@ -158,7 +161,9 @@ class Document(Scrolling):
     def screen_line(self, y: int, width: int) -> Text:
         lines, index = self.lines, self.top + y
         more = "↓" if y == self.size.height - 1 and index + 1 < len(lines) else "↑" if index > y == 0 else ""
-        return Text.assemble(" ", fit(lines[index] if index < len(lines) else "", width - 2), (more, "bold"))
+        if index >= len(lines):
+            return Text()
+        return Text.assemble(" ", fit(lines[index], width - 2), (more, "bold"))
 
     def action_move(self, lines: int) -> None:
         self.top = max(0, min(self.top + lines, len(self.lines) - self.size.height))

@@ -4,10 +4,13 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
+from textual.strip import Strip
 
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.styles import QUIET, plain
 from probe_tui.tui.widgets.lines import CursorList
+
+_LINES_KEPT = 1000
 
 
 class RowTable(CursorList):
@@ -21,6 +24,7 @@ class RowTable(CursorList):
         super().__init__()
         self.listing = listing
         self._empty_text = ""
+        self._drawn: dict[tuple[int, int], Strip] = {}
 
     @property
     def count(self) -> int:
@@ -34,6 +38,7 @@ class RowTable(CursorList):
         """Keep `row` under the cursor, and on the same line of the screen, if the listing has it."""
         line = self.cursor - self.top
         self.listing, self._empty_text = listing, empty_text
+        self._drawn.clear()
         self.border_title = plain(title)
         index = (None if row is None else listing.index_of(row)) or 0
         self.top = max(0, index - line)
@@ -45,7 +50,19 @@ class RowTable(CursorList):
 
     def action_sideways(self, columns: int) -> None:
         self.listing.scroll_sideways(columns)
+        self._drawn.clear()
         self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        """A cursor key changes two lines; the others are drawn as they were."""
+        index = self.top + y - self.header_lines
+        if y < self.header_lines or index == self.cursor:
+            return super().render_line(y)
+        if len(self._drawn) > _LINES_KEPT:
+            self._drawn.clear()
+        if (key := (index, self.size.width)) not in self._drawn:
+            self._drawn[key] = super().render_line(y)
+        return self._drawn[key]
 
     def heading(self, y: int, width: int) -> Text:
         return self.listing.heading(width)

@@ -10,6 +10,7 @@ import traceback
 from importlib import import_module
 from typing import IO
 
+_NICENESS = 5  # the explorer, and other people on a login node, go first
 _LENGTH = struct.Struct("<Q")
 
 
@@ -33,6 +34,7 @@ def preload() -> None:
 
 
 def serve() -> None:
+    os.nice(_NICENESS)
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble the results
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
