@@ -96,7 +96,7 @@ class LogReader:
             for name in (", max=", ", min=", ", mean="):
                 text = text.replace(name, " ")
             zeros, high, low, mean = np.fromiter(map(float, text.split()), np.float64).reshape(-1, 4).T
-            columns = {"min": low, "max": high, "mean": mean, "norm": math.nan, "zero": zeros}
+            columns = {"min": low, "max": high, "mean": mean, "norm": np.array(math.nan), "zero": zeros}
             figures = np.stack(
                 np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1
             )
