@@ -15,6 +15,7 @@ from textual.containers import Horizontal
 from textual.filter import LineFilter
 from textual.widgets import Static
 
+from probe_tui.core.output.headline import headline
 from probe_tui.core.run.results import Results
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.filter import Filter
@@ -60,7 +61,8 @@ class Explorer(App[None]):
 
     def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
-        self.theme, self.animation_level = "ansi-dark", "none"
+        self.set_reactive(App.theme, "ansi-dark")  # assigning it would parse the styles twice
+        self.animation_level = "none"
         self.scan, self.results, self.view = scan, scan.results, view
         self.selection = Selection(filter=row_filter or Filter())
         self.filter_history: list[str] = []
@@ -257,6 +259,7 @@ class Explorer(App[None]):
         self._shorten = Shortener(results.table.words("name"))
         if self.by_module:
             _ = results.module_tallies
+        headline(results)  # which it remembers
         return self._list(results)
 
     def _take(self, results: Results, listing: Listing) -> None:

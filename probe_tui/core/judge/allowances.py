@@ -78,7 +78,10 @@ def _behind_kinks(table: Table, passing: Array, norm_error: Array) -> Array:
     counted = table.map_text("op", lambda op: "relu" in op.lower())[forward] & ~np.isnan(
         table["similarity"][forward]
     )
-    shares = np.nan_to_num(np.where(counted, 1 - table["similarity"][forward], table["drift"][forward]))
+    # Only its active elements carry gradient, and in a sparse layer those are few.
+    active = np.fmax(1 - table["golden_zero"][forward] / table["numel"][forward], 1 / table["numel"][forward])
+    crossings = (1 - table["similarity"][forward]) / (2 * np.fmin(active, 0.5))
+    shares = np.nan_to_num(np.where(counted, crossings, table["drift"][forward]))
     blocks, block = int(table["block"].max()) + 1, table["block"]
     typical = np.bincount(block[forward], shares, blocks) / np.maximum(
         np.bincount(block[forward], None, blocks), 1

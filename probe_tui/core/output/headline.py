@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from functools import lru_cache
+
 import numpy as np
 
 from probe_tui.core.diagnose.unpaired import little_pairs
@@ -12,6 +14,7 @@ from probe_tui.core.table.columns import Evidence, Verdict, label
 from probe_tui.parsers.notices import LossNotice
 
 
+@lru_cache(maxsize=1)
 def headline(results: Results) -> str:
     table, tally = results.table, results.tally
     if table.replayed:

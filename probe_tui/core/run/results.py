@@ -27,7 +27,7 @@ class Progress:
         return self.sources_read / self.sources * (self.rows_measured / self.rows if self.rows else 1.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Results:
     table: Table
     diagnosis: Diagnosis
