@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.files import open_binary
+from probe_tui.parsers.files import open_binary, require_regular
 
 MAX_LINE_CHARS = 1 << 24  # a fully printed row of a million values still fits
+MAX_WHOLE_CHARS = 1 << 31  # a dump.json of two million calls
 MAX_INFLATION = 500  # logs and JSON shrink 10 to 100 times under gzip; a bomb, 1,000 times
 _ALWAYS_ALLOWED_CHARS = 1 << 26
 _PIECE_CHARS = 1 << 20
@@ -32,9 +33,11 @@ def _encoding(head: bytes) -> str:
 
 
 @contextmanager
-def _open_text(path: str | Path) -> Iterator[TextIO]:
+def _open_text(path: str | Path) -> Iterator[tuple[TextIO, Callable[[], int]]]:
+    """The text, and what tells how many bytes of the file it has taken so far."""
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(open_binary(path))
+        position = stream.tell
         packed = stream.read(2) == b"\x1f\x8b"
         stream.seek(0)
         try:
@@ -42,29 +45,35 @@ def _open_text(path: str | Path) -> Iterator[TextIO]:
                 stream = cast("IO[bytes]", stack.enter_context(gzip.GzipFile(fileobj=stream)))
             encoding = _encoding(stream.read(4))
             stream.seek(0)
-            yield stack.enter_context(io.TextIOWrapper(stream, encoding, errors="replace"))
+            yield stack.enter_context(io.TextIOWrapper(stream, encoding, errors="replace")), position
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise DumpError(f"damaged gzip data ({error})") from None
 
 
 def _pieces(path: str | Path) -> Iterator[str]:
-    with _open_text(path) as text:
-        on_disk = Path(path).stat().st_size
+    with _open_text(path) as (text, position):
         total = 0
         while piece := text.read(_PIECE_CHARS):
             total += len(piece)
-            if total > max(_ALWAYS_ALLOWED_CHARS, MAX_INFLATION * on_disk):
+            if total > max(_ALWAYS_ALLOWED_CHARS, MAX_INFLATION * position()):
                 raise DumpError(f"inflates more than {MAX_INFLATION} times; unpack it first")
             yield piece
 
 
 def read_text(path: str | Path) -> str:
-    return "".join(_pieces(path))
+    if (size := require_regular(path)) > 4 * MAX_WHOLE_CHARS:
+        raise DumpError(f"{size:,} bytes is too large to be read whole")
+    pieces, total = [], 0
+    for piece in _pieces(path):
+        pieces.append(piece)
+        if (total := total + len(piece)) > MAX_WHOLE_CHARS:
+            raise DumpError(f"more than {MAX_WHOLE_CHARS:,} characters is too large to be read whole")
+    return "".join(pieces)
 
 
 def read_head(path: str | Path, chars: int) -> str:
     """The start of a file, for recognising its format."""
-    with _open_text(path) as text:
+    with _open_text(path) as (text, _):
         return _COLOUR_CODE.sub("", text.read(chars))
 
 

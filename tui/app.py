@@ -1,9 +1,5 @@
 """The explorer: wires the widgets to a scan."""
 
-import asyncio
-import gc
-import signal
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -43,7 +39,6 @@ from probe_tui.tui.widgets.table import RowTable
 from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
 
 _POLL_SECONDS = 0.05
-_SWITCH_SECONDS = 0.0005
 
 
 class Explorer(App[None]):
@@ -56,8 +51,6 @@ class Explorer(App[None]):
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
     commands = COMMANDS
-    starts_scan = False
-    failure: Exception | None = None
 
     def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
@@ -100,21 +93,7 @@ class Explorer(App[None]):
         self._grow_tree()
         self._show(self.table.listing, None)
         self.arrange(self.arrangement)
-        if not self.is_headless:  # so that `kill` leaves the terminal usable
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
-
-    def on_ready(self) -> None:
-        if self.starts_scan:  # only now, so that starting workers does not hold up the first screen
-            gc.freeze()
-            gc.enable()
-            # A key waits this long for the scan's threads, at each of its own reads and writes.
-            sys.setswitchinterval(_SWITCH_SECONDS)
-            self.scan.start()
-
-    def _handle_exception(self, error: Exception) -> None:
-        self.failure = self.failure or error
-        super()._handle_exception(error)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -292,17 +271,3 @@ class Explorer(App[None]):
     def _show_row(self) -> None:
         row, series = self.table.row, self.table.listing.series_at(self.table.cursor)
         self.detail.show(None if row is None else Subject(self.scan, self.results, row, series))
-
-
-def explore(scan: Scan, view: str, row_filter: Filter) -> None:
-    app = Explorer(scan, view, row_filter)
-    app.starts_scan = True
-    app.error_console.quiet = True  # the caller reports a failure, without a traceback
-    try:
-        app.run()
-    finally:
-        app.scan.close()
-    if app.failure is not None:
-        raise app.failure
-    if app.return_code:
-        raise SystemExit(2)

@@ -128,12 +128,18 @@ def main(
     headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
     if not headless:
         gc.disable()  # until the first screen is up: starting makes many objects and no garbage
+    elif choices["scheduler"] is None:
+        from probe_tui.core.run.pool import start_early
+
+        start_early(choices["jobs"])
     try:
         from probe_tui.core.table.filter import parse_filter
         from probe_tui.parsers.layouts import open_run
 
         parsed_filter = parse_filter(row_filter)
         runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
+        if choices["noise"] is not None:
+            choices["noise"] = open_run(choices["noise"], dump_format)
         if headless:
             from probe_tui.tui.headless import Outputs, run_headless
 
@@ -141,7 +147,7 @@ def main(
             sys.exit(run_headless(runs, outputs, **choices))
         from probe_tui.core.api import make_options
         from probe_tui.core.run.scan import Scan
-        from probe_tui.tui.app import explore
+        from probe_tui.tui.launch import explore
 
         scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)
         explore(scan, view, parsed_filter)

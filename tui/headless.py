@@ -40,10 +40,6 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
     shows_progress = sys.stderr.isatty()
     try:
         comparison = compare(*runs, progress=_show_progress if shows_progress else None, **choices)
-    except ProbeError:
-        raise
-    except Exception as error:  # uncaught, it would exit with 1, which says that a row fails
-        raise ProbeError(f"the comparison broke off ({describe(error)}); try fewer steps or ranks") from error
     finally:
         if shows_progress:
             click.echo("\r\x1b[K", nl=False, err=True)

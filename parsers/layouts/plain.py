@@ -35,7 +35,7 @@ _TOKEN = re.compile(r"(?:^|[_.-])(step|rank)[_-]?([0-9]{1,9})(?=$|[_.-])", re.IG
 # Array files are often given these endings, but so are others, so their content decides.
 _VAGUE_ENDINGS = (".pth.tar", ".bin", ".ckpt", ".dat", ".hdf", INDEX_ENDING, ".mat", ".nc", ".pkl", ".zip")
 _UNRELATED_ENDINGS = (
-    ".txt", ".md", ".rst", ".log", ".out", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
+    ".txt", ".md", ".rst", ".log", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
 _OTHER_FORMATS_FILE = re.compile(r"dump\.json|dump_info\.json|grad_summary_[0-9]+\.csv")

@@ -169,3 +169,14 @@ def test_a_few_failing_files_are_each_a_source(tmp_path):
     golden = dict.fromkeys("abc", BASE)
     comparison = compare_arrays(tmp_path, golden, {"a": BASE * np.nan, "b": BASE, "c": BASE + 1})
     assert [name for _, name in sources(comparison)] == ["a", "c"]
+
+
+def test_a_noise_run_that_is_itself_wrong_excuses_nothing(tmp_path):
+    runs = {"a": chain(0, 0), "b": chain(0, -1), "noise": chain(0, -0.999)}
+    golden, test, noise = (write_msprobe(tmp_path / name, data) for name, data in runs.items())
+    assert not compare(golden, test, noise=noise, jobs=0).passed
+
+
+def test_an_absolute_tolerance_does_not_switch_off_row_sums():
+    runs = SAMPLES / "rtp_llm" / "golden", SAMPLES / "rtp_llm" / "test"
+    assert compare(*runs, rtol=0.02, atol=0.01, jobs=0).suspects[0].name == "layer_0.ffn_out"

@@ -88,3 +88,14 @@ def test_a_lost_rank_is_not_mistaken_for_less_parallelism(tmp_path):
 def test_pipeline_stages_hold_different_tensors(tmp_path):
     a, b = values(3), values(3)
     assert compare_arrays(tmp_path, {"rank0/a": a, "rank0/b": b}, {"rank0/a": a, "rank1/b": b}).passed
+
+
+def test_a_rank_that_lost_most_of_its_files_is_no_pipeline_stage(tmp_path):
+    whole = {f"rank0/{name}": values(3) for name in "abc"}
+    comparison = compare_arrays(tmp_path, whole, whole | {"rank1/a": whole["rank0/a"]})
+    assert failing(comparison) == {"b": "only_golden", "c": "only_golden"}
+
+
+def test_the_replica_outside_the_tolerance_is_the_worst(tmp_path):
+    test = {"rank0/w": np.array([1000.5, 0.001]), "rank1/w": np.array([1000, 0.002])}
+    assert not compare_arrays(tmp_path, {"rank0/w": np.array([1000, 0.001])}, test, rtol=1e-3).passed

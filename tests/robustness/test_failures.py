@@ -13,7 +13,8 @@ from probe_tui.core.api import make_options
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.filter import Filter
 from probe_tui.parsers import layouts
-from probe_tui.tui.app import Explorer, explore
+from probe_tui.tui.app import Explorer
+from probe_tui.tui.launch import explore
 
 # To a writer, a limit on file size is a full disk, and it binds root too.
 WITH_FULL_DISK = """

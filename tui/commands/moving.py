@@ -6,7 +6,6 @@ from probe_tui.core.table.filter import Filter
 from probe_tui.core.table.selection import neighbour, next_in_order
 from probe_tui.core.table.twins import distinct_failing
 from probe_tui.parsers.errors import ProbeError
-
 from probe_tui.tui.styles import WARNING
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import math
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,10 @@ _FIGURE = re.compile(rf"({_FINITE}|[-+]?(?i:inf|nan))(?:\(ind\))?(?![\w.])")
 _COUNT = re.compile(r"[0-9]{1,19}")
 # Nearly every line ends like this, and is read in bulk. All others are read field by field.
 _USUAL_SPLIT = ", num_zero="
-_USUAL_ENDS = re.compile(rf"(?:[0-9]{{1,15}}, max={_FINITE}, min={_FINITE}, mean={_FINITE}\n)*")
-_USUAL_WORDS = re.compile(r"in \[[^][]*\], numel=[0-9]+")
+_USUAL_END = re.compile(rf"[0-9]{{1,15}}, max={_FINITE}, min={_FINITE}, mean={_FINITE}")
+_DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
+_NAMES_AS_BLANKS = str.maketrans(",=maxin", " " * 7)
+_USUAL_WORDS = re.compile(r" in \[[^][]*\], numel=[0-9]+")
 _BULK_LINES = 2048
 _WIDTH = len(Stats._fields)
 _FIELD = re.compile(r", *(\w+)=([^,]*)")
@@ -59,50 +61,38 @@ class LogReader:
         self.damaged_count = 0
         self._by_device = by_device
         self._known: dict[str, tuple[Site, Lines]] = {}
-        self._usual: dict[str, tuple[Site, Lines]] = {}
+        self._usual: dict[str, Site] = {}
         self._strays: list[tuple[int, str]] = []
 
     def read(self, lines: Iterable[str]) -> None:
-        heads: list[str] = []
-        ends: list[str] = []
-        numbers: list[int] = []
-        number, line = 0, ""
+        batch: list[str] = []
+        first, last = 1, ""
         try:
-            for number, line in enumerate(lines, 1):
-                if entries := line.partition(MARKER)[2]:
-                    head, _, end = entries.rpartition(_USUAL_SPLIT)
-                    heads.append(head)
-                    ends.append(end)
-                    numbers.append(number)
-                    if len(numbers) == _BULK_LINES:
-                        self._read_many(heads, ends, numbers)
-                        heads, ends, numbers = [], [], []
+            for last in lines:
+                batch.append(last)
+                if len(batch) == _BULK_LINES:
+                    self._read_batch(batch, first)
+                    batch, first = [], first + _BULK_LINES
         finally:
-            self._read_many(heads, ends, numbers)
-        if len(line) > 1 and (MARKER.startswith(line) or line.endswith(MARKER)):
-            self._note_damage(number, "the line is cut short")
+            self._read_batch(batch, first)
+        if len(last) > 1 and (MARKER.startswith(last) or last.endswith(MARKER)):
+            self._note_damage(first + len(batch) - 1, "the line is cut short")
 
-    def _read_many(self, heads: list[str], ends: list[str], numbers: list[int]) -> None:
+    def _read_batch(self, lines: list[str], first: int) -> None:
+        entries = [line.partition(MARKER)[2] for line in lines]
+        parts = [entry.rpartition(_USUAL_SPLIT) for entry in entries if entry]
+        if parts:
+            heads, _, ends = zip(*parts, strict=True)
+            self._read_many(heads, ends, list(compress(count(first), entries)))
+
+    def _read_many(self, heads: Sequence[str], ends: Sequence[str], numbers: list[int]) -> None:
         """Halves the lines until each part is of one device and of the usual form, or is a few lines."""
-        places = list(map(self._usual.get, heads))
-        known = [place for place in places if place is not None]
-        text = "".join(ends)
-        if (
-            known
-            and len(known) == len(places)
-            and len({id(own) for _, own in known}) == 1
-            and _USUAL_ENDS.fullmatch(text)
-        ):
-            for name in (", max=", ", min=", ", mean="):
-                text = text.replace(name, " ")
-            zeros, high, low, mean = np.fromiter(map(float, text.split()), np.float64).reshape(-1, 4).T
-            columns = {"min": low, "max": high, "mean": mean, "norm": np.array(math.nan), "zero": zeros}
-            figures = np.stack(
-                np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1
-            )
-            own = known[0][1]
-            own.sites += [site for site, _ in known]
-            own.figures.frombytes(figures.tobytes())
+        distinct = set(heads)
+        owners = {id(self._known[head[1:]][1]) if head in self._usual else None for head in distinct}
+        if len(owners) == 1 and None not in owners and (figures := _usual_figures(ends)) is not None:
+            own = self._known[heads[0][1:]][1]
+            own.sites += map(self._usual.__getitem__, heads)
+            own.figures.frombytes(figures)
             own.numbers.extend(numbers)
         elif len(numbers) > _BULK_LINES // 16:
             half = len(numbers) // 2
@@ -116,8 +106,8 @@ class LogReader:
         # Processes that share a stream, or a rerun after a kill, put several entries on one line.
         for entry in (head + _USUAL_SPLIT + end if head else end).split(MARKER):
             self._read_entry(entry, number)
-        if (words := head.removeprefix(" ")) in self._known and _USUAL_WORDS.fullmatch(words):
-            self._usual[head] = self._known[words]
+        if head[1:] in self._known and _USUAL_WORDS.fullmatch(head):
+            self._usual[head] = self._known[head[1:]][0]
 
     def finish(self) -> dict[int | None, Lines]:
         """The lines by device. A damaged line may not name its own, and goes to the first."""
@@ -146,6 +136,20 @@ class LogReader:
         if self.damaged_count <= MAX_DAMAGED_ROWS:
             self.damaged.append(number)
             self._strays.append((number, cause))
+
+
+def _usual_figures(ends: Sequence[str]) -> bytes | None:
+    """Each line's Stats as doubles, if all end in the usual way. But for their digits, few differ."""
+    text = "".join(ends)
+    *forms, rest = text.translate(_DIGITS_AS_ZERO).split("\n")
+    if rest or len(forms) != len(ends) or not all(map(_USUAL_END.fullmatch, set(forms))):
+        return None
+    words = text.replace("mean", "").translate(_NAMES_AS_BLANKS).split()
+    zeros, high, low, mean = np.fromiter(map(float, words), np.float64).reshape(-1, 4).T
+    columns: dict[str, Any] = {"min": low, "max": high, "mean": mean, "norm": math.nan, "zero": zeros}
+    return np.stack(
+        np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1
+    ).tobytes()
 
 
 def _split_entry(entry: str) -> tuple[str, Stats]:
@@ -199,5 +203,5 @@ def _tally(fields: dict[str, str], what: str) -> tuple[float, bool]:
     """How many, and whether any. Old versions print only the latter."""
     if _count(fields, f"find_{what}"):
         return math.nan, True
-    count = _count(fields, f"num_{what}")
-    return count, count > 0
+    found = _count(fields, f"num_{what}")
+    return found, found > 0

@@ -21,7 +21,7 @@ _GRADIENT_BUDGETS = 4
 _GRADIENT_NORM = 2
 # Ops whose derivative jumps: rounding moves an element across the jump, and its gradient changes entirely.
 _KINKED = re.compile(
-    r"relu|hardtanh|threshold|max_?pool|pool2d|clamp|clip(?!_)|(?:^|\.)_*(?:abs|a?max|a?min)(?:imum|_|$)",
+    r"relu|hardtanh|threshold|max_?pool|pool2d|clamp|(?:^|\.)_*(?:clip|abs|a?max|a?min)(?:imum|_|$)",
     re.I,
 )
 _KINK_FACTOR = 2.75  # times the root of the share of elements that crossed
@@ -38,10 +38,9 @@ def widen_for_traces(table: Table, budget: Array) -> Array:
         return budget
     with np.errstate(all="ignore"):
         gradients = rounded & table["gradient"]
-        drift, norm_error = (
-            table["drift"],
-            np.abs(table["test_norm"] / table["scale"] / table["golden_norm"] - 1),
-        )
+        drift = table["drift"]
+        # The drift bounds it, and leaves out a mask, which would swamp the norms.
+        norm_error = np.minimum(np.abs(table["test_norm"] / table["scale"] / table["golden_norm"] - 1), drift)
         # Rounding points in no direction, so it moves the norm far less than a wrong factor does.
         undirected = (
             rounded

@@ -77,9 +77,10 @@ def default_budgets(table: Table, precision: str | None) -> tuple[Array, Array]:
     level = np.where(rounded & in_trace, np.maximum(own, _inherited_levels(table, own)), own)
     if precision is not None:
         given = _CODE[_LEVEL_OF_PRECISION.get(precision, precision)]
+        in_trace |= (own <= given) | (own == unnamed)  # what is stored coarser than that was only rounded
         level = np.where(rounded, np.where(own == unnamed, given, np.maximum(level, given)), level)
     eps, stored, computed = np.array(list(LEVELS.values())).T
-    return np.where(in_trace | (precision is not None), computed[level], stored[level]), eps[level]
+    return np.where(in_trace, computed[level], stored[level]), eps[level]
 
 
 def replay_budgets(table: Table, precision: str | None) -> Array:

@@ -8,6 +8,7 @@ from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import Role
 
 NOISE_FACTOR = 2  # two healthy runs round differently, but by about as much
+_UNHEALTHY = 0.9
 
 
 def noise_budgets(table: Table, noise: Table, default: Array) -> Array:
@@ -18,7 +19,10 @@ def noise_budgets(table: Table, noise: Table, default: Array) -> Array:
         table["noise"] = np.full(len(table), np.nan)
         return default
     error = np.where(found, noise["error"][source], np.nan)
-    error[~np.isfinite(error) | (table["role"] == Role.ARGUMENT)] = np.nan
+    # A noise row that is as wrong as a wiped-out one, through another loss scale for one, excuses nothing.
+    error[~np.isfinite(error) | (noise["drift"][source] >= _UNHEALTHY) | (table["role"] == Role.ARGUMENT)] = (
+        np.nan
+    )
     table["noise"] = np.where(np.isnan(error), np.nan, np.fmax(noise["drift"][source], error / 4))
     table["noisy_checksum"] = found & noise["checksum_differs"][source]
     return np.where(np.isnan(error), default, NOISE_FACTOR * np.maximum(error, table["eps"] / 4))

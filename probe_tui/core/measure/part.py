@@ -129,8 +129,12 @@ def _put_places(batch: Batch, pairing: Pairing, firsts: list[Record], tests: lis
     for name in ("ordered", "replicated", "starting"):
         if getattr(pairing, name):
             batch.put(name, np.ones(batch.size))
-    batch.put("name", [record.name for record in firsts])
-    batch.put("test_name", [record.name for record in tests])
+    names, test_names = [record.name for record in firsts], [record.name for record in tests]
+    batch.put("name", names)
+    if test_names == names:  # then they are coded, and travel, once
+        batch.columns["test_name"], batch.words["test_name"] = batch.columns["name"], batch.words["name"]
+    else:
+        batch.put("test_name", test_names)
     batch.put("category", [record.category for record in firsts])
     batch.put("role", np.frombuffer(bytes([record.role for record in firsts]), np.uint8))
     batch.put("gradient", [record.gradient for record in firsts])

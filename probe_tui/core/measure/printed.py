@@ -61,12 +61,13 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
         if sum_error > 4 * figures["error"] and sum_error > 0.01:
             figures["remark"] = "the row sums differ, in columns that were not printed"
         figures |= {"error": sum_error, "drift": sum_error}
-    if tolerance is not None and not tolerance.atol:
-        figures["n_outside"] += sum_error > tolerance.rtol
+    if tolerance is not None:  # each element of a row may be off by atol
+        slack = tolerance.atol * golden.shape[-1]
+        figures["n_outside"] += _row_sum_error(golden, test, scale, slack) > tolerance.rtol
     return figures
 
 
-def _row_sum_error(golden: PrintedArray, test: PrintedArray, scale: float) -> float:
+def _row_sum_error(golden: PrintedArray, test: PrintedArray, scale: float, slack: float = 0.0) -> float:
     """Rounding moves a sum by a share of the row's norm, however near zero the sum itself is."""
     _, left, right = np.intersect1d(golden.sum_rows, test.sum_rows, assume_unique=True, return_indices=True)
     if not len(left):
@@ -78,5 +79,6 @@ def _row_sum_error(golden: PrintedArray, test: PrintedArray, scale: float) -> fl
         norms = np.sqrt(golden.square_sums[left]), np.sqrt(test.square_sums[right]) / scale  # NaN if unknown
         gaps = np.fmax(np.abs(sums[1] - sums[0]), np.abs(norms[1] - norms[0]))
         gap = np.fmax.reduce(gaps[np.isfinite(sums[0])], initial=0.0)
+        gap = max(0.0, gap - slack)
         sizes = np.fmax(np.where(np.isnan(norms[0]), norms[1], norms[0]), np.abs(sums[0]))
         return float(gap / np.max(sizes[np.isfinite(sizes)], initial=0.0)) if gap else 0.0

@@ -14,6 +14,8 @@ from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.parsers.lazy import ArrayRef
 from probe_tui.parsers.printed import PrintedArray
 
+_SIGNS_NEAR_ZERO = 0.06
+
 
 @dataclass(slots=True)
 class Unread:
@@ -62,9 +64,10 @@ def _compare_signs(item: Unread, tolerance: Tolerance | None) -> Figures:
             "remark": f"{' or '.join(item.sources)}: its signs have another shape",
         }
     error = moved_share(figures["n_diff"], item.elements)
-    outside = (
-        {"n_outside": 1} if tolerance is not None and not tolerance.atol and error > tolerance.rtol else {}
-    )
+    outside = {}
+    # An absolute tolerance allows the signs of small elements to differ, but the dump hides which those are.
+    if tolerance is not None and error > max(tolerance.rtol, _SIGNS_NEAR_ZERO * (tolerance.atol > 0)):
+        outside["n_outside"] = 1
     error = item.recorded_error if item.recorded_error > error else error
     kept = {name: figures[name] for name in ("state", "similarity", "coverage", "worst_index")}
     return kept | outside | {"error": error, "drift": error}
@@ -94,9 +97,15 @@ def _worst_replica(item: Unread, tolerance: Tolerance | None) -> Figures:
         golden, test = (Replicas.pick(side, copy) for side in (item.golden, item.test))
         measured.append(_measure(replace(item, golden=golden, test=test), tolerance))
 
-    def badness(figures: Figures) -> tuple[int, bool, float, float]:
+    def badness(figures: Figures) -> tuple[int, bool, bool, float, float]:
         error, n_diff = (x if (x := figures.get(name, 0)) == x else 0 for name in ("error", "n_diff"))
-        return figures["state"], bool(figures.get("nonfinite_differs")), error, n_diff
+        return (
+            figures["state"],
+            bool(figures.get("nonfinite_differs")),
+            figures.get("n_outside", 0) > 0,
+            error,
+            n_diff,
+        )
 
     worst = max(range(count), key=lambda copy: badness(measured[copy]))
     agree = len({badness(figures) for figures in measured}) == 1

@@ -1,7 +1,6 @@
 """The one line that answers the user's question."""
 
 from collections.abc import Iterator
-
 from functools import lru_cache
 
 import numpy as np

@@ -26,6 +26,7 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from probe_tui.core.run.worker
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
+_started_early: list[subprocess.Popen[bytes]] = []
 
 
 class WorkerError(Exception):
@@ -46,6 +47,24 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
                 if quota > 0:
                     cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def start_early(jobs: int | None) -> None:
+    """Start the next pool's first workers now, so that their imports overlap with the caller's."""
+    with contextlib.suppress(OSError):  # the pool will meet the same error, and report it
+        while len(_started_early) < min(_EAGER, usable_cores() if jobs is None else jobs):
+            _started_early.append(_spawn())
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, *(str(Path(entry).absolute()) for entry in sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
+        start_new_session=True,  # Ctrl+C is for the parent to handle
+    )
 
 
 class WorkerPool(Executor):
@@ -116,14 +135,7 @@ class WorkerPool(Executor):
         with self._lock:
             if self._closed:
                 raise EOFError("the pool is closed")
-            process = subprocess.Popen(
-                [sys.executable, "-c", _START, *(str(Path(entry).absolute()) for entry in sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
-                start_new_session=True,  # Ctrl+C is for the parent to handle
-            )
+            process = _started_early.pop() if _started_early else _spawn()
             self._processes.add(process)
         return process
 

@@ -171,7 +171,7 @@ class Scan:
         if self._noise is not None and (rounded := (table["budget"] > 0) & ~table["scalar"]).any():
             uncovered = np.count_nonzero(rounded & np.isnan(table["noise"]))
             if uncovered:
-                yield f"{uncovered:,} of {rounded.sum():,} rows have no noise row, and keep their budget"
+                yield f"{uncovered:,} of {rounded.sum():,} rows have no usable noise, and keep their budget"
 
     def _publish(self, results: Results) -> None:
         if self.live:  # here, and not in the thread that answers keys

@@ -39,6 +39,7 @@ def serve() -> None:
     os.dup2(2, 1)  # a library that prints must not garble the results
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(calls,), daemon=True).start()
+    preload()
     while True:
         message = calls.get()
         try:

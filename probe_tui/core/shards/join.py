@@ -3,9 +3,11 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from probe_tui.core.measure.scalars import measure_scalars
 from probe_tui.core.pair import Pair, Pairing, pair_blocks
 from probe_tui.core.shards.combine import REPLICA, Way
 from probe_tui.core.shards.spread import Spread
@@ -142,7 +144,8 @@ def _gather(blocks: list[Block]) -> tuple[Block, dict[int, list[Record | None]]]
                 copies[id(extra)] = [*[None] * rank, extra]
     # Where most tensors live on one rank each, as in a pipeline, the other ranks do not lack them.
     lone = {key: held for key, all_ in copies.items() if len(held := list(filter(None, all_))) == 1}
-    if 2 * len(lone) > len(copies):
+    holders = {copies[key].index(held[0]) for key, held in lone.items()}
+    if 2 * len(lone) > len(copies) and len(holders) == len(blocks) and not merged.is_trace:
         copies.update({key: [*held] for key, held in lone.items()})
     return merged, _Copies(copies)
 
@@ -162,10 +165,13 @@ def _flaws(pair: Pair, copies: tuple[list[Record | None], ...]) -> Iterator[tupl
             yield side, None, f"the {side} run's rank {records.index(None)} lacks it"
 
 
+def _scalar_error(golden: Record, test: Record) -> float:
+    return float(measure_scalars(golden, test, None).get("error", math.inf))
+
+
 def _settle_without_values(pair: Pair, golden: list[Record], test: list[Record]) -> None:
     if golden[0].scalar is not None:
-        pair.golden = next((r for r in golden if r.scalar != test[0].scalar), golden[0])
-        pair.test = next((r for r in test if r.scalar != golden[0].scalar), test[0])
+        pair.golden, pair.test = max(product(golden, test), key=lambda sides: _scalar_error(*sides))
         if pair.golden.role == Role.ARGUMENT and type(pair.golden.scalar) in (int, str):
             pair.excused = True  # a size or an offset
     elif len({(record.shape, record.stats) for record in max(golden, test, key=len)}) > 1:

@@ -1,7 +1,6 @@
 """Which rows are shown, and in what order."""
 
 from dataclasses import dataclass, field
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,0 +1,42 @@
+"""Runs the explorer as a whole process: its start, its signals and its end."""
+
+import asyncio
+import gc
+import signal
+import sys
+
+from probe_tui.core.run.scan import Scan
+from probe_tui.core.table.filter import Filter
+from probe_tui.tui.app import Explorer
+
+_SWITCH_SECONDS = 0.0005
+
+
+class _Launched(Explorer):
+    failure: Exception | None = None
+
+    def on_ready(self) -> None:
+        """The scan starts only now, so that its workers do not hold up the first screen."""
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)  # restores the terminal
+        gc.freeze()
+        gc.enable()
+        # A key waits this long for the scan's threads, at each of its own reads and writes.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        self.scan.start()
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        super()._handle_exception(error)
+
+
+def explore(scan: Scan, view: str, row_filter: Filter) -> None:
+    app = _Launched(scan, view, row_filter)
+    app.error_console.quiet = True  # the caller reports a failure, without a traceback
+    try:
+        app.run()
+    finally:
+        app.scan.close()
+    if app.failure is not None:
+        raise app.failure
+    if app.return_code:
+        raise SystemExit(2)
