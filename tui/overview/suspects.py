@@ -3,6 +3,7 @@
 from rich.text import Text
 
 from probe_tui.core.output.wording import place
+from probe_tui.tui.names import Shortener
 from probe_tui.tui.overview.base import Part, within
 from probe_tui.tui.styles import BAD, CURSOR, KEY, QUIET, plain
 
@@ -24,7 +25,8 @@ class SuspectList(Part):
             if chosen:
                 start = len(lines)
             style = CURSOR if chosen and self.has_focus else f"bold {BAD * suspect.is_source}"
-            lines += (plain(f"{index + 1} ", KEY) + plain(suspect.title, style)).wrap(self.app.console, width)
+            title = Shortener([suspect.title])(suspect.title, max(4, width - 3))
+            lines.append(plain(f"{index + 1} ", KEY) + plain(title, style))
             where = "  ".join(filter(None, (place(table, suspect.row), table.text("call_site", suspect.row))))
             for text, text_style in ((suspect.reason, ""), (where, QUIET)):
                 lines += [

@@ -44,7 +44,9 @@ def _modules(table: Table, row: int) -> str:
     call = int(table["parent"][row])
     while call >= 0 and call not in seen and len(rows := table.rows_of_call(call, near=row)):
         seen.add(call)
-        names.append(f"{table.text('module', rows[0]).rpartition('.')[2]} ({table.text('op', rows[0])})")
+        names.append(
+            f"{table.text('module', rows[0]).rpartition('.')[2]} ({table.text('op', rows[0])})".lstrip()
+        )
         call = int(table["parent"][rows[0]])
         outermost = table.text("module", rows[0]).rpartition(".")[0]
     if not names:
