@@ -84,11 +84,17 @@ def launch():
         terminal.process.wait()
 
 
-def test_to_the_fault_into_python_and_back(launch):
-    terminal = launch(*SAMPLE_PAIR)
+@pytest.mark.parametrize("prompt", [">>>", "In [1]"])
+def test_to_the_fault_into_python_and_back(launch, tmp_path, prompt):
+    if prompt == ">>>":
+        (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['IPython'] = None")
+    else:
+        pytest.importorskip("IPython")
+    terminal = launch(*SAMPLE_PAIR, PYTHONPATH=str(tmp_path), IPYTHONDIR=str(tmp_path / "profile"))
     terminal.expect("Starts at step 0, rank 1")
     terminal.expect("-2.6699574 → -2.6438098", "s")
     terminal.expect("Ctrl+D goes back", "p")
+    terminal.expect(prompt)
     terminal.expect("worst 261", "print('worst', int(1e4 * np.abs(test - golden).max()))\r")
     terminal.screen.reset()
     terminal.expect("-2.6699574 → -2.6438098", "exit()\r")

@@ -16,7 +16,7 @@ from textual.app import SuspendNotSupported
 from probe_tui.core.output.snippet import loading_snippet
 from probe_tui.core.output.wording import printable
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.tui.styles import plain
+from probe_tui.tui.styles import WARNING, plain
 from probe_tui.tui.widgets.popups import Reader
 
 if TYPE_CHECKING:
@@ -31,6 +31,11 @@ def copy_snippet(app: "Explorer") -> None:
 
 
 def open_prompt(app: "Explorer") -> None:
+    # From a bare callback: since Python 3.14, IPython's tasks cannot run inside one of the app's.
+    asyncio.get_running_loop().call_soon(_suspend_to_prompt, app)
+
+
+def _suspend_to_prompt(app: "Explorer") -> None:
     from probe_tui.core.api import Comparison, Row
 
     row = None if app.table.row is None else Row(app.results.table, app.table.row)
@@ -41,7 +46,7 @@ def open_prompt(app: "Explorer") -> None:
                 {"np": np, "comparison": Comparison(app.scan), "row": row, "golden": None, "test": None}
             )
     except SuspendNotSupported:
-        raise ProbeError("This terminal cannot be suspended; y gives a snippet instead") from None
+        app.bottom.say("This terminal cannot be suspended; y gives a snippet instead", WARNING)
 
 
 @contextlib.contextmanager
