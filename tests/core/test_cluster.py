@@ -69,11 +69,12 @@ def test_a_worker_that_is_killed_in_a_job_changes_nothing(cluster, sample_pair, 
     doomed = cluster.add_worker(ON_MEASURING.format(pid="os.getpid()"))
     # The other worker measures nothing until then, so the doomed one is sure to get a job.
     cluster.add_worker(
-        "import select, os\nfrom probe_tui.core.run.jobs import MeasureJob\n"
-        "MeasureJob.run = lambda job, run=MeasureJob.run: (select.select([gone], [], []), run(job))[1]\n"
-        f"gone = os.pidfd_open({doomed.pid})"
-        if sys.platform == "linux"
-        else ""
+        "import psutil, time\nfrom probe_tui.core.run.jobs import MeasureJob\n"
+        "def run_after_the_death(job, run=MeasureJob.run):\n"
+        f"    while psutil.Process({doomed.pid}).status() != psutil.STATUS_ZOMBIE:\n"
+        "        time.sleep(0.01)\n"
+        "    return run(job)\n"
+        "MeasureJob.run = run_after_the_death"
     )
     assert csv_of(compare(*sample_pair, scheduler=cluster.address)) == local_rows
     assert doomed.poll() == -signal.SIGKILL

@@ -14,9 +14,12 @@ from probe_tui.parsers.runs import Run
 
 def _real(path: Path) -> Path:
     try:
-        return path.expanduser().resolve()
+        real = path.expanduser().resolve()
     except RuntimeError as error:  # a symlink loop, or a `~user` that does not exist
         raise ProbeError(f"cannot write {path}: {error}") from None
+    if os.path.islink(real):  # noqa: PTH114 - since Python 3.13, a loop is left unresolved
+        raise ProbeError(f"cannot write {path}: it is a symlink loop")
+    return real
 
 
 def refuse_inside_dump(path: Path, runs: Iterable[Run]) -> None:

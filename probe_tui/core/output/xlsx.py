@@ -2,7 +2,9 @@
 
 import math
 import tempfile
+import traceback
 from typing import IO, Any
+from zipfile import ZipFile
 
 import xlsxwriter
 from xlsxwriter.exceptions import XlsxFileError
@@ -27,7 +29,16 @@ def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
             book.close()
         except XlsxFileError as error:
             cause = error.args[0] if error.args and isinstance(error.args[0], OSError) else error
+            _abandon_archive(cause)
             raise OSError(0, describe(cause)) from None
+
+
+def _abandon_archive(error: BaseException) -> None:
+    """The writer leaves its zip file open, which would complain on stderr whenever it is collected."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        for value in frame.f_locals.values():
+            if isinstance(value, ZipFile):
+                value.fp = None
 
 
 class _Writer:
