@@ -7,9 +7,11 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
+
+import jiter
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import open_binary, require_regular
@@ -91,11 +93,15 @@ def read_lines(path: str | Path) -> Iterator[str]:
         yield _COLOUR_CODE.sub("", rest)
 
 
-def read_json(path: str | Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+def read_json(path: str | Path) -> Any:
     """JSON as Python writes it, bare NaN and Infinity included."""
+    if require_regular(path) <= MAX_WHOLE_CHARS:
+        # Three times as fast, but only for clean UTF-8.
+        with suppress(ValueError), open_binary(path) as stream:
+            return jiter.from_json(stream.read(), allow_inf_nan=True)
     text = read_text(path)
     try:
-        return json.loads(text, object_hook=object_hook)
+        return json.loads(text)
     except RecursionError:
         raise DumpError("JSON nested too deeply") from None
     except ValueError as error:
