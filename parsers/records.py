@@ -79,6 +79,8 @@ HOUSEKEEPING = 4  # a cast or loss scaling, which one side of a healthy pair may
 BORROWED_OUTPUTS = 8  # the dump gives it the outputs of a neighbouring call
 PARAMETER_GRADIENTS = 16  # its outputs are what the optimizer will use
 UNSCALES = 32  # takes the loss scale out of the gradients, its own outputs included
+SAVED = 64  # its outputs are values that the user chose to compare
+ROUNDS_TO_FP16, ROUNDS_TO_BF16 = 128, 256  # under autocast, whatever the dtype of its outputs
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
@@ -17,6 +17,14 @@ from probe_tui.recording.tensors import TensorTable, unobserved
 Gradients = Sequence[Tensor | None]
 
 
+class _User(NamedTuple):
+    """The call under which a parameter's gradient is listed."""
+
+    call: Call
+    name: str
+    owns: bool
+
+
 class GradientHooks:
     """Those of one step."""
 
@@ -27,7 +35,7 @@ class GradientHooks:
         self._handles: list[RemovableHandle] = []
         self._passes: dict[Call, tuple[int, Call]] = {}
         self._sums: dict[tuple[Call, str], tuple[int, Tensor | None]] = {}
-        self._users: dict[int, Call] = {}  # by parameter: the latest call of the first module to use it
+        self._users: dict[int, _User] = {}  # by parameter: the latest call of the first module to use it
         self._parameters: list[Tensor] = []  # keeps those ids taken
         self._arrivals: Counter[int] = Counter()
         self._parameter_calls: dict[str, Call] = {}
@@ -50,17 +58,18 @@ class GradientHooks:
             wanted = [(place, slot, shares[slot.path]) for place, slot in found if slot.path not in whole]
             self._handles.append(node.register_hook(self._hook(self._leave, call, wanted)))
 
-    def watch_parameters(self, call: Call, parameters: Mapping[str, Tensor]) -> None:
-        for name, parameter in parameters.items():
+    def watch_parameters(self, call: Call, own: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]) -> None:
+        for name, parameter in {**borrowed, **own}.items():
             if not parameter.requires_grad:
                 continue
-            key = id(parameter)
+            key, user = id(parameter), _User(call, name, name in own)
             if key not in self._users:
                 self._parameters.append(parameter)
-                hook = self._hook(self._reach_parameter, key, name)
+                hook = self._hook(self._reach_parameter, key)
                 self._handles.append(parameter.register_hook(hook))  # type: ignore[no-untyped-call]
-            if self._users.setdefault(key, call).module == call.module:
-                self._users[key] = call
+            earlier = self._users.setdefault(key, user)
+            if (earlier.call.module, earlier.name) == (call.module, name) or user.owns > earlier.owns:
+                self._users[key] = user
 
     def store_partial_sums(self) -> None:
         """Shares are missing where an output took no part in the loss."""
@@ -104,10 +113,10 @@ class GradientHooks:
                 self._sums[backward, slot.path] = count + 1, total
         self._calls.touch(backward)
 
-    def _reach_parameter(self, key: int, name: str, gradient: Tensor | None) -> None:
+    def _reach_parameter(self, key: int, gradient: Tensor | None) -> None:
         if gradient is None:
             return
-        user = self._users[key]
+        user, name, _ = self._users[key]
         call_name = f"{user.stem}.parameters_grad.{self._arrivals[key]}"
         self._arrivals[key] += 1
         new = Call(user.kind, user.op, user.module, "parameters_grad", user.parent, user, name=call_name)
@@ -132,4 +141,7 @@ class GradientHooks:
 def _shaped(gradient: Tensor | None, slot: Slot) -> Tensor | None:
     if gradient is None:
         return None
-    return gradient.detach() if slot.shape is None else gradient.detach().reshape(slot.shape)
+    try:
+        return gradient.detach() if slot.shape is None else gradient.detach().reshape(slot.shape)
+    except RuntimeError:  # batched, as in a vectorised Jacobian; it is listed without values
+        return gradient

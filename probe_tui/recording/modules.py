@@ -1,6 +1,6 @@
 """Which modules are recorded, and a way to see their calls that leaves the model as it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial, wraps
@@ -29,7 +29,7 @@ def chosen_modules(model: nn.Module, patterns: list[str] | None) -> dict[int, tu
     named = [
         (module, [part for part in path.split(".") if part not in _WRAPPED])
         for path, module in model.named_modules()
-        if _WRAPPED.isdisjoint(module._modules)
+        if _WRAPPED.isdisjoint(module._modules.keys())
     ]
     if patterns is None:
         return {id(module): (module, ".".join(parts)) for module, parts in named}
@@ -55,6 +55,16 @@ def own_parameters(module: nn.Module) -> dict[str, Tensor]:
         if is_holder or (name == "out_proj" and isinstance(module, nn.MultiheadAttention)):
             found.update(child.named_parameters(name))
     return found
+
+
+def uncalled_parts(
+    module: nn.Module, called: Container[int], path: str = ""
+) -> Iterator[tuple[str, nn.Module]]:
+    """The modules inside whose parameters may have been used directly, as in `x + self.positions.weight`."""
+    for name, child in module.named_children():
+        if id(child) not in called:
+            yield path + name, child
+            yield from uncalled_parts(child, called, f"{path}{name}.")
 
 
 def may_run_fused(module: nn.Module) -> bool:

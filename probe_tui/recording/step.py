@@ -50,7 +50,10 @@ class Step:
             inputs = graph.input_edges(encoder.tensors) if torch.is_grad_enabled() else {}
             return Begun(call, inputs, graph.next_node_number())
 
-    def end_call(self, begun: Begun, result: Any, parameters: Mapping[str, Tensor]) -> None:
+    def end_call(
+        self, begun: Begun, result: Any, parameters: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]
+    ) -> None:
+        """Of the `borrowed` parameters, which the call may not have used, only the gradients are recorded."""
         with self._lock, unobserved():
             if self._is_over:  # the call itself ended the step
                 return
@@ -65,7 +68,7 @@ class Step:
                 self._calls.add(call)
             else:
                 call = self._calls.add_recomputed(call)
-            self._gradients.watch_parameters(call, parameters)
+            self._gradients.watch_parameters(call, parameters, borrowed)
             if not torch.is_inference_mode_enabled():
                 self._gradients.watch_call(call, begun.inputs, encoder.tensors, begun.first_node)
 

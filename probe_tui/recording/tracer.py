@@ -7,11 +7,18 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.recording.calls import Call
-from probe_tui.recording.modules import chosen_modules, may_run_fused, own_parameters, watching_modules
+from probe_tui.recording.modules import (
+    chosen_modules,
+    may_run_fused,
+    own_parameters,
+    uncalled_parts,
+    watching_modules,
+)
 from probe_tui.recording.ops import OpMode, op_result, without_op_modes
 from probe_tui.recording.settings import rank_and_count
 from probe_tui.recording.step import Step
@@ -35,6 +42,7 @@ class Tracer:
         self._position = _Position()
         self._process = os.getpid()
         self._step: Step | None = None
+        self._called: set[int] = set()  # the modules of this step, by id
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -44,6 +52,7 @@ class Tracer:
 
     def begin_step(self, path: Path) -> None:
         self._step = Step(path, self._statistics_only)
+        self._called.clear()
 
     def finish_step(self) -> None:
         options = {
@@ -70,6 +79,10 @@ class Tracer:
         """A data loader's forked worker inherits the file, and must not write to it."""
         return self._step if os.getpid() == self._process else None
 
+    def _watched_step(self) -> Step | None:
+        """`torch.jit.trace` would take our reads for a part of the model."""
+        return None if torch._C._is_tracing() else self._current_step()
+
     def _call_here(self, kind: str, op: str) -> Call:
         inside = self._position.inside
         return Call(kind, op, inside.module if inside else "", parent=inside)
@@ -78,7 +91,7 @@ class Tracer:
         self, run: Callable[..., Any], module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         with without_op_modes() if self._ops and may_run_fused(module) else nullcontext():
-            step = self._current_step()
+            step = self._watched_step()
             if step is None or id(module) not in self._modules:
                 return run(*args, **kwargs)
             outer = self._position.inside
@@ -90,16 +103,26 @@ class Tracer:
             finally:
                 self._position.inside = outer
             # A lazy module has its parameters only now.
-            step.end_call(begun, result, own_parameters(module))
+            self._called.add(id(module))
+            step.end_call(begun, result, own_parameters(module), self._borrowed_parameters(module))
             return result
+
+    def _borrowed_parameters(self, module: nn.Module) -> dict[str, Tensor]:
+        return {
+            name: parameter
+            for path, part in uncalled_parts(module, self._called)
+            if id(part) in self._modules
+            for name, parameter in part.named_parameters(path, recurse=False)
+            if not nn.parameter.is_lazy(parameter)
+        }
 
     def _call_op(
         self, run: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        step = self._current_step()
+        step = self._watched_step()
         if step is None or (self._patterns is not None and self._position.inside is None):
             return run(*args, **kwargs)
         begun = step.begin_call(self._call_here("op", name), args, kwargs)
         result = run(*args, **kwargs)
-        step.end_call(begun, op_result(name, args, kwargs, result), {})
+        step.end_call(begun, op_result(name, args, kwargs, result), {}, {})
         return result

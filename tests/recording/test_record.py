@@ -122,7 +122,8 @@ def test_any_value_can_be_saved(tmp_path):
     with probe_tui.record(nn.Identity(), tmp_path) as recorder:
         recorder.save("x", value)
     rows = {row.key: row for row in first_block(tmp_path).records}
-    assert (rows["rate"].scalar, rows["thing"].scalar) == (float("inf"), "object")
+    assert rows["rate"].scalar == float("inf")
+    assert rows["thing"].excuse == "only its type was recorded: object"
     assert rows["array"].array.load().tolist() == [0, 1, 2]
     assert rows["sparse"].array.load().tolist() == [[1, 0], [0, 1]]
     assert (rows["empty"].shape, rows["meta"].shape, rows["meta"].array) == ((0, 2), (2,), None)

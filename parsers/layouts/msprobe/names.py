@@ -67,6 +67,8 @@ def leftover_slots(op: str) -> tuple[str, ...]:
     """The slots of an API that may hold uninitialised memory."""
     if api_signature(op) in _UNINITIALISED:
         return ("output.",)
+    if op.startswith("Init."):
+        return ("input.0.", "kwargs.tensor.")
     last = op.rpartition(".")[2]
     if last == "__setitem__":
         return ("input.0.", "output.")

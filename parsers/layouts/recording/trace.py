@@ -1,14 +1,29 @@
 """Turns a recording's trace into a block's calls and records."""
 
+import re
 from typing import Any
 
 from probe_tui.parsers.layouts.msprobe.context import Site
 from probe_tui.parsers.layouts.msprobe.names import leftover_slots, parse_entry
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
-from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Record, Role
+from probe_tui.parsers.records import (
+    MODULE,
+    PARAMETER_GRADIENTS,
+    ROUNDS_TO_BF16,
+    ROUNDS_TO_FP16,
+    SAVED,
+    Block,
+    Call,
+    Record,
+    Role,
+)
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
 _ROLES = {"input": Role.INPUT, "kwargs": Role.INPUT, "parameters": Role.PARAMETER, "output": Role.OUTPUT}
+# A module can compute in 16 bits and return fp32, as can a recurrent op. Other ops show it in their dtype.
+_AUTOCASTS = {"float16": ROUNDS_TO_FP16, "bfloat16": ROUNDS_TO_BF16}
+_NEVER_CAST = re.compile(r"^Embedding|Norm(\dd)?$|^Dropout|^Identity$")
+_RECURRENT = re.compile(r"^Torch\.(lstm|gru|rnn)")
 
 
 def fill_block(block: Block, trace: dict[str, Any], tensors: Tensors, source: str) -> None:
@@ -45,7 +60,9 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
         described = parse_entry(f"{op}.0.forward")
         call.signature, call.traits = described.signature, described.traits
     else:
-        call.key, call.signature = name, f"Saved.{op}"
+        call.key, call.signature, call.traits = name, f"Saved.{op}", SAVED
+    if (entry["kind"] == "module" and not _NEVER_CAST.search(op)) or _RECURRENT.search(op):
+        call.traits |= _AUTOCASTS.get(entry.get("autocast", ""), 0)
     if phase != "forward":
         call.signature += f" {phase}"
     if phase == "parameters_grad":
@@ -73,8 +90,10 @@ def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, so
                 record.shape, record.dtype, record.array, record.stats, record.problem = tensors.get(content)
                 if f"{record.key}.".startswith(leftovers):
                     record.excuse = "it may hold uninitialised memory"
-            elif tag == "object" and entry["kind"] != "saved":
-                continue
+            elif tag == "object":
+                if role != Role.OUTPUT:
+                    continue
+                record.excuse = f"only its type was recorded: {text(content)}"
             else:
                 _fill_scalar(record, tag, content)
             records.append(record)
@@ -94,8 +113,6 @@ def _fill_scalar(record: Record, tag: str, content: Any) -> None:
         record.scalar = content if isinstance(content, bool | int | float) else text(str(content))
     if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
         record.excuse = "a port may use another dtype, device or layout"
-    elif tag == "object":
-        record.excuse = "only its type was recorded"
 
 
 class _Sites:

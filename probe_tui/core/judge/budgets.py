@@ -8,7 +8,7 @@ from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import Role
+from probe_tui.parsers.records import ROUNDS_TO_BF16, ROUNDS_TO_FP16, Role
 
 
 class Level(NamedTuple):
@@ -96,6 +96,9 @@ def _inherited_levels(table: Table, own: Array) -> Array:
     """The coarsest type of any output so far: an fp32 op inherits the error of a bf16 one before it."""
     spreads = (table["role"] == Role.OUTPUT) & (own <= _CODE["bf16"])
     made = np.maximum(np.where(spreads, own, 0), table["hidden_level"]).astype(np.int64)
+    for trait, name in ((ROUNDS_TO_FP16, "fp16"), (ROUNDS_TO_BF16, "bf16")):
+        hidden = spreads & (table["traits"] & trait > 0)
+        made[hidden] = np.maximum(made[hidden], _CODE[name])
     offset = table["block"].astype(np.int64) * len(LEVELS)  # so that the running maximum restarts
     so_far: Array = np.maximum.accumulate(made + offset) - offset
     for code in (_CODE["fp16"], _CODE["bf16"]):  # through the weights, it reaches all later steps

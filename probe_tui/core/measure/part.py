@@ -16,11 +16,12 @@ from probe_tui.core.options import Tolerance
 from probe_tui.core.pair import Pair, Pairing
 from probe_tui.core.table.batch import ArrayPair, Batch, Part, Update, pack_arrays, updates_from
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.parsers.records import Call, Record, Stats
+from probe_tui.parsers.records import ROUNDS_TO_BF16, ROUNDS_TO_FP16, Call, Record, Stats
 
 _ABSENT = Record("", "", "")
 _NO_CALL = Call("", "", "")
 _NO_STATS = Stats()
+_AUTOCAST = ROUNDS_TO_FP16 | ROUNDS_TO_BF16  # counts from either side
 # Plain integers: looking up an enum's member, and converting it, costs more than the rest of a row's triage.
 _PENDING, _MEASURED, _SHAPE, _UNREADABLE = map(int, State)
 _NONE, _STATISTICS, _CHECKSUM, _SIGNS, _, _VALUES = map(int, Evidence)
@@ -160,7 +161,7 @@ def _put_calls(batch: Batch, pairing: Pairing) -> None:
         "call_name": [call.name for call in calls],
         "op": [call.op for call in calls],
         "module": [call.module for call in calls],
-        "traits": [call.traits for call in calls],
+        "traits": [call.traits | test.traits & _AUTOCAST for test, call in zip(tests, calls, strict=True)],
         # The test run's code is what the user will go and fix.
         "call_site": [test.site or call.site for test, call in zip(tests, calls, strict=True)],
         "golden_stack": [call.stack for call in goldens],

@@ -11,6 +11,7 @@ from probe_tui.parsers.records import (
     HOUSEKEEPING,
     MODULE,
     PARAMETER_GRADIENTS,
+    SAVED,
     Block,
     Call,
     Record,
@@ -95,7 +96,7 @@ def _pair_slots(
         pair.call = place
         if (pair.golden is None or pair.test is None) and (record := pair.golden or pair.test):
             # An input can be passed in several ways, and autograd decides which gradients to compute.
-            optional = record.role < Role.PARAMETER or record.shape is None
+            optional = record.role < Role.PARAMETER or (record.shape is None and not call.traits & SAVED)
             optional |= record.gradient and not call.traits & PARAMETER_GRADIENTS
             pair.excused = optional or record.role not in shared_roles
     return sorted(pairs, key=lambda pair: any(r and r.role == Role.OUTPUT for r in (pair.golden, pair.test)))
