@@ -11,7 +11,7 @@ from probe_tui.parsers.containers.pickled_numpy import as_bytes, is_numpy, numpy
 from probe_tui.parsers.containers.pickles import DICT, Global, Instance
 from probe_tui.parsers.containers.torch_tensors import TENSOR_MAKERS, Storages, tensor_array
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import MemoryArray
+from probe_tui.parsers.lazy import Array, MemoryArray
 from probe_tui.parsers.records import Scalar
 
 _MAPPINGS = (DICT, "collections.OrderedDict", "collections.defaultdict", "collections.Counter")
@@ -56,7 +56,7 @@ class _Walk:
         if isinstance(value, Instance) and is_numpy(value):
             return array_member(key, lambda: numpy_array(value))
         if isinstance(value, list | tuple):
-            return Member(key, MemoryArray(np.array(value)))
+            return Member(key, MemoryArray(_list_as_array(value)))
         if (scalar := _scalar(value)) is not None:
             return Member(key, scalar=scalar)
         if (data := as_bytes(value)) is not None:
@@ -91,6 +91,14 @@ def _is_long_list_of_numbers(values: list[Any] | tuple[Any, ...]) -> bool:
     return len(values) > _LONGEST_LIST_OF_SCALARS and all(
         type(value) is float or (type(value) is int and value in _INT64) for value in values
     )
+
+
+def _list_as_array(values: list[Any] | tuple[Any, ...]) -> Array:
+    """Floats that all came from fp32, as by `loss.item()`, get its budget."""
+    array = np.array(values)
+    with np.errstate(over="ignore"):
+        narrow = array.astype(np.float32)
+    return narrow if array.dtype.kind == "f" and np.array_equal(narrow, array, equal_nan=True) else array
 
 
 def _key_text(name: Any) -> str:

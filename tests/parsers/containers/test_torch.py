@@ -150,3 +150,9 @@ def test_a_changed_pickle_with_a_right_checksum_fails_plainly(tmp_path_factory, 
     except DumpError:
         return
     assert all(member.array or member.problem or member.scalar is not None for member in members)
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(float(np.float32(0.1)), "float32"), (0.1, "float64")])
+def test_a_long_list_of_floats_is_as_narrow_as_its_values(tmp_path, value, dtype):
+    [member] = members_of(tmp_path, pickle.dumps([value] * 17, 2))
+    assert (member.array.dtype, member.array.load().tolist()) == (dtype, [value] * 17)
