@@ -236,9 +236,9 @@ def _why_nothing_was_judged(scan: Scan) -> str:
     results = scan.results
     chosen = scan.options.categories
     if scan.options.replay and (not chosen or chosen & scan.categories):
-        from probe_tui.core.replay.findings import why_nothing_was_replayed
+        from probe_tui.core.replay.findings import what_was_not_replayed
 
-        return f"nothing could be replayed: {why_nothing_was_replayed(results.table)}"
+        return what_was_not_replayed(results.table)
     if results.tally.total:
         return (
             "no tensor could be judged: there are no values or statistics, nor checksums of one kind on "

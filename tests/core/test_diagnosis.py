@@ -120,7 +120,9 @@ def test_a_noise_run_exposes_a_fault_within_the_default_budget(tmp_path):
     }
     golden, test, noise = (write_msprobe(tmp_path / name, data) for name, data in runs.items())
     assert compare(golden, test, jobs=0).passed
-    assert compare(golden, noise, noise=noise, jobs=0).passed
+    itself = compare(golden, noise, noise=noise, jobs=0)
+    assert itself.passed
+    assert "excuses its own errors" in itself.as_dict()["notices"][0]
     assert sources(compare(golden, test, noise=noise, jobs=0)) == [(0, "Torch.op1.0.forward.output.0")]
 
 
@@ -147,6 +149,19 @@ def test_a_gradient_that_is_zero_on_paper_is_held_against_its_call(tmp_path, gol
         return {"Module.k.Linear.forward.0": forward(), "Module.k.Linear.parameters_grad.0": gradients}
 
     assert compare_traces(tmp_path, trace(golden, "float32"), trace(test, "bfloat16")).passed == passes
+
+
+@pytest.mark.parametrize(("clipped", "passes"), [(2e-8, True), (1e-3, False)])
+def test_such_a_gradient_may_be_clipped_while_it_stays_small(tmp_path, clipped, passes):
+    def trace(size, output):
+        bias = tensor(BASE * size)
+        return {
+            "Module.k.Linear.forward.0": forward(),
+            "Module.k.Linear.parameters_grad.0": {"weight": [tensor(BASE)], "bias": [bias]},
+            "Tensor.mul_.0.forward": forward(bias, output=tensor(BASE * output)),
+        }
+
+    assert compare_traces(tmp_path, trace(1e-8, 1e-8), trace(2e-8, clipped)).passed == passes
 
 
 def test_when_little_pairs_the_suggested_rule_works(tmp_path):

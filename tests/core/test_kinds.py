@@ -66,3 +66,12 @@ def test_a_scale_that_equals_the_rank_count_is_named(tmp_path):
 def test_one_number_against_another_has_no_kind(tmp_path):
     (row,) = compare_arrays(tmp_path, {"loss": np.float32(2.3)}, {"loss": np.float32(2.9)}).rows
     assert row.failing and row.kind == ""
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+def test_a_finite_mask_neither_hides_an_error_nor_explains_it(tmp_path, mask):
+    scores, future = RANDOM.normal(size=(8, 8)).astype(np.float32) / 1000, np.tri(8) == 0
+    golden = np.where(future, np.float32(mask), scores)
+    test = {"healthy": np.nextafter(golden, 1), "wrong": np.where(future, golden, scores[::-1, ::-1])}
+    rows = compare_arrays(tmp_path, dict.fromkeys(test, golden), test).rows
+    assert [(row.verdict, row.kind) for row in rows] == [("close", ""), ("differs", "")]

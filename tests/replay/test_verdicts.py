@@ -147,3 +147,46 @@ def test_without_values_nothing_can_be_replayed(tmp_path):
     del dump.data[dump.call("Torch.tanh", normal(4))]["input_args"][0]["data_name"]
     with pytest.raises(probe_tui.ProbeError, match="nothing could be replayed: the dump holds no values"):
         dump.replay()
+
+
+def test_one_run_does_not_vouch_for_the_other(tmp_path):
+    golden, test = Dump(tmp_path / "golden"), Dump(tmp_path / "test")
+    golden.call("Torch.tanh", normal(4))
+    test.call("Torch.randn_like", normal(4))
+    with pytest.raises(probe_tui.ProbeError, match="nothing of the test run could be replayed: it draws"):
+        probe_tui.compare(golden.write(), test.write(), replay=True, jobs=0)
+    assert probe_tui.compare(golden.path, test.path, replay=True, categories="golden", jobs=0).passed
+
+
+@pytest.mark.parametrize("level", [-1e4, -1e9])
+@pytest.mark.parametrize(("factor", "verdicts"), [(1, {"close", "identical"}), (1.001, {"differs"})])
+def test_finite_masks_and_left_padding(tmp_path, level, factor, verdicts):
+    dump, queries, scores = Dump(tmp_path), normal(2, 6, 8), normal(6, 6)
+    hidden = torch.ones(6, 6).triu(1).bool()
+    hidden[:, 0] = True
+    mask = hidden * level
+    for op, *args in (
+        ("Functional.scaled_dot_product_attention", queries, queries, queries, mask),
+        ("Functional.softmax", scores + mask, -1),
+        ("Torch.masked_fill", scores, hidden, level),
+        ("Torch.add", scores, mask),
+    ):
+        dump.call(op, *args, spoil=lambda result: torch.where(result > -100, result * factor, result))
+    assert set(dump.replay().rows.column("verdict")) <= verdicts
+
+
+def test_a_call_that_cannot_be_rebuilt_is_not_blamed(tmp_path):
+    dump, x = Dump(tmp_path), normal(4, 6)
+    dump.call("Tensor.__getitem__", x, [True, False, True, True])
+    dump.call("Tensor.__getitem__", x, [])
+    dump.call("Tensor.view", x.view(torch.int32), torch.float32)
+    dump.call("Functional.cross_entropy", torch.eye(6) * 12, torch.arange(6))
+    assert dump.replay().passed
+
+
+def test_a_damaged_entry_fails_although_its_call_is_not_made(tmp_path):
+    dump = Dump(tmp_path)
+    dump.call("Torch.tanh", normal(4))
+    dump.data[dump.call("Torch.exp", normal(4))]["input_args"][0]["shape"] = [-4]
+    [row] = dump.replay().filter("failing")
+    assert (row.verdict, row.note) == ("unreadable", "step0/rank0/dump.json: [-4] is no shape")

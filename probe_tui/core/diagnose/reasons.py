@@ -6,7 +6,7 @@ from probe_tui.core.diagnose.suspects import Blame, Lead, Suspect
 from probe_tui.core.output.wording import counted, number
 from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import Verdict
-from probe_tui.core.table.notes import name_nonfinite
+from probe_tui.core.table.notes import name_nonfinite, remark
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.records import COLLECTIVE, Role
 
@@ -108,6 +108,8 @@ def _weight(table: Table, lead: Lead) -> tuple[str, str]:
         reason += f". So do {counted(lead.others, 'other weight')}"
     if (table["step"] < table["step"][lead.row]).any():
         reason += ". Nothing failed in the step before: look at the optimizer"
+        if table["verdict"][lead.row] == Verdict.DIFFERS and "noise" not in table:
+            reason += ". A healthy Adam also magnifies the rounding of gradients near zero; --noise tells"
     elif lead.others:
         reason += ": the runs do not start from the same model"
     return brief, reason
@@ -152,7 +154,7 @@ def _missing(table: Table, lead: Lead) -> tuple[str, str]:
 
 
 def _unreadable(table: Table, lead: Lead) -> tuple[str, str]:
-    brief = table.text("remark", lead.row)
+    brief = remark(table, lead.row)
     return brief, f"it cannot be read: {brief}"
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.measure.arrays import FINITE_MASK
 from probe_tui.core.output.wording import number
 from probe_tui.core.table.columns import Kind
 from probe_tui.parsers.lazy import Array
@@ -42,6 +43,12 @@ class Case:
             if not np.array_equal(expected[~finite], test[~finite], equal_nan=True):
                 return False
             expected, test = expected[finite], test[finite]
+        unmasked = (expected > FINITE_MASK) | (test > FINITE_MASK)
+        if not unmasked.all() and not self._is_rounding(expected[unmasked], test[unmasked]):
+            return False
+        return self._is_rounding(expected, test)
+
+    def _is_rounding(self, expected: Array, test: Array) -> bool:
         gap = np.abs(test - expected)
         if not gap.any():
             return True

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from probe_tui.core.table.columns import Evidence
+from probe_tui.core.table.columns import SIDES, Evidence
 from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
@@ -29,6 +29,7 @@ _KINK_LIMIT = 0.9  # a gradient that is wiped out, negated or unrelated must sti
 _KINK_NORM_SHARE = 0.25  # crossings are as often gains as losses, so the norm moves less than the elements
 _KINK_ELEMENT = 2.5  # one crossing changes an element by all of its size
 _NEGLIGIBLE = 1e-4  # beside the other gradients of its call
+_LEFTOVER_GROWTH = 4  # sixteen micro-batches of noise add up to this
 
 
 def widen_for_traces(table: Table, budget: Array) -> Array:
@@ -61,6 +62,10 @@ def widen_for_traces(table: Table, budget: Array) -> Array:
                 np.where(gradients, _behind_kinks(table, rounded & (table["error"] <= wide), norm_error), 0),
             )
             wide = np.fmax(wide, np.where(gradients, _cancelled(table, gradients, budget), 0))
+            if table["discounted"].any():
+                heirs = _made_from_leftovers(table, rounded & ~gradients & (table["error"] > wide))
+                table["discounted"] = table["discounted"] | heirs
+                wide = np.where(heirs, table["error"], wide)
     return wide
 
 
@@ -123,3 +128,22 @@ def _cancelled(table: Table, gradients: Array, budget: Array) -> Array:
         leftover & (table["error"] > budget) & (test > 0) & (test <= budget * reference)
     )
     return np.where(leftover, np.fmax(budget * reference / golden, table["error"]), 0)
+
+
+def _made_from_leftovers(table: Table, beyond: Array) -> Array:
+    """What clipping or an optimizer makes of such a gradient, for as long as it stays as small."""
+    leftover = table["discounted"]
+    for side in SIDES:
+        norm = table[f"{side}_norm"] / (table["scale"] if side == "test" else 1)
+        beyond = beyond & (norm <= _LEFTOVER_GROWTH * np.nanmax(norm[leftover], initial=0))
+    rows = table.in_order(leftover | beyond) if beyond.any() else np.zeros(0, np.int64)
+    sizes, fed_calls, heirs = set(), set(), np.zeros(len(table), bool)
+    columns = (table[name][rows].tolist() for name in ("numel", "call", "role", "discounted"))
+    for row, numel, call, role, is_leftover in zip(rows.tolist(), *columns, strict=True):
+        if role == Role.INPUT and numel in sizes:
+            heirs[row] = True
+            fed_calls.add(call)
+        elif is_leftover or (role == Role.OUTPUT and call in fed_calls):
+            heirs[row] = not is_leftover
+            sizes.add(numel)
+    return heirs

@@ -10,7 +10,7 @@ import numpy as np
 from probe_tui.core.measure.sums import Difference, Side, widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Evidence, State
-from probe_tui.parsers.dtypes import name_of
+from probe_tui.parsers.dtypes import is_float, name_of
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape
 
@@ -19,6 +19,9 @@ Figures = dict[str, Any]
 CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
 _TEXT_KINDS = "USOT"
 _LOWEST = {"float16": -65504.0, "bfloat16": -3.38e38, "float32": -3.4e38, "float64": -1.79e308}
+# Models also mask with -1e4 or -1e9, beside scores far smaller than that.
+FINITE_MASK = -5e3
+_LARGEST_SCORE = 1e3
 
 
 def mask_level(dtype: str) -> float:
@@ -127,14 +130,12 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
     masks = (mask_level(golden.dtype), mask_level(test.dtype))
     lows = [-math.inf if side.negative_inf else side.low for side in (sums.golden, sums.test)]
     # A mask differs between dtypes, and its size would hide any error in the other elements.
-    if (
-        sums.n_diff
-        and tolerance is None
-        and lows[0] <= masks[0]
-        and lows[1] <= masks[1]
-        and min(sums.golden.low, sums.test.low) <= max(masks)
-    ):
-        judged = accumulate(masks)
+    if sums.n_diff and tolerance is None:
+        if lows[0] <= masks[0] and lows[1] <= masks[1] and min(sums.golden.low, sums.test.low) <= max(masks):
+            judged = accumulate(masks)
+        elif is_float(golden.dtype) and sums.golden.low <= FINITE_MASK and sums.golden.high <= _LARGEST_SCORE:
+            # These may be real values, so leaving them out can only raise the error.
+            judged = max(sums, accumulate((FINITE_MASK, FINITE_MASK)), key=lambda found: _errors(found)[1])
     worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
     drift, error = _errors(judged)
     return {

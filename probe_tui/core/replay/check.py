@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from probe_tui.core.judge.budgets import LEVELS
-from probe_tui.core.measure.arrays import Figures, mask_level, measure, unreadable
+from probe_tui.core.measure.arrays import FINITE_MASK, Figures, mask_level, measure, unreadable
 from probe_tui.core.options import Tolerance
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.ops import Family, stem
 from probe_tui.core.replay.prepare import HALVES, Prepared, Unreplayable
 from probe_tui.core.table.columns import Evidence, State
+from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.lazy import Array, MemoryArray
 
@@ -27,6 +28,9 @@ _COMPOSITE_ROUNDINGS = 3
 _PRODUCT_ROUNDINGS = 1.5  # a bias may be added to the rounded product
 # The gap between the smallest values. Accelerators flush the subnormals of all but fp16 to zero.
 _UNDERFLOW = {"float16": 2.0**-24, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
+# The loss of a confident prediction is the logarithm of a sum that was rounded beside 1.
+_LOGARITHMS = ("log_softmax", "cross_entropy")
+_EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 _JUDGING = ("error", "drift", "worst_index", "nonfinite_differs")
 
 
@@ -67,10 +71,13 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
         return figures | {"allowed": 0.0}
     # A mask's size would hide any error in the other elements.
     masked = (result <= mask_level(dtype)) & (dumped.astype(np.float64) <= mask_level(dtype))
-    if masked.any():
+    padding = _padded_queries(call) & np.isfinite(dumped.astype(np.float64))
+    if (masked := masked | padding).any():
         rest = _measure_unmasked(result, dumped, masked)
         figures |= {name: rest[name] for name in _JUDGING}
     allowed, remarks = plain_budget(call, dtype), []
+    if padding.any():
+        remarks.append("queries that are masked entirely are left out")
     if call.autocast:
         remarks.append(f"inputs rounded to {call.autocast} first, as by autocast")
     if figures["error"] > allowed:
@@ -83,6 +90,15 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
     if figures["error"] > allowed and _only_underflows(result, dumped, dtype):
         return unchecked(f"its result is too small for {dtype}")
     return figures | {"allowed": allowed, "remark": "; ".join(remarks)}
+
+
+def _padded_queries(call: Prepared) -> Array:
+    """Where a finite mask covers every key, it swallows the scores in fp32 but not in float64."""
+    if (mask := call.attention_mask) is None or not is_float(mask.dtype) or not mask.shape:
+        return np.zeros((), bool)
+    highest = load(mask).astype(np.float64).max(axis=-1, keepdims=True, initial=-np.inf)
+    padded: Array = np.isfinite(highest) & (highest <= FINITE_MASK)
+    return padded
 
 
 def _measure_unmasked(result: Array, other: Array, masked: Array) -> Figures:
@@ -101,7 +117,10 @@ def _allowances(call: Prepared, at: int, result: Array, masked: Array) -> Iterat
     dtype = call.outputs[at].dtype
     values = result[np.isfinite(result) & ~masked]
     if values.any():
-        yield _UNDERFLOW[dtype] / float(np.sqrt(np.mean(np.square(values)))), "underflow"
+        size = float(np.sqrt(np.mean(np.square(values))))
+        yield _UNDERFLOW[dtype] / size, "underflow"
+        if stem(call.op) in _LOGARITHMS:
+            yield _COMPOSITE_ROUNDINGS * _EPS[dtype] / size, "a logarithm near 1"
     if call.family in (Family.SUMMING, Family.PRODUCT, Family.COMPOSITE):
         # Rounding while accumulating does what slightly different inputs would.
         jitter = _BUDGETS["float64" if dtype == "float64" else "float32"]

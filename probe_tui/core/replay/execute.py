@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from probe_tui.core.measure.arrays import mask_level
+from probe_tui.core.measure.arrays import FINITE_MASK, mask_level
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.ops import Family, stem
-from probe_tui.core.replay.prepare import MAX_ELEMENTS, TOO_LARGE, Prepared, Unreplayable, elements
+from probe_tui.core.replay.prepare import ATTENTION, MAX_ELEMENTS, TOO_LARGE, Prepared, Unreplayable, elements
 from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.lazy import Array
@@ -21,6 +21,7 @@ from probe_tui.parsers.recipes import DType, Operand, Value, leaves
 _NAMESPACES = {"Functional": torch.nn.functional, "Torch": torch, "Tensor": torch.Tensor}
 # No argument makes these return more than they were given, so they can do without a dry run.
 _NEVER_GROWING = ("softmax", "log_softmax", "layer_norm", "gelu", "silu", "relu", "tanh", "dropout")
+_TAKING_MASKS = ("softmax", "log_softmax", "logsumexp", "cross_entropy", ATTENTION)
 
 
 def execute(call: Prepared, jitter: float = 0.0) -> list[Array]:
@@ -73,7 +74,7 @@ def _check_size(call: Prepared) -> None:
             call, lambda t: torch.empty(t.shape, dtype=_computing_dtype(call, t.dtype), device="meta")
         )
         sizes = [sum(elements(tuple(result.shape)) for result in results)]
-        if name == "scaled_dot_product_attention":  # the scores
+        if name == ATTENTION:  # the scores
             sizes.append(elements(tuple(results[0].shape[:-1])) * max(t.shape[-2] for t in inputs[:3]))
         elif name.startswith("conv"):  # the unfolded input
             axes = int(name[-2])
@@ -96,7 +97,8 @@ def _tensor(call: Prepared, jitter: float, generator: torch.Generator, operand: 
         tensor = tensor.to(getattr(torch, call.autocast)).double()
     if jitter:
         signs = 2 * torch.randint(2, tensor.shape, generator=generator, dtype=torch.float64) - 1
-        is_mask = tensor <= mask_level(call.autocast or operand.dtype)
+        level = FINITE_MASK if stem(call.op) in _TAKING_MASKS else mask_level(call.autocast or operand.dtype)
+        is_mask = tensor <= level
         tensor = torch.where(is_mask, tensor, tensor * (1 + jitter * signs))
     return tensor.to(_computing_dtype(call, operand.dtype))
 

@@ -10,6 +10,7 @@ from probe_tui.core.output.wording import counted, place
 from probe_tui.core.table.columns import SIDES, Cause, Verdict
 from probe_tui.core.table.notes import notes
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.lazy import Array
 
 _RIGHT = (Verdict.IDENTICAL, Verdict.CLOSE)
 _REASONS_SHOWN = 3
@@ -67,8 +68,9 @@ def replay_headline(table: Table, diagnosis: Diagnosis, done: bool) -> str:
         return f"{_who_is_wrong(table)} at {where}{': ' * bool(where)}{suspect.title} ({suspect.brief}){more}"
     if not done:
         return "Replaying…"
-    if not (right := int(np.isin(table["verdict"], _RIGHT).sum())):
-        return f"Nothing could be replayed: {why_nothing_was_replayed(table)}"
+    if gap := what_was_not_replayed(table):
+        return gap[0].upper() + gap[1:]
+    right = int(np.isin(table["verdict"], _RIGHT).sum())
     rest = f"; {len(table) - right:,} unchecked" * (len(table) > right)
     return f"Every replayed call is right: {counted(right, 'output')} within rounding of float64{rest}"
 
@@ -81,8 +83,21 @@ def _who_is_wrong(table: Table) -> str:
     return f"The {sides.pop()} run is wrong" if sides else "Wrong"
 
 
-def why_nothing_was_replayed(table: Table) -> str:
-    if not len(table):
+def what_was_not_replayed(table: Table) -> str:
+    """Empty if each run had a call replayed. One run's calls do not vouch for the other's."""
+    right = np.isin(table["verdict"], _RIGHT) & (table["numel"] != 0)
+    if not right.any():
+        return f"nothing could be replayed: {_reasons(table, np.arange(len(table)))}"
+    for side in table.replayed_runs:
+        rows = np.flatnonzero(table.map_text("category", side.__eq__))
+        if not right[rows].any():
+            return f"nothing of the {side} run could be replayed: {_reasons(table, rows)}"
+    return ""
+
+
+def _reasons(table: Table, rows: Array) -> str:
+    if not len(rows):
         return "the dump records no single ops with their outputs; dump at the level of APIs, with values"
-    reasons = Counter(table.text("remark", row).removeprefix("not replayed: ") for row in range(len(table)))
+    remarks = (table.text("remark", row) or "its result is empty" for row in rows.tolist())
+    reasons = Counter(remark.removeprefix("not replayed: ") for remark in remarks)
     return "; ".join(f"{why} ({counted(n, 'output')})" for why, n in reasons.most_common(_REASONS_SHOWN))

@@ -69,13 +69,17 @@ class ReplayJob(PairJob):
         result.categories.add(category)
         pairing = Pairing(block.step, block.rank, 2 * block.stage + side)  # or the runs' rows would alternate
         pairing.calls = [CallPair(call, call, call.parent) for call in block.calls]
-        pairing.pairs = [Pair(record, record) for record in block.records if record.category == DAMAGED]
         work: _Work = []
-        if not self.options.categories or category in self.options.categories:
-            records = {record.name: record for record in block.records if record.role == Role.OUTPUT}
-            for recipe in recipes:
-                if all(output.name in records for output in operands(recipe.outputs)):
-                    _add_call(recipe, records, category, pairing.pairs, work)
+        is_chosen = not self.options.categories or category in self.options.categories
+        records = {record.name: record for record in block.records if record.role == Role.OUTPUT}
+        for recipe in recipes if is_chosen else ():
+            if all(output.name in records for output in operands(recipe.outputs)):
+                _add_call(recipe, records, category, pairing.pairs, work)
+        listed = {pair.test.name for pair in pairing.pairs if pair.test}
+        for record in block.records:  # a call that damage keeps from being replayed must not pass
+            if record.category == DAMAGED or (record.problem and is_chosen and record.name not in listed):
+                record.category = DAMAGED
+                pairing.pairs.append(Pair(None, record) if side else Pair(record, None))
         if pairing.pairs:
             part, updates, unread = PartBuilder(self.options.tolerance).build(pairing)
             result.blocks.append(PairedBlock(part, updates, list(self._call_jobs(block, work)), len(unread)))

@@ -11,7 +11,7 @@ from probe_tui.parsers.recipes import Device, DType, Lost, Operand, Recipe, Valu
 MAX_ELEMENTS = 1 << 28  # 2 GB of float64, for a call's inputs and again for what it makes
 HALVES = ("float16", "bfloat16")
 DTYPES = (*HALVES, "float32", "float64", "bool", "uint8", "int8", "int16", "int32", "int64")
-_ATTENTION = "scaled_dot_product_attention"
+ATTENTION = "scaled_dot_product_attention"
 _PLACEMENT = ("out", "device", "memory_format", "non_blocking")  # they change no value
 _MAX_TEXT = 100
 TOO_LARGE = f"it needs more than {MAX_ELEMENTS:,} elements"
@@ -37,6 +37,11 @@ class Prepared:
         return operands([*self.args, *self.kwargs.values()])
 
     @property
+    def attention_mask(self) -> Operand | None:
+        mask = self.args[3] if len(self.args) > 3 else self.kwargs.get("attn_mask")
+        return mask if stem(self.op) == ATTENTION and isinstance(mask, Operand) else None
+
+    @property
     def exact(self) -> bool:
         """Whether it runs in its own dtypes: a comparison or a floor depends on how numbers round."""
         if self.kwargs.get("rounding_mode") is not None or stem(self.op) == "nan_to_num":
@@ -58,6 +63,8 @@ def prepare(recipe: Recipe) -> Prepared:
     if stem(op) == "rms_norm" and (args[3] if len(args) > 3 else kwargs.get("eps")) is None:
         args, kwargs = args[:3], kwargs | {"eps": _default_eps(outputs[0].dtype)}
     inputs = operands([*args, *kwargs.values()])
+    if stem(op) == "view" and any(tensor.dtype != outputs[0].dtype for tensor in inputs):
+        raise Unreplayable("it reads bits as another dtype")
     if _is_random(stem(op), args, kwargs):
         raise Unreplayable("it draws random numbers")
     for leaf in leaves([*args, *kwargs.values(), *outputs]):
@@ -71,7 +78,7 @@ def prepare(recipe: Recipe) -> Prepared:
     if stem(op) in ("chunk", "split", "unbind") and 0 in inputs[0].shape:  # into any number of pieces
         raise Unreplayable("its input is empty")
     dtype = outputs[0].dtype
-    rounds_first = dtype in HALVES and (family == Family.PRODUCT or stem(op) == _ATTENTION)
+    rounds_first = dtype in HALVES and (family == Family.PRODUCT or stem(op) == ATTENTION)
     rounds_first &= any(is_float(tensor.dtype) and tensor.dtype != dtype for tensor in inputs)
     return Prepared(op, family, args, kwargs, outputs, dtype if rounds_first else "")
 
@@ -107,7 +114,9 @@ def _picks_rows(args: list[Value], output: Operand) -> bool:
     """A dump writes x[[0, 1]] as it does x[0, 1], but only the first keeps every axis."""
     if len(args) != 2 or not isinstance(args[0], Operand) or not isinstance(args[1], list):
         return False
-    return {type(item) for item in args[1]} == {int} and len(output.shape) == len(args[0].shape)
+    if not args[1]:
+        return output.shape != args[0].shape
+    return {type(item) for item in args[1]} in ({int}, {bool}) and len(output.shape) == len(args[0].shape)
 
 
 def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:
@@ -116,4 +125,4 @@ def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:
 
     if name.startswith("dropout"):
         return argument(1, "p", 0.5) != 0 and argument(2, "training", kwargs.get("train", True)) is not False
-    return name == _ATTENTION and argument(4, "dropout_p", 0) != 0
+    return name == ATTENTION and argument(4, "dropout_p", 0) != 0

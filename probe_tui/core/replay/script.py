@@ -65,10 +65,13 @@ def error(output, reference):
         return float("inf")
     rounded = reference.to(output.dtype)
     same = (output == rounded) | (output.isnan() & rounded.isnan())
-    lowest = 0.99 * torch.finfo(output.dtype).min if output.is_floating_point() else -float("inf")
-    left_out = (same & ~output.isfinite()) | ((output <= lowest) & (rounded <= lowest))
-    reference = reference.double()[~left_out]
-    gap = (output.double()[~left_out] - reference).abs()
+    output, reference = (side.double()[~same | output.isfinite()] for side in (output, reference))
+    unmasked = (output > -5e3) | (reference > -5e3)  # an attention mask would hide the other elements
+    return max(distance(output, reference), distance(output[unmasked], reference[unmasked]))
+
+
+def distance(output, reference):
+    gap = (output - reference).abs()
     if not gap.any():
         return 0.0
     return max(gap.norm() / reference.norm(), gap.max() / reference.abs().max()).item()

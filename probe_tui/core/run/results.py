@@ -44,6 +44,10 @@ class Results:
         """Whether the verdicts say anything. Equal arguments do not vouch for unchecked tensors."""
         if self.tally.failing or not self.tally.judged:
             return bool(self.tally.failing)
+        if self.table.replayed:
+            from probe_tui.core.replay.findings import what_was_not_replayed
+
+            return not what_was_not_replayed(self.table)
         telling = (self.table["role"] != Role.ARGUMENT) & (self.table["numel"] != 0)
         return not telling.any() or count_rows(self.table, telling).judged > 0
 

@@ -20,6 +20,7 @@ from probe_tui.core.run.ledger import Ledger
 from probe_tui.core.run.pool import MAX_DEFAULT_WORKERS, WorkerPool, usable_cores
 from probe_tui.core.run.results import Progress, Results
 from probe_tui.core.run.scheduler import Scheduler
+from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.settings import compare_settings
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
@@ -168,6 +169,9 @@ class Scan:
             yield from explain_unpaired(table, [run.format for run in self.runs])
         for name in sorted(self.options.categories - {category.lower() for category in self.categories}):
             yield f"--category {name}: the dumps have only {', '.join(sorted(self.categories))}"
+        noise = self.options.noise
+        if noise is not None and noise.path.resolve() == self.runs[-1].path.resolve():
+            yield "--noise names the test run, which then excuses its own errors"
         if self._noise is not None and (rounded := (table["budget"] > 0) & ~table["scalar"]).any():
             uncovered = np.count_nonzero(rounded & np.isnan(table["noise"]))
             if uncovered:
@@ -187,6 +191,8 @@ class Scan:
         if table.replayed:
             from probe_tui.core.replay.findings import diagnose_replay
 
+            if self.test is not None:
+                table.replayed_runs = tuple(s for s in SIDES if s in (self.options.categories or SIDES))
             settings = compare_settings(ledger.settings)
             return Results(table, diagnose_replay(table), tuple(ledger.notices), self.progress, settings)
         notices = (*findings(table), *ledger.notices)

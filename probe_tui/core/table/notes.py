@@ -23,9 +23,16 @@ def notes(table: Table, rows: Array) -> list[str]:
     for index in np.flatnonzero(has_words).tolist():
         row = int(rows[index])
         finding = table.text("explanation", row) if table["failing"][row] else ""
-        parts = (finding or _finding(table, row), table.text("remark", row), table.notes.get(row))
+        parts = (finding or _finding(table, row), remark(table, row), table.notes.get(row))
         result[index] = "; ".join(filter(None, parts))
     return result
+
+
+def remark(table: Table, row: int) -> str:
+    """What a worker said of the row. A lone run is stored as golden, but is not called so."""
+    text = table.text("remark", row)
+    is_lone = table.single or (table.replayed and not table.replayed_runs)
+    return text.removeprefix("golden ") if is_lone else text
 
 
 def name_nonfinite(bits: int) -> str:

@@ -29,6 +29,7 @@ class Table:
         self.exact = exact
         self.single = False  # one run, which is stored as golden
         self.replayed = False  # golden is each call's float64 result, and test its dumped output
+        self.replayed_runs: tuple[str, ...] = ()  # of two, those that were to be replayed
         self.notes: dict[int, str] = {}  # what the judge has to add about a row
 
     def __len__(self) -> int:
