@@ -86,7 +86,7 @@ def first_screen(setup: Setup) -> Iterator[Result]:
 
 
 def reopen(setup: Setup) -> Iterator[Result]:
-    dataset = setup.warm_dataset("million")
+    dataset = setup.warm_dataset("long")
     with tempfile.TemporaryDirectory() as folder:
         first = programs.report_once(dataset, cache=Path(folder))
         again = best(lambda: programs.report_once(dataset, cache=Path(folder)))

@@ -71,6 +71,11 @@ def _million(root: Path, scale: float) -> dict[str, int]:
     return write_statistics(root, Model(layers=_count(61, scale)), steps=25, ranks=8)
 
 
+def _long(root: Path, scale: float) -> dict[str, int]:
+    # Its first comparison takes over 30 s on two cores.
+    return write_statistics(root, Model(layers=_count(61, scale)), steps=55, ranks=8)
+
+
 def _huge(root: Path, scale: float, container: str) -> dict[str, int]:
     return write_huge_pair(root, container, _count(4e9, scale))
 
@@ -85,6 +90,7 @@ RECIPES: dict[str, Recipe] = {
     "npy-small": partial(_npy, files=100_000, size=4e8),
     "wide": _wide,
     "million": _million,
+    "long": _long,
     **{f"huge-{container}": partial(_huge, container=container) for container in WRITERS},
 }
 

@@ -12,8 +12,8 @@ def key(number):
 @pytest.fixture
 def shelf(tmp_path):
     shelf = open_shelf(tmp_path / "cache", [])
-    shelf.store(key(0), "kept")
-    assert shelf.load(key(0)) == "kept"
+    shelf.store(key(0), b"kept")
+    assert shelf.load(key(0)) == b"kept"
     return shelf
 
 
@@ -44,7 +44,7 @@ def test_it_stays_bounded_and_drops_the_least_recently_used(shelf):
     for path in shelf.folder.iterdir():
         os.utime(path, (0, 0))
     for number in range(1, 60):
-        assert small.load(key(0)) == "kept"
+        assert small.load(key(0)) == b"kept"
         small.store(key(number), bytes(50_000))
         os.utime(shelf.folder / key(number), (number, number))
         assert sum(path.stat().st_size for path in shelf.folder.iterdir()) <= small.max_bytes

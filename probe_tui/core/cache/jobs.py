@@ -1,6 +1,7 @@
 """Jobs that look for their result before they work it out. All of it happens in the workers."""
 
 import itertools
+import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,10 @@ FORMAT_VERSION = 1
 
 @dataclass
 class CachedPairJob(Job):
-    """Its result comes with the origin under which those of its follow-ups may be kept."""
+    """Its result comes with the origin under which those of its follow-ups may be kept.
+
+    A stored result travels as it lies, pickled.
+    """
 
     job: PairJob
     shelf: Shelf | None
@@ -31,16 +35,17 @@ class CachedPairJob(Job):
     def __post_init__(self) -> None:
         self.step, self.rank = self.job.step, self.job.rank
 
-    def run(self) -> tuple[PairResult, Origin | None]:
+    def run(self) -> tuple[PairResult | bytes, Origin | None]:
         if self.shelf is None or (origin := self._origin()) is None:
             return self.job.run(), None
-        if (result := self.shelf.load(origin.key)) is None:
+        if (packed := self.shelf.load(origin.key)) is None:
             result = self.job.run()
             if not origin.stands():
                 return result, None
+            packed = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
             if pairing_lasts(result):
-                self.shelf.store(origin.key, result)
-        return result, origin.thinned()
+                self.shelf.store(origin.key, packed)
+        return packed, origin.thinned()
 
     def failed(self, reason: str) -> tuple[PairResult, None]:
         return self.job.failed(reason), None
@@ -106,11 +111,10 @@ class CachedRowJob(Job):
 
     def run(self) -> list[Update]:
         key = self._key()
-        updates: list[Update] | None = None if key is None else self.shelf.load(key)
-        if updates is None:
-            updates = self.job.run()
-            if key is not None and self.origin.stands() and self._lasts(updates):
-                self.shelf.store(key, updates)
+        packed = None if key is None else self.shelf.load(key)
+        updates: list[Update] = self.job.run() if packed is None else pickle.loads(packed)
+        if packed is None and key is not None and self.origin.stands() and self._lasts(updates):
+            self.shelf.store(key, pickle.dumps(updates, pickle.HIGHEST_PROTOCOL))
         return updates
 
     def failed(self, reason: str) -> Any:

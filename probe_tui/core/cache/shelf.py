@@ -1,7 +1,6 @@
 """The cache's folder: private, bounded, and shared by any number of processes without a lock."""
 
 import os
-import pickle
 import re
 import stat
 import zlib
@@ -9,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 MAX_BYTES = 1 << 30
 _UNIT = 1 << 13  # sizes are counted in these, so that the number of entries is bounded too
@@ -26,25 +24,24 @@ class Shelf:
     folder: Path
     max_bytes: int = MAX_BYTES
 
-    def load(self, key: str) -> Any:
+    def load(self, key: str) -> bytes | None:
         """None unless there is a sound entry."""
         try:
-            with self._opened() as folder, open(_open(folder, key, os.O_RDONLY), "rb") as entry:
-                _require_private(entry.fileno(), stat.S_IFREG)  # unpickling runs code
+            with self._opened() as folder, open(_open(folder, key, os.O_RDONLY), "rb", 0) as entry:
+                _require_private(entry.fileno(), stat.S_IFREG)  # unpickling it runs code
                 checksum, content = entry.read(_CHECKSUM_BYTES), entry.read()
                 if checksum != _checksum(key, content):
                     return None
                 with suppress(OSError):
                     os.utime(entry.fileno())
-            return pickle.loads(content)
-        except Exception:  # noqa: BLE001 - unpickling can raise anything
+            return content
+        except (OSError, MemoryError):
             return None
 
-    def store(self, key: str, result: Any) -> None:
-        with suppress(OSError, MemoryError), self._opened() as folder:
-            content = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-            if len(content) > self.max_bytes // 2:
-                return
+    def store(self, key: str, content: bytes) -> None:
+        if len(content) > self.max_bytes // 2:
+            return
+        with suppress(OSError), self._opened() as folder:
             self._make_room(folder, _units(len(content) + _CHECKSUM_BYTES))
             partial = f"{key}.{os.urandom(8).hex()}.part"
             try:

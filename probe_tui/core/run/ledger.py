@@ -1,5 +1,6 @@
 """The rows of one comparison, as its jobs report them."""
 
+import pickle
 from bisect import bisect_right
 from functools import partial
 
@@ -52,8 +53,9 @@ class Ledger:
     def _origin_of(self, row: int) -> Origin | None:
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1][1]
 
-    def _take_blocks(self, scheduler: Scheduler, outcome: tuple[PairResult, Origin | None]) -> None:
-        result, origin = outcome
+    def _take_blocks(self, scheduler: Scheduler, outcome: tuple[PairResult | bytes, Origin | None]) -> None:
+        sent, origin = outcome
+        result: PairResult = pickle.loads(sent) if isinstance(sent, bytes) else sent
         self._origins.append((self.store.size, origin))
         self.notices |= dict.fromkeys(result.notices)
         self.categories |= result.categories
@@ -68,6 +70,7 @@ class Ledger:
                 cached = CachedRowJob(job, self._shelf, origin) if self._shelf and origin else job
                 scheduler.add(cached, partial(self._take_figures, first_row), follow_up=True)
         self.sources_read += 1
+        self.store.expected_size = self.store.size * len(self.plan.jobs) // self.sources_read
 
     def _take_figures(self, first_row: int, updates: list[Update]) -> None:
         self.take_updates(updates, first_row)

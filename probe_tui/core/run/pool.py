@@ -26,6 +26,7 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from probe_tui.core.run.worker
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
+_PIPE_BYTES = 1 << 20  # each refill of the pipe costs its reader a wait for the interpreter's lock
 _started_early: list[subprocess.Popen[bytes]] = []
 
 
@@ -57,7 +58,7 @@ def start_early(jobs: int | None) -> None:
 
 
 def _spawn() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [sys.executable, "-c", _START, *(str(Path(entry).absolute()) for entry in sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -65,6 +66,13 @@ def _spawn() -> subprocess.Popen[bytes]:
         env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
         start_new_session=True,  # Ctrl+C is for the parent to handle
     )
+    if sys.platform == "linux":
+        import fcntl
+
+        assert process.stdout is not None
+        with contextlib.suppress(OSError):  # a user's pipes have a quota
+            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return process
 
 
 class WorkerPool(Executor):

@@ -8,11 +8,12 @@ from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
 
 _FIRST_CAPACITY = 1024
+_MOST_GROWTH = 32  # the first blocks may be far larger than the others
 
 
 class Store:
     def __init__(self) -> None:
-        self.size = 0
+        self.size = self.expected_size = 0
         self._capacity = _FIRST_CAPACITY
         self._calls = 0
         self._columns: dict[str, Array] = {}  # a column takes memory only once it is written to
@@ -26,9 +27,11 @@ class Store:
         """Add a block's rows, and return the number of the first."""
         start, stop = self.size, self.size + part.batch.size
         if stop > self._capacity:
-            self._grow(max(stop, 2 * self._capacity))
-        for name, column in self._columns.items():
-            column[start:stop] = STORAGE[name][1]
+            # Room that is never written to takes no memory, but copying does take time.
+            foreseen = min(self.expected_size * 9 // 8, _MOST_GROWTH * stop)
+            self._grow(max(stop, 2 * self._capacity, foreseen))
+        for name in self._columns.keys() - part.batch.columns.keys():
+            self._columns[name][start:stop] = STORAGE[name][1]
         self.size = stop
         rows = slice(start, stop)
         self._write(rows, part.batch)
@@ -74,9 +77,9 @@ class Store:
 
     def _recode(self, name: str, words: list[str]) -> Array:
         codes = self._codes[name]
-        # Steps often share their very list of words.
+        # Steps and ranks often have the same words.
         last_words, last_codes = self._last.get(name, (None, None))
-        if words is last_words and last_codes is not None:
+        if last_codes is not None and (words is last_words or words == last_words):
             return last_codes
         fresh = [word for word in words if word not in codes]
         codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh)), strict=True))
