@@ -16,14 +16,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Comparison", "ProbeError", "Recorder", "Row", "Rows", "Run", "compare", "open_run", "record"]
+_HOMES = {
+    "ProbeError": "parsers.errors",
+    "Recorder": "recording.recorder",
+    "Run": "parsers.runs",
+    "open_run": "parsers.layouts",
+    "record": "recording.recorder",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` and a training script do not pay for NumPy and the parsers."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "recording.recorder" if name in ("Recorder", "record") else "core.api"
-    return getattr(import_module(f"probe_tui.{home}"), name)
+    return getattr(import_module(f"probe_tui.{_HOMES.get(name, 'core.api')}"), name)
 
 
 def __dir__() -> list[str]:

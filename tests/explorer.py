@@ -7,7 +7,7 @@ from pathlib import Path
 from textual.geometry import Region
 
 from probe_tui import open_run
-from probe_tui.core.api import make_options
+from probe_tui.core.options import make_options
 from probe_tui.core.run.scan import Scan
 from probe_tui.tui.app import Explorer
 

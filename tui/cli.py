@@ -145,7 +145,7 @@ def main(
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
             sys.exit(run_headless(runs, outputs, **choices))
-        from probe_tui.core.api import make_options
+        from probe_tui.core.options import make_options
         from probe_tui.core.run.scan import Scan
         from probe_tui.tui.launch import explore
 

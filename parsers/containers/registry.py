@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from probe_tui.parsers.containers import ascend, hdf5, npy, npz, safetensors, tf_checkpoint, torch
-from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
+from probe_tui.parsers.containers import ascend
 from probe_tui.parsers.containers.members import Member, OpenFile
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shards_beside
@@ -22,21 +21,26 @@ _HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature be
 class Container(NamedTuple):
     name: str
     endings: tuple[str, ...]
-    recognises: Callable[[OpenFile], bool]
-    read: Callable[[OpenFile], Iterable[Member]]
+    module: str  # imported when a file first needs it
     keyed: bool = True  # may hold several arrays
     links: bool = False  # may keep arrays in other files
     file_name: re.Pattern[str] | None = None  # stands in for an ending
 
+    def recognises(self, file: OpenFile) -> bool:
+        return bool(import_module(f"{__package__}.{self.module}").recognises(file))
+
+    def read(self, file: OpenFile) -> list[Member]:
+        return list(import_module(f"{__package__}.{self.module}").read(file))
+
 
 CONTAINERS = (
-    Container("npy", (".npy",), npy.recognises, npy.read, keyed=False),
-    Container("torch", (".pt", ".pth"), torch.recognises, torch.read),
-    Container("npz", (".npz",), npz.recognises, npz.read),
-    Container("HDF5", (".h5", ".hdf5"), hdf5.recognises, hdf5.read, links=True),
-    Container("safetensors", (".safetensors",), safetensors.recognises, safetensors.read),
-    Container("TensorFlow checkpoint", (), tf_checkpoint.recognises, tf_checkpoint.read),
-    Container("Ascend op", (), ascend.recognises, ascend.read, file_name=ascend.FILE_NAME),
+    Container("npy", (".npy",), "npy", keyed=False),
+    Container("torch", (".pt", ".pth"), "torch"),
+    Container("npz", (".npz",), "npz"),
+    Container("HDF5", (".h5", ".hdf5"), "hdf5", links=True),
+    Container("safetensors", (".safetensors",), "safetensors"),
+    Container("TensorFlow checkpoint", (), "tf_checkpoint"),
+    Container("Ascend op", (), "ascend", file_name=ascend.FILE_NAME),
 )
 
 
@@ -62,18 +66,21 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
     """
     with open_binary(path) as stream:
         file = _inspect(stream, str(path), str(root))
-        return list((_recognise(file) or _guess(file)).read(file))
+        return (_recognise(file) or _guess(file)).read(file)
 
 
 def linked_files(path: Path, root: Path) -> set[Path]:
     """The other files in which a file's arrays lie, or through which links lead to them."""
+    from probe_tui.parsers.containers.hdf5 import follow_links
+    from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
+
     if shards := shards_beside(path):
         return set(shards)
     try:
         container = container_by_ending(path.name) or container_by_content(path)
         if not (container and container.links):
             return set()
-        members, passed = hdf5.follow_links(str(path), str(root))
+        members, passed = follow_links(str(path), str(root))
     except (DumpError, OSError):
         return set()
     arrays = [member.array for member in members]

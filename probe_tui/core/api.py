@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, overload
 
-from probe_tui.core.options import Numbers, Options, Tolerance
+from probe_tui.core.options import AnyPath, as_run, make_options
 from probe_tui.core.output.export import export, write_csv
 from probe_tui.core.output.plots import write_plots
 from probe_tui.core.output.report import counts_by_verdict, json_report, text_report
@@ -18,12 +18,8 @@ from probe_tui.core.table.selection import Selection
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.trend import Trend
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.layouts import open_run
 from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.mappings import read_renames
 from probe_tui.parsers.runs import Run
-
-AnyPath = str | PathLike[str]
 
 
 class Row:
@@ -193,43 +189,6 @@ def compare(
     if not scan.results.conclusive:
         raise ProbeError(_why_nothing_was_judged(scan))
     return Comparison(scan)
-
-
-def as_run(run: AnyPath | Run) -> Run:
-    return run if isinstance(run, Run) else open_run(run)
-
-
-def make_options(
-    *,
-    steps: str | int | Iterable[int] | None = None,
-    ranks: str | int | Iterable[int] | None = None,
-    categories: str | Iterable[str] = (),
-    rtol: float | None = None,
-    atol: float | None = None,
-    precision: str | None = None,
-    loss_scale: float | None = None,
-    noise: AnyPath | Run | None = None,
-    maps: AnyPath | Iterable[AnyPath] = (),
-    jobs: int | None = None,
-    cache: bool | AnyPath = False,
-    scheduler: str | None = None,
-    replay: bool = False,
-) -> Options:
-    names = [categories] if isinstance(categories, str) else categories
-    return Options(
-        steps=None if steps is None else Numbers.of(steps),
-        ranks=None if ranks is None else Numbers.of(ranks),
-        categories=frozenset(part.strip().lower() for name in names for part in name.split(",")),
-        tolerance=None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0),
-        precision=precision,
-        loss_scale=loss_scale,
-        noise=None if noise is None else as_run(noise),
-        jobs=jobs,
-        cache=Path(cache).expanduser().absolute() if cache and cache is not True else bool(cache),
-        scheduler=scheduler,
-        replay=replay,
-        renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
-    )
 
 
 def _why_nothing_was_judged(scan: Scan) -> str:

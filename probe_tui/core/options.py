@@ -4,11 +4,15 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.parsers.mappings import Renames
+from probe_tui.parsers.layouts import open_run
+from probe_tui.parsers.mappings import Renames, read_renames
 from probe_tui.parsers.runs import Run
+
+AnyPath = str | PathLike[str]
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
 _RANGE = re.compile(r"([0-9]{1,18})(?:(-)([0-9]{0,18}))?")
@@ -100,3 +104,40 @@ class Options:
         return (step is None or self.steps is None or step in self.steps) and (
             rank is None or self.ranks is None or rank in self.ranks
         )
+
+
+def as_run(run: AnyPath | Run) -> Run:
+    return run if isinstance(run, Run) else open_run(run)
+
+
+def make_options(
+    *,
+    steps: str | int | Iterable[int] | None = None,
+    ranks: str | int | Iterable[int] | None = None,
+    categories: str | Iterable[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    precision: str | None = None,
+    loss_scale: float | None = None,
+    noise: AnyPath | Run | None = None,
+    maps: AnyPath | Iterable[AnyPath] = (),
+    jobs: int | None = None,
+    cache: bool | AnyPath = False,
+    scheduler: str | None = None,
+    replay: bool = False,
+) -> Options:
+    names = [categories] if isinstance(categories, str) else categories
+    return Options(
+        steps=None if steps is None else Numbers.of(steps),
+        ranks=None if ranks is None else Numbers.of(ranks),
+        categories=frozenset(part.strip().lower() for name in names for part in name.split(",")),
+        tolerance=None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0),
+        precision=precision,
+        loss_scale=loss_scale,
+        noise=None if noise is None else as_run(noise),
+        jobs=jobs,
+        cache=Path(cache).expanduser().absolute() if cache and cache is not True else bool(cache),
+        scheduler=scheduler,
+        replay=replay,
+        renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
+    )

@@ -9,7 +9,7 @@ from damage import SAMPLES
 
 import probe_tui
 from probe_tui import ProbeError, open_run
-from probe_tui.core.api import make_options
+from probe_tui.core.options import make_options
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.filter import Filter
 from probe_tui.parsers import layouts

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -140,17 +140,18 @@ def _steps(root: Path, prefix: str, stage: int, notices: list[str]) -> Iterator[
 
 
 def _workers(root: Path, prefix: str, step: int, stage: int, notices: list[str]) -> list[WorkerFolder]:
-    ranked, lone = [], []
-    # Thousands of ranks stand between the user and the first screen, so no time goes into sorting names.
-    for name in os.listdir(root / prefix):  # noqa: PTH208
-        if match := _RANK.fullmatch(name):
-            ranked.append(WorkerFolder(step, int(match[1]), root, prefix + name, stage=stage))
-        elif _LONE_PROCESS.fullmatch(name):
-            lone.append(prefix + name)
-    ranked.sort(key=attrgetter("rank", "folder"))
-    lone.sort(key=natural_key)
+    ranks, unranked = _sort_workers(frozenset(os.listdir(root / prefix)))  # noqa: PTH208
+    ranked = [WorkerFolder(step, rank, root, prefix + name, stage=stage) for rank, name in ranks]
+    lone = [prefix + name for name in unranked]
     if len(lone) > 1:
         notices.append(f"{', '.join(lone)}: several processes without a rank; numbered in this order")
     # Beside real ranks, a lone process is something else, and must not pair with one of them.
     stage += bool(ranked)
     return ranked + [WorkerFolder(step, rank, root, name, stage=stage) for rank, name in enumerate(lone)]
+
+
+@lru_cache(maxsize=1)
+def _sort_workers(names: frozenset[str]) -> tuple[list[tuple[int, str]], list[str]]:
+    """Those with a rank, and those without. Step after step has the same, before the first screen."""
+    ranks = sorted((rank, name) for name in names if (rank := _number(_RANK, name)) is not None)
+    return ranks, sorted(filter(_LONE_PROCESS.fullmatch, names), key=natural_key)

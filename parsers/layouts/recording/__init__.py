@@ -1,19 +1,22 @@
 """What `probe_tui.record` writes: `<root>/step{N}/rank{R}.h5`."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.recording.files import rank_of, read_file, step_of, was_recording
-from probe_tui.parsers.layouts.recording.recipes import read_recipes
 from probe_tui.parsers.layouts.recording.trace import fill_block
 from probe_tui.parsers.layouts.recording.values import Tensors
 from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.recipes import Recipe
 from probe_tui.parsers.records import DAMAGED, Block, Record
 from probe_tui.parsers.runs import Run, Source
+
+if TYPE_CHECKING:
+    from probe_tui.parsers.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class RecordedStep(Source):
     def files(self) -> Iterable[Path]:
         return [self.path]
 
-    def recipes(self) -> Iterable[Recipe]:
+    def recipes(self) -> Iterable["Recipe"]:
+        from probe_tui.parsers.layouts.recording.recipes import read_recipes
+
         try:
             trace, segments = read_file(str(self.path))
         except (OSError, DumpError):  # `read` reports it
@@ -71,8 +76,7 @@ def find_run(path: Path) -> Run | None:
 
 
 def _ranks(folder: Path, step: int, prefix: str) -> list[RecordedStep]:
-    return [
-        RecordedStep(step, rank, Path(entry.path), prefix + entry.name)
-        for entry in entries(folder)
-        if (rank := rank_of(entry.name)) is not None
-    ]
+    # Other formats' step folders pass through here too, so only the matches are sorted.
+    names = (name for name in os.listdir(folder) if name.endswith(".h5"))  # noqa: PTH208
+    ranked = sorted((rank, name) for name in names if (rank := rank_of(name)) is not None)
+    return [RecordedStep(step, rank, folder / name, prefix + name) for rank, name in ranked]

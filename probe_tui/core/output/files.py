@@ -1,7 +1,6 @@
 """Writing a file so that a failure leaves an earlier one whole."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -33,7 +32,7 @@ def refuse_inside_dump(path: Path, runs: Iterable[Run]) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
     target = _real(path)
-    scratch = target.with_name(f".{secrets.token_hex(6)}.part")
+    scratch = target.with_name(f".{os.urandom(6).hex()}.part")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ProbeError(f"cannot write {path}: it is not a writable file")

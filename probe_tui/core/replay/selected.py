@@ -61,16 +61,16 @@ def locate(scan: Scan, table: Table, row: int) -> list[Whereabouts]:
         raise ProbeError("A module cannot be replayed; select one of the ops inside it")
     step, rank = int(table["step"][row]), int(table["rank"][row])
     plan = make_plan(scan.golden, scan.test, scan.options)
-    jobs = [job for job in plan.jobs if job.step in (None, step) and job.rank in (None, rank)]
+    meetings = [m for m in plan.meetings if m.step in (None, step) and m.rank in (None, rank)]
     found = []
     for side, column in zip(SIDES[: len(scan.runs)], ("name", "test_name"), strict=False):
         is_ours = scan.test is None or not table.replayed or table.text("category", row) == side
         if is_ours and table[f"{side}_present"][row]:
             sources = [
                 source
-                for job in jobs
-                for source in getattr(job, side)
-                if job.rank is not None or source.rank in (None, max(rank, 0))
+                for meeting in meetings
+                for source in getattr(meeting, side)
+                if meeting.rank is not None or source.rank in (None, max(rank, 0))
             ]
             found.append(Whereabouts("run" if scan.test is None else side, sources, table.text(column, row)))
     return found

@@ -1,29 +1,32 @@
-"""The rows of one comparison, as its jobs report them."""
+"""The rows of one comparison, as its jobs report them.
+
+What jobs run is imported only when they are scheduled, which is after the first screen.
+"""
 
 import pickle
 from bisect import bisect_right
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from probe_tui.core.cache.jobs import CachedKindJob, CachedPairJob, CachedRowJob
 from probe_tui.core.cache.origin import SETTLE_SECONDS, Origin
 from probe_tui.core.cache.shelf import Shelf
 from probe_tui.core.options import Options
-from probe_tui.core.run.explaining import ExplainJob
-from probe_tui.core.run.jobs import PairResult
 from probe_tui.core.run.plan import make_plan
 from probe_tui.core.run.scheduler import Scheduler
 from probe_tui.core.table.batch import Update
 from probe_tui.core.table.store import Store
 from probe_tui.parsers.runs import Run
 
+if TYPE_CHECKING:
+    from probe_tui.core.run.explaining import ExplainJob
+    from probe_tui.core.run.jobs import PairResult
+
 
 class Ledger:
     def __init__(self, golden: Run, test: Run | None, options: Options) -> None:
         self.plan = make_plan(golden, test, options)
-        if options.replay:
-            from probe_tui.core.replay.jobs import ReplayJob
-
-            self.plan.jobs = [ReplayJob(**vars(job)) for job in self.plan.jobs]
+        self._options, self._single = replace(options, noise=None), test is None
         self.store = Store()
         self.notices = dict.fromkeys(self.plan.notices)
         self.settings = [dict(run.settings) for run in (golden, test) if run is not None]
@@ -34,11 +37,19 @@ class Ledger:
         self._origins: list[tuple[int, Origin | None]] = []  # each with the first of its rows
 
     def schedule(self, scheduler: Scheduler, shelf: Shelf | None) -> None:
+        from probe_tui.core.cache.jobs import CachedPairJob
+        from probe_tui.core.replay.jobs import ReplayJob
+        from probe_tui.core.run.jobs import PairJob
+
         self._shelf = shelf
-        for job in () if self.sources_read else self.plan.jobs:
+        make_job = ReplayJob if self._options.replay else PairJob
+        for meeting in () if self.sources_read else self.plan.meetings:
+            job = make_job(*meeting, self._options, self._single)
             scheduler.add(CachedPairJob(job, shelf, SETTLE_SECONDS), partial(self._take_blocks, scheduler))
 
-    def schedule_kinds(self, scheduler: Scheduler, job: ExplainJob) -> None:
+    def schedule_kinds(self, scheduler: Scheduler, job: "ExplainJob") -> None:
+        from probe_tui.core.cache.jobs import CachedKindJob
+
         origins = [self._origin_of(item.rows[0]) for item in job.items]
         if self._shelf is None or None in origins:
             scheduler.add(job, self.take_updates)
@@ -53,7 +64,9 @@ class Ledger:
     def _origin_of(self, row: int) -> Origin | None:
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1][1]
 
-    def _take_blocks(self, scheduler: Scheduler, outcome: tuple[PairResult | bytes, Origin | None]) -> None:
+    def _take_blocks(self, scheduler: Scheduler, outcome: "tuple[PairResult | bytes, Origin | None]") -> None:
+        from probe_tui.core.cache.jobs import CachedRowJob
+
         sent, origin = outcome
         result: PairResult = pickle.loads(sent) if isinstance(sent, bytes) else sent
         self._origins.append((self.store.size, origin))
@@ -70,7 +83,7 @@ class Ledger:
                 cached = CachedRowJob(job, self._shelf, origin) if self._shelf and origin else job
                 scheduler.add(cached, partial(self._take_figures, first_row), follow_up=True)
         self.sources_read += 1
-        self.store.expected_size = self.store.size * len(self.plan.jobs) // self.sources_read
+        self.store.expected_size = self.store.size * len(self.plan.meetings) // self.sources_read
 
     def _take_figures(self, first_row: int, updates: list[Update]) -> None:
         self.take_updates(updates, first_row)

@@ -1,12 +1,11 @@
 """Decides which sources of the two runs meet, from directory entries alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from probe_tui.core.options import Options, format_numbers
-from probe_tui.core.run.jobs import PairJob
-from probe_tui.core.shards.join import counts_can_join
+from probe_tui.core.shards import counts_can_join
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.notices import prefixed
 from probe_tui.parsers.runs import Run, Source
@@ -17,9 +16,18 @@ _AXES = ("step", "rank")
 _Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
 
 
+class Meeting(NamedTuple):
+    """The sources that one job reads and pairs."""
+
+    step: int | None
+    rank: int | None
+    golden: list[Source]
+    test: list[Source]
+
+
 @dataclass
 class Plan:
-    jobs: list[PairJob] = field(default_factory=list)
+    meetings: list[Meeting] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
 
@@ -36,19 +44,19 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
             _reconcile(axis, golden, test, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)
 
-    travelling = replace(options, noise=None)
-    jobs: dict[tuple[int | None, int | None, int], PairJob] = {}
+    meetings: dict[tuple[int | None, int | None, int], Meeting] = {}
     for side, entries in placed.items():
         for step, rank, source in entries:
             if options.wants(step, rank):
                 key = (step, rank, source.stage)
-                if key not in jobs:
-                    jobs[key] = PairJob(step, rank, [], [], travelling, single=test is None)
-                getattr(jobs[key], side).append(source)
-    if not jobs:
+                if key not in meetings:
+                    meetings[key] = Meeting(step, rank, [], [])
+                getattr(meetings[key], side).append(source)
+    if not meetings:
         raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
     plan.notices += _absent_choices(options, [entry for entries in placed.values() for entry in entries])
-    plan.jobs = [jobs[key] for key in sorted(jobs, key=lambda key: (key[0] or 0, key[2], key[1] or 0))]
+    in_order = sorted(meetings, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
+    plan.meetings = [meetings[key] for key in in_order]
     return plan
 
 
@@ -84,8 +92,8 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
     """
     ranks: dict[int, dict[str, set[int | None]]] = {}
     for side, entries in placed.items():
-        for _, rank, source in entries:
-            ranks.setdefault(source.stage, {side: set() for side in placed})[side].add(rank)
+        for stage, rank in {(source.stage, rank) for _, rank, source in entries}:
+            ranks.setdefault(stage, {side: set() for side in placed})[side].add(rank)
     pooled = {
         stage
         for stage, sides in ranks.items()
@@ -95,7 +103,7 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
             and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
         )
     }
-    for entries in placed.values():
+    for entries in placed.values() if pooled else ():
         for entry in entries:
             entry[1] = None if entry[2].stage in pooled else entry[1]
 
@@ -103,8 +111,7 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
 def _absent_choices(options: Options, entries: list[list[Any]]) -> Iterator[str]:
     """A pass must not seem to cover a step or rank that was asked for and that no run has."""
     for axis, choice in enumerate((options.steps, options.ranks)):
-        found = {entry[axis] for entry in entries}
-        if choice is not None and None not in found:
+        if choice is not None and None not in (found := {entry[axis] for entry in entries}):
             for first, last in choice.spans:
                 if not any(first <= number <= last for number in found):
                     yield f"--{_AXES[axis]} asks for {first}, but the dumps have only {format_numbers(found)}"

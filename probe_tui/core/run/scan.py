@@ -15,7 +15,6 @@ from probe_tui.core.diagnose.unpaired import explain_unpaired, little_pairs
 from probe_tui.core.judge import judge
 from probe_tui.core.options import Options
 from probe_tui.core.replay import require_torch
-from probe_tui.core.run.explaining import plan_explanations
 from probe_tui.core.run.ledger import Ledger
 from probe_tui.core.run.pool import MAX_DEFAULT_WORKERS, WorkerPool, usable_cores
 from probe_tui.core.run.results import Progress, Results
@@ -47,7 +46,7 @@ class Scan:
         self._ledger = Ledger(golden, test, options)
         self._noise = None if options.noise is None else Ledger(golden, options.noise, options)
         self._ledgers = [self._ledger] if self._noise is None else [self._noise, self._ledger]
-        self.places = list(dict.fromkeys((job.step, job.rank) for job in self._ledger.plan.jobs))
+        self.places = list(dict.fromkeys(meeting[:2] for meeting in self._ledger.plan.meetings))
         self._stopping = self._done = False
         self._scheduler: Scheduler | None = None
         self._thread = threading.Thread(target=self._work, name="scan", daemon=True)
@@ -64,7 +63,7 @@ class Scan:
 
     @property
     def progress(self) -> Progress:
-        sources = sum(len(ledger.plan.jobs) for ledger in self._ledgers)
+        sources = sum(len(ledger.plan.meetings) for ledger in self._ledgers)
         rows = sum(ledger.store.size for ledger in self._ledgers)
         unread = sum(ledger.rows_unread for ledger in self._ledgers)
         return Progress(
@@ -146,6 +145,8 @@ class Scan:
 
     def _finish(self, scheduler: Scheduler) -> None:
         """Kinds come last: only now is it known which rows fail, and which of them matter most."""
+        from probe_tui.core.run.explaining import plan_explanations
+
         results = self._evaluate()
         self._publish(results)
         ranks = {len({source.rank for source in run.sources} - {None}) for run in self.runs}

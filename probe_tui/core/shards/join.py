@@ -1,7 +1,7 @@
 """Pairs the ranks of one run with another number of ranks in the other."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from probe_tui.core.measure.scalars import measure_scalars
 from probe_tui.core.pair import Pair, Pairing, pair_blocks
+from probe_tui.core.shards import counts_can_join
 from probe_tui.core.shards.combine import REPLICA, Way
 from probe_tui.core.shards.spread import Spread
 from probe_tui.parsers.lazy import Array
@@ -21,14 +22,6 @@ FITS = 0.1  # a wrong way of joining is off by 0.5 or more; a right one by round
 _FAR_BETTER = 3
 _VOTERS = 12  # layers asked about one name
 _PARTIAL_MISFIT = 0.25  # one of n partial results misses their sum by about sqrt(1 - 1/n)
-
-
-def counts_can_join(golden: Sequence[int | None], test: Sequence[int | None]) -> bool:
-    """Whether two sorted lists of ranks look like different degrees of parallelism, not like a gap."""
-    if not all(ranks == [None] or ranks == list(range(len(ranks))) for ranks in (golden, test)):
-        return False
-    few, many = sorted((len(golden), len(test)))
-    return 0 < few < many and many % few == 0
 
 
 def may_join(sides: Sides) -> bool:
