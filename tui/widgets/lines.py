@@ -2,9 +2,11 @@
 
 from typing import ClassVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -19,17 +21,22 @@ class Lines(Widget):
     """Subclasses say what each line of the screen holds."""
 
     ALLOW_SELECT = False
+    line_width = 0
+    _line_style = Style()
 
     def screen_line(self, y: int, width: int) -> Text:
         raise NotImplementedError
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self.line_width, self._line_style = self.size.width, self.rich_style  # both are slow to ask for
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        width = self.size.width
+        width = self.line_width
         line = self.screen_line(y, width)
         if not line:
-            return Strip.blank(width, self.rich_style)
-        line = fit(line, width)
-        return Strip(line.render(self.app.console), width).apply_style(self.rich_style)
+            return Strip.blank(width, self._line_style)
+        return Strip(fit(line, width).render(self.app.console), width).apply_style(self._line_style)
 
 
 class Scrolling(Lines, can_focus=True):

@@ -60,7 +60,7 @@ class RowTable(CursorList):
             return super().render_line(y)
         if len(self._drawn) > _LINES_KEPT:
             self._drawn.clear()
-        if (key := (index, self.size.width)) not in self._drawn:
+        if (key := (index, self.line_width)) not in self._drawn:
             self._drawn[key] = super().render_line(y)
         return self._drawn[key]
 

@@ -22,7 +22,12 @@ from probe_tui.core.run.worker import preload, receive, send
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
 _EAGER = 2  # the others start when there is work for them
 # The path is replaced before any import: the working folder may be a dump, with a numpy.py in it.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from probe_tui.core.run.worker import serve; serve()"
+# Ctrl+C is for the parent to handle. A session of its own would see to that too, but Linux shares the CPU
+# equally between sessions, whatever their niceness.
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "from probe_tui.core.run.worker import serve; serve()"
+)
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
@@ -64,7 +69,6 @@ def _spawn() -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
-        start_new_session=True,  # Ctrl+C is for the parent to handle
     )
     if sys.platform == "linux":
         import fcntl

@@ -10,7 +10,7 @@ import traceback
 from importlib import import_module
 from typing import IO
 
-_NICENESS = 5  # the explorer, and other people on a login node, go first
+_NICENESS = 10  # the explorer, and other people on a login node, go first
 _LENGTH = struct.Struct("<Q")
 
 

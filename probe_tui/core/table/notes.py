@@ -10,13 +10,15 @@ from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 _NONFINITE_NAMES = ((HAS_NAN, "NaN"), (HAS_POSITIVE_INF, "+Inf"), (HAS_NEGATIVE_INF, "-Inf"))
-_SELF_EXPLAINING = (Verdict.NONFINITE, Verdict.SHAPE, Verdict.DIFFERS, Verdict.UNCHECKED)
+_SELF_EXPLAINING = np.isin(
+    list(Verdict), (Verdict.NONFINITE, Verdict.SHAPE, Verdict.DIFFERS, Verdict.UNCHECKED)
+)
 
 
 def notes(table: Table, rows: Array) -> list[str]:
     result = [""] * len(rows)
     has_words = (table["remark"][rows] > 0) | (table["explanation"][rows] > 0)
-    has_words |= np.isin(table["verdict"][rows], _SELF_EXPLAINING)
+    has_words |= _SELF_EXPLAINING[table["verdict"][rows]]
     has_words |= (table["golden_nonfinite"][rows] | table["test_nonfinite"][rows]) > 0
     if table.notes:
         has_words |= np.array([row in table.notes for row in rows.tolist()], bool)
