@@ -32,6 +32,7 @@ from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.panes.detail import Detail
 from probe_tui.tui.styles import BAD, WARNING
 from probe_tui.tui.terminal import AsciiFilter
+from probe_tui.tui.typeahead import Typeahead
 from probe_tui.tui.widgets.banner import Banner
 from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.lines import CursorList
@@ -67,6 +68,7 @@ class Explorer(App[None]):
         self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._shorten = Shortener(())
         self._lister, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
+        self._typeahead = Typeahead(self, self._take_typed)
         self.banner = Banner(scan.runs, self.results)
         self.scopes = ScopeTree()
         self.table = RowTable(self._list(self.results))
@@ -78,7 +80,7 @@ class Explorer(App[None]):
     @property
     def busy(self) -> bool:
         """Whether anything on screen is still to change without a key."""
-        workers = (self.exporter, self.replayer, self.detail.pane)
+        workers = (self.exporter, self.replayer, self.detail.pane, self._typeahead)
         return not self.results.progress.done or any(worker.busy for worker in workers)
 
     def compose(self) -> ComposeResult:
@@ -99,8 +101,14 @@ class Explorer(App[None]):
         return [*super().get_line_filters(), *self._ascii]
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key) and not event.is_forwarded:
-            self.bottom.hush()
+        is_typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if is_typed and getattr(event, "key", "") != "ctrl+c":
+            self._typeahead.add(event)
+        else:
+            await super().on_event(event)
+
+    async def _take_typed(self, event: events.Event) -> None:
+        self.bottom.hush()
         await super().on_event(event)
 
     def action_command(self, index: int) -> None:

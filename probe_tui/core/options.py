@@ -66,6 +66,9 @@ class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
 
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value:g}" for name, value in vars(self).items() if value) or "rtol=0"
+
     def __post_init__(self) -> None:
         for name, value in (("rtol", self.rtol), ("atol", self.atol)):
             if not 0 <= value < math.inf:

@@ -168,3 +168,10 @@ async def test_ratio_flags_infinity_and_drops_empty_lines(saved):
     async with exploring(*saved(np.array(["a"]), np.array(["b"]))) as ui:
         text = await shown(ui, "3")
         assert "no statistics" in text and "mean" not in text
+
+
+async def test_a_reshaped_tensor_is_shown_in_goldens_shape(saved):
+    values = np.arange(30.0)
+    async with exploring(*saved(values.reshape(6, 5), values)) as driver:
+        pane = driver.text(driver.app.detail.pane)
+    assert "of 6×5" in pane and "?" not in pane

@@ -159,3 +159,11 @@ def test_an_unusable_cluster_ends_the_explorer_with_a_plain_message(launch):
     assert terminal.exit_status() == 2
     assert "probe-tui: the cluster at nonsense" in "".join(terminal.screen.display)
     assert b"Traceback" not in terminal.received
+
+
+def test_keys_that_arrive_together_keep_their_order(launch, tmp_path):
+    terminal = launch(*SAMPLE_PAIR)
+    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("Exported", f"/gelZ\x7fu\roerror\re\x15{tmp_path}/mine.csv\r")
+    names = [line.split(",")[3] for line in (tmp_path / "mine.csv").read_text().splitlines()[1:]]
+    assert names and all("gelu" in name.lower() for name in names)

@@ -45,7 +45,7 @@ def ask_export(app: "Explorer") -> None:
 
     def ask(suggestion: str) -> None:
         unfinished = "" if app.results.progress.done else " The scan is unfinished."
-        scope = f"Export {rows} ({app.describe_view()}) as {' or '.join(ENDINGS)}.{unfinished}"
+        scope = f"Export {rows} ({app.describe_view()}), all columns, as {' or '.join(ENDINGS)}.{unfinished}"
         app.bottom.ask(Question("to", scope, choose, suggestion))
 
     names = (f"probe-{app.view}{f'-{n}' * (n > 1)}.csv" for n in count(1))

@@ -4,8 +4,9 @@ import numpy as np
 from rich.text import Text
 
 from probe_tui.core.inspect.scatter import Axis
-from probe_tui.core.output.wording import number, place
+from probe_tui.core.output.wording import SYMBOLS, number, place
 from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.overview import Profile, error_profile
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
@@ -38,7 +39,9 @@ class ErrorProfile(Part):
         canvas = Canvas(Axis(0, 1, plot_width(width)), y)
         levels = y.cell(profile.values).tolist()
         for x, (row, level) in enumerate(zip(profile.rows.tolist(), levels, strict=True)):
-            glyph, style = ("✗", BAD) if table["failing"][row] else ("·" if level <= 0 else "●", GOOD)
+            glyph, style = "·" if level <= 0 else "●", GOOD
+            if table["failing"][row]:
+                glyph, style = SYMBOLS[Verdict(table["verdict"][row])], BAD
             if self.has_focus and x == self.x:
                 for line in range(y.cells):
                     canvas.mark(x * spread, line, "│", QUIET)

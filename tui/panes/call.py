@@ -7,12 +7,14 @@ from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.listings.rows import compact_shape
+from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
 from probe_tui.tui.styles import BAD, GOLDEN, QUIET, badge, plain
 
 _MAX_SLOTS = 200
 _ROWS_BEFORE = 4
 _MAX_PATH_PARTS = 3
+_LEAST_NAME = 20
 
 
 class CallPane(DocumentPane):
@@ -31,7 +33,14 @@ class CallPane(DocumentPane):
         if modules := _modules(table, row):
             title += Text.assemble(("  in ", QUIET), plain(modules))
         context = self._wrapped([*_stacks(subject), *files], width)
-        return [*self.wrap(title, width), *_slots(table, row), Text(), *context]
+        rows, remark = table.rows_of_call(int(table["call"][row]), near=row).tolist(), ""
+        if table.replayed:
+            remark = "A replay lists outputs only. x writes a script with the inputs."
+        elif len(rows) == 1 and table["place"][row]:
+            rows = list(range(max(table.block_span(row)[0], row - _ROWS_BEFORE), row + 1))
+            remark = "The dump shows no inputs. They may be among the rows just before:"
+        heading = self._wrapped([title, plain(remark, QUIET)], width)
+        return [*heading, *_slots(table, rows, row, width), Text(), *context]
 
     def _wrapped(self, lines: list[Text], width: int) -> list[Text]:
         return [part for line in lines for part in self.wrap(line, width)]
@@ -54,25 +63,24 @@ def _modules(table: Table, row: int) -> str:
     return f"{outermost}.".lstrip(".") + " › ".join(reversed(names))
 
 
-def _slots(table: Table, current: int) -> list[Text]:
-    rows = table.rows_of_call(int(table["call"][current]), near=current).tolist()
-    if len(rows) == 1:  # a log shows no inputs, but they are likely among the rows just before
-        rows = list(range(max(table.block_span(current)[0], current - _ROWS_BEFORE), current + 1))
+def _slots(table: Table, rows: list[int], current: int, width: int) -> list[Text]:
     start = max(0, rows.index(current) - _MAX_SLOTS // 2)
     prefix = table.text("call_name", current) + "."
-    lines = []
-    for row in rows[start : start + _MAX_SLOTS]:
+    names = {row: table.text("name", row).removeprefix(prefix) for row in rows[start : start + _MAX_SLOTS]}
+    shorten, lines = Shortener(list(names.values())), []
+    for row, name in names.items():
         failing = bool(table["failing"][row])
+        error = cell(table, "error", row)
         note = str(cell(table, "note", row)) if not table["scalar"][row] else ""
         lines.append(
             [
                 badge(Verdict(table["verdict"][row]), failing),
                 plain(
-                    table.text("name", row).removeprefix(prefix), "bold underline" if row == current else ""
+                    shorten(name, max(_LEAST_NAME, width // 3)), "bold underline" if row == current else ""
                 ),
                 plain(_both(table, row, "text" if table["scalar"][row] else "shape"), BAD * failing),
                 plain(_both(table, row, "dtype"), QUIET),
-                plain(number(error) if (error := float(table["error"][row])) > 0 else "", BAD * failing),
+                plain(number(error) if isinstance(error, float) and error else "", BAD * failing),
                 plain("◀ starts here " * bool(table["cause"][row] == Cause.SOURCE), f"bold {BAD}")
                 + plain(note),
             ]
@@ -89,7 +97,8 @@ def _stacks(subject: Subject) -> list[Text]:
     stacks = {side: subject.table.text(f"{side}_stack", subject.row) for side, _, _ in subject.sides}
     headings = subject.sides
     if len(set(stacks.values())) == 1:
-        headings = [("golden", "stack" if subject.table.single else "stack, the same in both runs", GOLDEN)]
+        is_lone = subject.table.single or subject.table.replayed
+        headings = [("golden", "stack" if is_lone else "stack, the same in both runs", GOLDEN)]
     lines = []
     for side, title, style in headings:
         if stacks[side]:

@@ -22,7 +22,10 @@ def verdict_line(subject: Subject) -> Text:
 def judgement(subject: Subject) -> Text:
     words = "not measured yet" if subject.verdict == Verdict.PENDING else subject["verdict"]
     line = badge(subject.verdict, subject["failing"], words)
-    if subject["error"] and subject["budget"] is not None and not subject.scan.options.tolerance:
+    is_sized = subject["error"] and subject["budget"] is not None and subject.verdict != Verdict.NONFINITE
+    if subject.table.tolerance and subject["budget"]:
+        line += f"  {subject.table.tolerance}"
+    elif is_sized:
         sign = ">" if subject["error"] > subject["budget"] else "≤"
         line += f"  error {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
     if subject["evidence"] not in ("", "values"):

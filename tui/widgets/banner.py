@@ -64,6 +64,8 @@ class Banner(Lines):
             Text.assemble((f"{side} ", QUIET), plain(name, style))
             for (side, style), name in zip(sides, names, strict=True)
         )
+        if tolerance := self._results.table.tolerance:
+            progress = plain(tolerance + "  " * bool(progress), WARNING) + progress
         counts = self._counts(with_words=True)
         if runs.cell_len + counts.cell_len + progress.cell_len + 4 > width:
             counts = self._counts(with_words=False)

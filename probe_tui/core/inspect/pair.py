@@ -14,12 +14,13 @@ from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window
+from probe_tui.parsers.lazy import Array, LazyArray, MemoryArray, Shape, Window
 from probe_tui.parsers.printed import PrintedArray
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
 _EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
+_MOST_RESHAPED = 1 << 24  # elements, which are then held in memory
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,12 @@ def _known(array: LazyArray, window: Window) -> Array:
     return np.ones([part.stop - part.start for part in window], bool)
 
 
+def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:
+    """With other axes, the elements meet only in their order."""
+    is_whole = not any(isinstance(array, PrintedArray | KeyedRows) for array in (golden, test))
+    return is_whole and len(golden.shape) != len(test.shape) and golden.size == test.size <= _MOST_RESHAPED
+
+
 def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     """A side that cannot be opened is left out, with the reason."""
     arrays: list[LazyArray | None] = []
@@ -174,6 +181,9 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
         except (OSError, DumpError) as error:
             arrays.append(None)
             problems.append(f"{side} {cell(table, f'{side}_source', row)}: {describe(error)}")
+    golden, test = arrays
+    if golden is not None and test is not None and _is_reshaped(golden, test):
+        arrays[1] = MemoryArray(test.load().reshape(golden.shape))
     budget = float(table["budget"][row])
     if tolerance is None:
         allowed = budget * max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))

@@ -21,6 +21,7 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
     for side in SIDES:
         spoilt = table[f"{side}_nonfinite"] > 0
         table[f"{side}_spoilt"] = spoilt & ~intended_infinities(table, side) if spoilt.any() else spoilt
+    table.tolerance = str(options.tolerance or "")
     budget, table["eps"] = default_budgets(table, options.precision)
     if table.replayed:
         budget = replay_budgets(table, options.precision)

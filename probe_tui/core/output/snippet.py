@@ -12,8 +12,15 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
     for axis in ("step", "rank"):
         if (number := cell(table, axis, row)) is not None and not (axis == "rank" and picks_rank):
             arguments.append(f"{axis}s={number}")
-    if scan.options.replay:
-        arguments.append("replay=True")
+    options = scan.options
+    choices = {
+        **(vars(options.tolerance) if options.tolerance else {}),
+        "precision": options.precision,
+        "loss_scale": options.loss_scale,
+        "noise": options.noise and str(options.noise.path),
+        "replay": options.replay or None,
+    }
+    arguments += [f"{name}={value!a}" for name, value in choices.items() if value is not None]
     if scan.options.renames.paths:
         arguments.append(f"maps={scan.options.renames.paths!a}")
     tests = [f"r.{column} == {cell(table, column, row)!a}" for column in ("name", "category")]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.table.columns import COUNTS, ENUMS, TEXTS, label, of_both
+from probe_tui.core.table.columns import COUNTS, ENUMS, TEXTS, Verdict, label, of_both
 from probe_tui.core.table.notes import notes
 from probe_tui.core.table.ratios import describe_marks, marks, ratio
 from probe_tui.core.table.table import Table
@@ -30,6 +30,9 @@ def numbers(table: Table, name: str, rows: Array | slice = slice(None)) -> Array
     if name.startswith("ratio_"):
         return ratio(table, name.removeprefix("ratio_"), rows)
     values = table[name][rows].astype(np.float64, copy=False)
+    if name == "error" and not table.single:  # the finite elements, or the statistics, may well agree
+        values = np.where(table["failing"][rows] & (values == 0), np.nan, values)
+        return np.where(table["verdict"][rows] == Verdict.NONFINITE, np.inf, values)
     return np.where(values < 0, np.nan, values) if name in ("step", "rank") else values
 
 

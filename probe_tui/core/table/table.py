@@ -30,6 +30,7 @@ class Table:
         self.single = False  # one run, which is stored as golden
         self.replayed = False  # golden is each call's float64 result, and test its dumped output
         self.replayed_runs: tuple[str, ...] = ()  # of two, those that were to be replayed
+        self.tolerance = ""  # in words, if the user's has replaced the budgets
         self.notes: dict[int, str] = {}  # what the judge has to add about a row
 
     def __len__(self) -> int:
