@@ -81,6 +81,7 @@ PARAMETER_GRADIENTS = 16  # its outputs are what the optimizer will use
 UNSCALES = 32  # takes the loss scale out of the gradients, its own outputs included
 SAVED = 64  # its outputs are values that the user chose to compare
 ROUNDS_TO_FP16, ROUNDS_TO_BF16 = 128, 256  # under autocast, whatever the dtype of its outputs
+UPDATES = 512  # it writes a weight, if it has a key or follows the backward pass
 
 
 @dataclass(slots=True)

@@ -195,3 +195,46 @@ def test_a_noise_run_that_is_itself_wrong_excuses_nothing(tmp_path):
 def test_an_absolute_tolerance_does_not_switch_off_row_sums():
     runs = SAMPLES / "rtp_llm" / "golden", SAMPLES / "rtp_llm" / "test"
     assert compare(*runs, rtol=0.02, atol=0.01, jobs=0).suspects[0].name == "layer_0.ffn_out"
+
+
+def training_step(updated="abc", gradient=1.0, arriving=1.0, weight=1.0):
+    """Three layers of different sizes. As msprobe does, it lists a weight's gradient before its module."""
+    weights = {name: np.tile(BASE, size) for size, name in enumerate("abc", 1)}
+    data = {
+        f"Module.{name}.Linear.forward.0": forward(parameters={"weight": tensor(values * weight)})
+        for name, values in weights.items()
+    }
+    for name, values in reversed(weights.items()):
+        data[f"Module.{name}.Linear.parameters_grad.0"] = {"weight": [tensor(values * gradient * arriving)]}
+        data[f"Module.{name}.Linear.backward.0"] = backward(tensor(BASE * arriving), tensor(BASE * arriving))
+    for number, name in enumerate(updated):
+        data[f"Tensor.add_.{number}.forward"] = forward(tensor(weights[name]), output=tensor(weights[name]))
+    return data
+
+
+def test_a_skipped_update_fails_and_explains_the_next_steps_weights(tmp_path):
+    for step, weight in enumerate((1, 1.1)):
+        golden = write_msprobe(tmp_path / "golden", training_step(), f"step{step}/rank0")
+        test = write_msprobe(tmp_path / "test", training_step("ac", weight=weight), f"step{step}/rank0")
+    comparison = compare(golden, test, jobs=0)
+    assert sources(comparison) == [(0, "Tensor.add_.1.forward.input.0")]
+    assert "skips this update" in comparison.as_dict()["summary"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "source"),
+    [({"gradient": 3}, "parameters_grad.0.weight"), ({"arriving": 3}, "backward.0.input.0")],
+)
+def test_wrong_gradients_of_all_weights_are_one_fault(tmp_path, fault, source):
+    comparison = compare_traces(tmp_path, training_step(), training_step(**fault))
+    assert sources(comparison) == [(0, f"Module.c.Linear.{source}")]
+
+
+def test_a_pass_under_a_tolerance_names_it(tmp_path):
+    comparison = compare_arrays(tmp_path, {"x": BASE}, {"x": BASE * 1.01}, rtol=0.1)
+    assert comparison.as_dict()["summary"].startswith("The runs agree within rtol=0.1:")
+
+
+def test_a_new_nan_is_the_largest_error(tmp_path):
+    comparison = compare_arrays(tmp_path, {"x": BASE}, {"x": np.where(BASE > 2, np.nan, BASE)})
+    assert comparison.filter("error>1").column("verdict") == ["nonfinite"]

@@ -75,3 +75,10 @@ def test_a_finite_mask_neither_hides_an_error_nor_explains_it(tmp_path, mask):
     test = {"healthy": np.nextafter(golden, 1), "wrong": np.where(future, golden, scores[::-1, ::-1])}
     rows = compare_arrays(tmp_path, dict.fromkeys(test, golden), test).rows
     assert [(row.verdict, row.kind) for row in rows] == [("close", ""), ("differs", "")]
+
+
+@pytest.mark.parametrize("values", [np.arange(50) < 20, np.arange(50) * 10**13])
+def test_one_wrong_element_is_no_shift_and_no_scale(tmp_path, values):
+    changed = assigned(values, 20, values[20] + 1)
+    [row] = compare_arrays(tmp_path, {"x": values}, {"x": changed}).rows
+    assert row.note == "only element [20] differs"

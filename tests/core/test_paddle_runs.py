@@ -40,6 +40,13 @@ def test_a_skipped_update_fails():
     assert {(row.step, row.op) for row in skipped} == {(1, "sgd_")} and len(skipped) == 8
 
 
+def test_so_does_that_of_one_weight_among_others(tmp_path):
+    golden = REAL / "eager_healthy" / "golden" / "worker_cpu"
+    lines = golden.read_text().splitlines(keepends=True)
+    (tmp_path / "worker_cpu").write_text("".join(x for x in lines if "sgd_, tensor=linear_0.b_0" not in x))
+    assert compare(golden, tmp_path / "worker_cpu", jobs=0).suspects[0].name == "sgd_/linear_0.b_0"
+
+
 @pytest.mark.parametrize("case", ["eager_healthy", "pir_weight_gain", "static_amp_grad_overflow"])
 def test_figures_equal_those_of_compare_accuracy(case):
     """Its test zero count repeats golden's, and its ratio is 1 where golden is 0: those are left out."""

@@ -221,3 +221,14 @@ def test_sources_name_every_file_they_depend_on():
     named = {file for source in open_run(GOLDEN).sources for file in source.files()}
     rest = {file.name for file in GOLDEN.rglob("*") if file.is_file() and file not in named}
     assert rest == {"checkpoint", "model-1.meta", "model-2.meta"}
+
+
+def test_a_repeated_key_is_laid_to_its_own_run_and_lone_keys_reach_the_first_line(tmp_path):
+    test = shutil.copytree(GOLDEN, tmp_path / "test")
+    keys = np.fromfile(path := test / TABLE / "key/slice.data", np.int64)
+    np.r_[keys[1], keys[1:]].tofile(path)
+    for side, runs in (("test", (GOLDEN, test)), ("golden", (test, GOLDEN))):
+        assert compare(*runs, jobs=0).suspects[0].note.startswith(f"{side} {TABLE}")
+    np.r_[keys.max() + 1, keys[1:]].tofile(path)
+    summary = compare(GOLDEN, test, jobs=0).as_dict()["summary"]
+    assert summary.startswith("The runs agree where they pair") and "with keys in one run only" in summary

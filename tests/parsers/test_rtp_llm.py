@@ -187,3 +187,11 @@ def test_fuzzed_logs_give_sound_arrays(tmp_path, dialect):
             for array in (record.array for record in block.records if record.array):
                 assert len(array.places) == len(array.values)
                 assert (np.diff(array.places, prepend=-1, append=array.size) > 0).all()
+
+
+def test_a_log_that_lacks_half_of_the_printed_rows_says_so(tmp_path):
+    lines = log_text("plain").splitlines(keepends=True)
+    (tmp_path / "half.log").write_text("".join(line for line in lines if not line.startswith("b_1")))
+    report = compare(DATA / "plain_tp1.log", tmp_path / "half.log", jobs=0).as_dict()
+    assert "left-out data" in report["summary"]
+    assert "lacks half or more of the cells" in report["notices"][0]

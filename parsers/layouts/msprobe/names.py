@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES
+from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES, UPDATES
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(.+)\.(forward|backward|parameters_grad)(?:\.(\d+))?")
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))
 _MOVES = frozenset(("cpu", "cuda", "npu", "contiguous", "detach"))
 _COLLECTIVE_PRIMITIVES = frozenset(("allreduce", "allgather", "reducescatter", "broadcast", "alltoall"))
+_UPDATING = frozenset(("add_", "sub_", "addcdiv_", "__iadd__", "__isub__"))
 _UNINITIALISED = frozenset(("empty", "emptylike", "emptystrided", "emptywithformat", "newempty"))
 # These only write to their first argument, which until then may be leftover memory.
 _OVERWRITING = (
@@ -52,6 +53,8 @@ def _describe_api(op: str) -> tuple[str, int]:
     signature = op.rpartition(".")[2].replace("_", "").lower()
     if "Distributed." in op or (op.startswith("Primitive.") and signature in _COLLECTIVE_PRIMITIVES):
         return signature, COLLECTIVE
+    if op.rpartition(".")[2] in _UPDATING:
+        return signature, UPDATES
     if "unscale" in signature:
         return signature, HOUSEKEEPING | UNSCALES
     return signature, HOUSEKEEPING if signature in _CASTS or signature in _MOVES else 0

@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from probe_tui.parsers.layouts.paddle.sites import Kind, Site
-from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, UNSCALES, Call
+from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call
 
 _CAST_SUFFIX = re.compile(r"\.cast_(?:fp16|bf16|fp32)")
+_PARAMETER = re.compile(r"\.[wb]_[0-9]+$")
 _PARAMETER_GRADIENT = re.compile(r"\.[wb]_[0-9]+(?:\.cast_\w+)?@GRAD$")
 _COLLECTIVES = ("c_all", "c_broadcast", "c_reduce", "all_", "broadcast_", "reduce_scatter", "mp_allreduce")
 _MULTIPLICATIONS = ("multiply", "elementwise_mul", "scale")
@@ -50,6 +51,8 @@ def outline_step(sites: Sequence[Site], named_gradients: bool, scaled: bool) -> 
             traits = HOUSEKEEPING
         elif site.kind is Kind.CONSTANT and "@GRAD" in site.tensor:
             traits = HOUSEKEEPING  # the seed of the backward pass, which loss scaling moves
+        elif site.kind is Kind.OPTIMIZER and _PARAMETER.search(site.tensor):
+            traits = UPDATES  # not its moments or its master copy, which mixed precision renames
         count = seen[label]
         seen[label] += 1
         if site.tensor or index in scaling:

@@ -9,12 +9,19 @@ from probe_tui.core.output.wording import counted, place
 from probe_tui.core.table.columns import SIDES, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.notices import LossNotice
 
 _NAMED_ROWS = 5
 
 
 def findings(table: Table) -> Iterator[str]:
     yield from _lone_keys(table)
+    if table["half_printed"].any():
+        rows = table.in_order(table["half_printed"])
+        yield LossNotice(
+            f"in {counted(len(rows), 'row')}, one log lacks half or more of the cells that the other "
+            f"printed, first in {table.text('name', rows[0])}"
+        )
     yield from _shared_nonfinite(table)
     yield from _loose_gradients(table)
     if table["replicated"].any():

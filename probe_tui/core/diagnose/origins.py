@@ -7,7 +7,7 @@ from probe_tui.core.diagnose.suspects import Blame, Lead
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.twins import digest, fingerprints
 from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import HOUSEKEEPING, MODULE, Role
+from probe_tui.parsers.records import HOUSEKEEPING, MODULE, PARAMETER_GRADIENTS, Role
 
 _UNPAIRED = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
 _DOUBT = 2
@@ -26,6 +26,8 @@ class Trace:
         call = int(flow.call_of[row])
         if table["verdict"][row] in _UNPAIRED:
             return Lead(row, Blame.EXTRA_CALL, row)
+        if (arriving := self._arriving_gradient(call)) > row:
+            return self.origin(arriving)
         if given := self.given_fault(row):
             return given
         if extra := self._unpaired_maker(row):
@@ -64,6 +66,15 @@ class Trace:
             )
         return None
 
+    def _arriving_gradient(self, call: int) -> int:
+        """The failing row that a weight's gradient was made from, which a dump may list after it; or -1."""
+        flow = self.flow
+        if not flow.traits[call] & PARAMETER_GRADIENTS or flow.forward[call] < 0:
+            return -1
+        rows = flow.worst_input[(flow.forward == flow.forward[call]) & (flow.worst_input >= 0)]
+        rows = rows[self.table["failing"][rows] & (flow.damage[rows] > 0)]
+        return int(rows[0]) if len(rows) else -1
+
     def _damage_done(self, row: int) -> int:
         output = int(self.flow.worst_output[self.flow.call_of[row]])
         return output if output >= 0 else row
@@ -71,7 +82,10 @@ class Trace:
     def _arrival(self, row: int) -> Lead:
         """A failing input: made by an unrecorded op of the module around it, or brought in from outside."""
         flow = self.flow
-        before = float(flow.damage[self.start : row].max(initial=0))
+        earlier = flow.damage[self.start : row]
+        if self.table["gradient"][row]:  # nothing in a backward pass is made from a weight's gradient
+            earlier = earlier[self.table["traits"][self.start : row] & PARAMETER_GRADIENTS == 0]
+        before = float(earlier.max(initial=0))
         growth = flow.damage[row] / max(before, self.table["eps"][row] / 4, 1e-12)
         lead = Lead(row, Blame.INPUT, self._damage_done(row), growth, before)
         call, seen = int(flow.call_of[row]), set()
@@ -82,7 +96,7 @@ class Trace:
         if parent < 0 or parent in seen or flow.worst_output[parent] < 0:
             return lead
         module = call_lead(flow, parent)
-        module.growth = max(module.growth, growth)
+        module.growth, module.alias = max(module.growth, growth), row
         # In a module without submodules, an op's later inputs are the module's own weights.
         is_leaf = not (flow.traits[flow.parent == parent] & MODULE).any()
         return lead if is_leaf and row > flow.first_row[call] else module

@@ -5,7 +5,7 @@ import numpy as np
 from probe_tui.core.diagnose.suspects import Blame, Lead, Suspect
 from probe_tui.core.output.wording import counted, number
 from probe_tui.core.table.cells import cell
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.notes import name_nonfinite, remark
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.records import COLLECTIVE, Role
@@ -14,7 +14,7 @@ from probe_tui.parsers.records import COLLECTIVE, Role
 def to_suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     brief, reason = _WORDINGS[lead.blame](table, lead)
     if not table["failing"][lead.row] and not is_source:
-        reason += ", which is within rounding"
+        reason += f", which is within {table.tolerance or 'rounding'}"
     if lead.repeats:
         reason += f". The same shows in {counted(lead.repeats, 'more place')}"
     title = table.text("call_name", lead.row) or table.text("name", lead.row)
@@ -82,6 +82,14 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
             f"only the {side} run passes {_slot(table, argument)} = {table.text(f'{side}_text', argument)}"
         )
         brief, reason = passed, f"{reason}; {passed}"
+    if lead.alias >= 0:
+        site = table.text("call_site", lead.alias).rpartition("/")[2]
+        first = f"{table.text('name', lead.alias)} ({_what_differs(table, lead.alias)})"
+        reason += f". Inside it, that first shows in {first}" + f", at {site}" * bool(site)
+    if lead.others:
+        reason += f". So do the gradients of {lead.others:,} more modules, as if not zeroed or not averaged"
+    if table["evidence"][row] == Evidence.STATISTICS and table["failing"][row] and len(inputs):
+        reason += ". Statistics would hide an input whose elements were moved"
     if table["traits"][row] & COLLECTIVE:
         reason += ". It also takes input from any rank that was not compared"
     return brief, reason
@@ -95,7 +103,7 @@ def _argument(table: Table, lead: Lead) -> tuple[str, str]:
 def _effect(table: Table, lead: Lead) -> str:
     if lead.focus == lead.row or table.single or table["verdict"][lead.focus] == Verdict.PENDING:
         return ""
-    return f", and its output {'fails' if table['failing'][lead.focus] else 'stays within rounding'}"
+    return f", and its output {'fails' if table['failing'][lead.focus] else 'passes'}"
 
 
 def _weight(table: Table, lead: Lead) -> tuple[str, str]:
@@ -106,11 +114,12 @@ def _weight(table: Table, lead: Lead) -> tuple[str, str]:
         reason = f"it uses a weight that is not finite ({brief})"
     if lead.others:
         reason += f". So do {counted(lead.others, 'other weight')}"
-    if (table["step"] < table["step"][lead.row]).any():
+    earlier = table["step"] < table["step"][lead.row]
+    if earlier.any() and not (earlier & table["failing"]).any():
         reason += ". Nothing failed in the step before: look at the optimizer"
         if table["verdict"][lead.row] == Verdict.DIFFERS and "noise" not in table:
             reason += ". A healthy Adam also magnifies the rounding of gradients near zero; --noise tells"
-    elif lead.others:
+    elif lead.others and not earlier.any():
         reason += ": the runs do not start from the same model"
     return brief, reason
 

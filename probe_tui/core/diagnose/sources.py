@@ -11,9 +11,10 @@ from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.twins import fingerprints
 from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import COLLECTIVE, Role
+from probe_tui.parsers.records import COLLECTIVE, PARAMETER_GRADIENTS, UPDATES, Role
 
 FEW = 5  # more tensors than this that differ side by side are one fault, not many
+_FEW_MODULES = 2
 # After a first fault, a call is a second only if it multiplies the error by this much.
 _SECOND_GROWTH_FROM_CLEAN = 30
 _SECOND_GROWTH_FROM_FAILING = 100
@@ -43,6 +44,7 @@ class SourceFinder:
             self._find_given_faults(rows)
             self._find_second_faults()
         self._find_absences(firsts)
+        self._drop_unupdated_weights()
         self.unrelated |= self._unreadable
         for row in self._one_of_each(table.in_order(self._unreadable), "remark"):
             self._add(("unreadable", row), Lead(row, Blame.UNREADABLE, row))
@@ -164,12 +166,21 @@ class SourceFinder:
             flow.made[calls] >= _SECOND_GROWTH_FROM_CLEAN * earlier
         )
         calls = calls[self._wrong[rows] & sure & (smooth | spotless) & (flow.traits[calls] & COLLECTIVE == 0)]
+        calls = calls[np.argsort(table.position[flow.worst_output[calls]])]
+        # The gradients of many weights go wrong together, as when they are not zeroed.
+        of_weights = calls[flow.traits[calls] & PARAMETER_GRADIENTS > 0]
+        modules = len(np.unique(table["call_name"][flow.first_row[of_weights]]))
+        if modules > _FEW_MODULES:
+            calls = calls[~np.isin(calls, of_weights[1:])]
         explained = self._enclosing_calls()
-        for call in calls[np.argsort(table.position[flow.worst_output[calls]])][:_MAX_FOLLOWED].tolist():
+        for call in calls[:_MAX_FOLLOWED].tolist():
             name = table["call_name"][flow.first_row[call]]
             if name not in explained and not self._came_from_another_rank(int(flow.worst_output[call])):
                 self._add_traced(call_lead(flow, call))
                 explained = self._enclosing_calls() | {name}
+        for lead in self.leads.values() if modules > _FEW_MODULES else ():
+            if flow.call_of[lead.row] == of_weights[0]:
+                lead.others = modules - 1
 
     def _enclosing_calls(self) -> set[int]:
         """By name, so that the same calls count on other ranks and in later steps."""
@@ -194,12 +205,25 @@ class SourceFinder:
         table = self.table
         rows = table.in_order(self._absent)
         first_wrong = np.full(int(table["block"].max(initial=0)) + 1, len(table))
-        first_wrong[table["block"][firsts]] = firsts
+        starts = np.array([*firsts, *(lead.row for lead in self.leads.values())], np.int64)
+        np.minimum.at(first_wrong, table["block"][starts], starts)
         rows = rows[(table["call"][rows] < 0) | (rows < first_wrong[table["block"][rows]])]
         self.unrelated[rows] = True
         for row in self._one_of_each(rows, "verdict"):
             count = int(np.count_nonzero(table["verdict"][rows] == table["verdict"][row]))
             self._add(("absent", row), Lead(row, Blame.MISSING, row, others=count - 1))
+
+    def _drop_unupdated_weights(self) -> None:
+        """After a step in which one run lacks a gradient or an update, weights are bound to differ."""
+        table = self.table
+        lost = self._absent & (table["traits"] & (PARAMETER_GRADIENTS | UPDATES) > 0)
+        if lost.any():
+            lost &= np.isin(table["block"], table["block"][table["golden_present"] & table["test_present"]])
+        if lost.any():
+            step = table["step"][lost].min()
+            for key, lead in list(self.leads.items()):
+                if lead.blame == Blame.WEIGHT and table["step"][lead.row] > step:
+                    del self.leads[key]
 
     def _one_of_each(self, rows: Array, *columns: str) -> list[int]:
         """The first row for each combination of values."""

@@ -24,7 +24,7 @@ class Lead:
     focus: int  # the row that shows the damage best
     growth: float = 0.0
     before: float = 0.0  # the error that went in
-    alias: int = -1  # a copy of the row with a more telling name
+    alias: int = -1  # a more telling row: a weight under its own name, or where a module first goes wrong
     others: int = 0  # further tensors that it stands for
     repeats: int = 0  # places where the same fault shows again
 

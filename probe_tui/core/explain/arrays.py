@@ -82,6 +82,8 @@ class _Pair:
             yield self._sampled(attempt(golden, test, case))
         if not test.any():
             yield self._sampled(Explanation(Kind.NONE, "test is all zero"))
+        if self.is_small and np.count_nonzero(golden != test) == 1:  # any other kind would fit by chance
+            yield places.localised(*self.read(windows[0]), case, (0,) * len(self.shape), self.shape)
         for attempt in (values.scale, values.offset, values.clipped):
             yield self._sampled(attempt(golden, test, case))
         yield self._transposed()

@@ -25,15 +25,23 @@ class Join:
         return [side.resolve().load().reshape(-1) for side in self.sides]
 
     @cached_property
+    def _orders(self) -> list[Array]:
+        """What sorts each side's keys. None are needed if they are alike."""
+        alike = np.array_equal(self.keys[0], self.keys[-1])
+        return [] if alike else [np.argsort(keys, kind="stable") for keys in self.keys]
+
+    def require_distinct(self, side: int) -> None:
+        if self._orders:
+            keys = self.keys[side][self._orders[side]]
+            if len(repeats := np.flatnonzero(np.diff(keys) == 0)):
+                raise DumpError(f"key {keys[repeats[0]]} is in its table twice")
+
+    @cached_property
     def rows(self) -> list[Array]:
         """For each side, the row of each shared key."""
-        first, last = self.keys[0], self.keys[-1]
-        if np.array_equal(first, last):
+        first, last, orders = self.keys[0], self.keys[-1], self._orders
+        if not orders:
             return [np.arange(len(first))] * len(self.sides)
-        orders = [np.argsort(keys, kind="stable") for keys in (first, last)]
-        for keys, order in zip((first, last), orders, strict=True):
-            if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
-                raise DumpError(f"key {keys[order[repeats[0]]]} is in the table twice")
         if not len(last):
             return [np.arange(0)] * 2
         found = orders[1][np.minimum(np.searchsorted(last[orders[1]], first), len(last) - 1)]
@@ -51,6 +59,7 @@ class KeyedRef(ArrayRef):
         array, keys = self.array.resolve(), self.join.keys[self.side]
         if array.shape[:1] != keys.shape:
             raise DumpError(f"the table has {len(keys):,} keys, but its shape is {list(array.shape)}")
+        self.join.require_distinct(self.side)
         return KeyedRows(array, self.join.rows[self.side], keys)
 
 

@@ -29,8 +29,14 @@ def headline(results: Results) -> str:
         return "Nothing could be judged: the dumps hold no values, statistics or checksums that pair up"
     rows = counted(tally.judged, "row")
     lone = tally.of(Verdict.ONLY_GOLDEN) + tally.of(Verdict.ONLY_TEST)
-    unjudged = tally.total - tally.judged - lone
-    rest = f"; {lone:,} in one run only" * bool(lone) + f"; {unjudged:,} unchecked" * bool(unjudged)
+    unjudged = {
+        "in one run only": lone,
+        "in another shape": tally.of(Verdict.SHAPE),
+        "unchecked": tally.of(Verdict.UNCHECKED),
+    }
+    rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
+    if tables := np.count_nonzero((table["golden_lone_keys"] > 0) | (table["test_lone_keys"] > 0)):
+        rest += f"; {counted(int(tables), 'table')} with keys in one run only"
     rest += "".join(f"; {caveat}" for caveat in _caveats(results))
     if table.single:
         return f"No NaN or Inf in {rows}{rest}"
@@ -38,7 +44,9 @@ def headline(results: Results) -> str:
     tensors = agreeing & ~table["scalar"]
     kinds = np.unique(table["evidence"][tensors if tensors.any() else agreeing])[::-1]
     evidence = " and ".join(label(Evidence(int(kind))).replace("sample", "printed samples") for kind in kinds)
-    how = "agree within rounding" if tally.of(Verdict.CLOSE) else "are identical"
+    how = "agree where they pair" if tables else "are identical"
+    if tally.of(Verdict.CLOSE):
+        how = f"agree within {table.tolerance or 'rounding'}"
     return f"The runs {how}: {rows}, judged by {evidence}{rest}"
 
 
@@ -60,4 +68,6 @@ def _where_it_starts(results: Results) -> str:
     if table["verdict"][suspect.row] == Verdict.UNREADABLE:
         return f"Unreadable: {suspect.brief}"
     more = f", and in {counted(diagnosis.sources - 1, 'more place')}" * (diagnosis.sources > 1)
+    if damaged := results.tally.of(Verdict.UNREADABLE):
+        more += f"; {damaged:,} unreadable"
     return f"{start} at {where}{': ' * bool(where)}{suspect.title} ({suspect.brief}){more}"

@@ -12,6 +12,7 @@ from probe_tui.parsers.records import (
     MODULE,
     PARAMETER_GRADIENTS,
     SAVED,
+    UPDATES,
     Block,
     Call,
     Record,
@@ -129,12 +130,25 @@ def _faulty_absences(
     skipped = [i for i in backward if i not in paired]
     if len(skipped) > FEW_CALLS and 2 * len(skipped) > len(backward):
         faults |= dict.fromkeys(skipped, f"the {other_name} trace lacks most of the backward pass")
+    faults |= dict.fromkeys(_lone_updates(own, paired), f"the {other_name} run skips this update of a weight")
     tail = _tail(own, paired)
     # Traces may end in different ways, but a last call of its own does not excuse a trace that broke off.
     other_ending = len(_tail(other, other_paired))
     if len(tail) > (other_ending + FEW_CALLS if other_ending else allowed_tail):
         faults |= dict.fromkeys(tail, f"the {other_name} trace stops before this call")
     return faults
+
+
+def _lone_updates(trace: Trace, paired: set[int]) -> list[int]:
+    """Those that the other run's optimizer makes for other weights, but not for this one."""
+    calls = trace.calls
+    updates = [i for i, call in enumerate(calls) if call.traits & UPDATES and call.forward < 0]
+    if paired.issuperset(updates):
+        return []
+    last_backward = next((i for i in reversed(range(len(calls))) if calls[i].forward >= 0), len(calls))
+    updates = [i for i in updates if i > last_backward or calls[i].key]
+    made_by_both = {(calls[i].signature, calls[i].code) for i in updates if i in paired}
+    return [i for i in updates if i not in paired and (calls[i].signature, calls[i].code) in made_by_both]
 
 
 def _tail(trace: Trace, paired: set[int]) -> list[int]:

@@ -72,7 +72,8 @@ def replay_headline(table: Table, diagnosis: Diagnosis, done: bool) -> str:
         return gap[0].upper() + gap[1:]
     right = int(np.isin(table["verdict"], _RIGHT).sum())
     rest = f"; {len(table) - right:,} unchecked" * (len(table) > right)
-    return f"Every replayed call is right: {counted(right, 'output')} within rounding of float64{rest}"
+    limit = table.tolerance or "rounding"
+    return f"Every replayed call is right: {counted(right, 'output')} within {limit} of float64{rest}"
 
 
 def _who_is_wrong(table: Table) -> str:

@@ -62,7 +62,7 @@ def _shape_finding(golden: str, test: str) -> str:
     if not (golden and test):
         return ""
     a, b = json.loads(golden), json.loads(test)
-    changed = [sorted(pair) for pair in zip(a, b, strict=False) if pair[0] != pair[1]]
+    changed = [pair for pair in zip(b, a, strict=False) if pair[0] != pair[1]]
     is_shard = len(a) == len(b) and len(changed) == 1 and changed[0][0] and changed[0][1] % changed[0][0] == 0
     hint = (
         f", as if one of {changed[0][1] // changed[0][0]} shards with the other ranks missing"
