@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from probe_tui.parsers.recipes import Recipe
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would slow the listing of thousands of ranks
 class Source(ABC):
     """What is read in one go: a rank's folder, a log, a loss file. Picklable.
 

@@ -14,7 +14,7 @@ from probe_tui.parsers.layouts.surroundings import left_beside, why_no_dump
 from probe_tui.parsers.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
-FORMATS = ("recording", "msprobe", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")
+FORMATS = ("msprobe", "recording", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 

@@ -70,7 +70,7 @@ class _Entry(NamedTuple):
     problem: str = ""  # of a folder or a checkpoint that cannot be listed
 
 
-@dataclass(frozen=True)
+@dataclass
 class PlainSource(Source):
     """The files of one step and rank."""
 

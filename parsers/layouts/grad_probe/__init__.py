@@ -19,7 +19,7 @@ _SUMMARY = re.compile(r"grad_summary_([0-9]{1,9})\.csv(?:\.gz)?", re.IGNORECASE)
 _DIRECTION_ENDINGS = (".npy", ".pt")
 
 
-@dataclass(frozen=True)
+@dataclass
 class GradientStep(Source):
     root: Path
     summary: str  # relative to the root

@@ -27,7 +27,7 @@ _MINDSPORE_MODES = ("pynative", "graph")
 _HEADER = re.compile(r'\s*\{.*"task"\s*:.*"level"\s*:', re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass
 class WorkerFolder(Source):
     root: Path
     folder: str  # relative to the root

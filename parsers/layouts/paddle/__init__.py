@@ -22,7 +22,7 @@ _LINE_START = re.compile(r"\[PRECISION\] (?:\[ERROR\] )?in \[")
 _WORKER = re.compile(r"worker_(?:cpu|[a-z_]*[.:]?([0-9]{1,9}))?|workerlog\.([0-9]{1,9})")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Log(Source):
     """Without a rank, it is split by the device that each line names."""
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from probe_tui.parsers.recipes import Recipe
 
 
-@dataclass(frozen=True)
+@dataclass
 class RecordedStep(Source):
     path: Path
     name: str  # relative to the run

@@ -15,7 +15,7 @@ FOLDER = "01dump_dataset"
 _FILE = re.compile(rf"data_(?:rank_(?P<rank>{NUMBER})_)?batch_(?P<step>{NUMBER})_(?P<feature>.+)\.npy")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch(StepSource):
     features: tuple[str, ...]
 

@@ -31,7 +31,7 @@ class Stage(IntEnum):
         return ("BatchDataSet", "SparseModel", "DenseModel", "Opdata", "Loss", "Opdata")[self]
 
 
-@dataclass(frozen=True)
+@dataclass
 class StepSource(Source):
     """Files or folders that give one block."""
 
@@ -67,7 +67,7 @@ class StepSource(Source):
         return Record(name, self.category, source, shape=array.shape, dtype=name_of(array.dtype), array=array)
 
 
-@dataclass(frozen=True)
+@dataclass
 class DamagedSource(Source):
     """A file or folder that failed while the dump was listed."""
 

@@ -21,7 +21,7 @@ _FILE = re.compile(rf"({NUMBER})_rank_loss\.json(?:\.gz)?")
 _NAME = "loss"
 
 
-@dataclass(frozen=True)
+@dataclass
 class LossFile(Source):
     root: Path
     relative: str

@@ -21,7 +21,7 @@ _SPARSE = re.compile(rf"(?P<delta>delta-)?sparse-(?:model-)?(?P<step>{NUMBER})")
 _DENSE = re.compile(rf"model-({NUMBER})")
 
 
-@dataclass(frozen=True)
+@dataclass
 class DenseModel(StepSource):
     def files(self) -> Iterator[Path]:
         yield self.root / self.label

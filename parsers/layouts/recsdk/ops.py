@@ -22,7 +22,7 @@ _LOOKUP_SLOT = "output.0"
 _UPDATE_SLOTS = {"ScatterNdAdd": "input.2", "EmbeddingUpdateByAddress": "input.1"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ops(StepSource):
     tensors: OpNames
 

@@ -25,7 +25,7 @@ _KEY, _EMBEDDING = "key", "embedding"
 _UNMERGED = re.compile(r"slice_[0-9]+\.data")
 
 
-@dataclass(frozen=True)
+@dataclass
 class SparseModel(StepSource):
     prefixes: tuple[str, ...]  # of the names under each folder
 

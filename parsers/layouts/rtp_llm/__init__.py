@@ -25,7 +25,7 @@ _RANK_IN_NAME = re.compile(r"rank[-_]?([0-9]{1,6})", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Logs(Source):
     root: Path
     logs: tuple[tuple[str, int], ...]  # each file, and the rank of its lines that name none

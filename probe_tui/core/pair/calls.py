@@ -85,7 +85,11 @@ def _align_forward_calls(golden: Trace, test: Trace, partner: dict[int, int]) ->
     def tokens(trace: Trace, indices: list[int], anchors: dict[int, int], token: Token) -> list[Hashable]:
         return [anchors[i] if i in anchors else token(trace.calls[i], trace.records[i]) for i in indices]
 
-    def refine(left: list[int], right: list[int], level: int) -> None:
+    # No recursive closure: its cycle would leave every record to the collector.
+    forward = [[i for i, call in enumerate(trace.calls) if call.forward < 0] for trace in (golden, test)]
+    stretches = [(forward[0], forward[1], 0)]
+    while stretches:
+        left, right, level = stretches.pop()
         token = _TOKENS[level]
         matches: list[Match] = align(
             tokens(golden, left, golden_anchors, token), tokens(test, right, test_anchors, token)
@@ -94,10 +98,4 @@ def _align_forward_calls(golden: Trace, test: Trace, partner: dict[int, int]) ->
         if level + 1 < len(_TOKENS) and len(matches) < min(len(left), len(right)):
             for xs, ys, _ in gaps(matches, len(left), len(right)):
                 if xs and ys:
-                    refine(left[xs.start : xs.stop], right[ys.start : ys.stop], level + 1)
-
-    refine(
-        [i for i, call in enumerate(golden.calls) if call.forward < 0],
-        [j for j, call in enumerate(test.calls) if call.forward < 0],
-        0,
-    )
+                    stretches.append((left[xs.start : xs.stop], right[ys.start : ys.stop], level + 1))

@@ -47,11 +47,11 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
     meetings: dict[tuple[int | None, int | None, int], Meeting] = {}
     for side, entries in placed.items():
         for step, rank, source in entries:
-            if options.wants(step, rank):
-                key = (step, rank, source.stage)
-                if key not in meetings:
-                    meetings[key] = Meeting(step, rank, [], [])
-                getattr(meetings[key], side).append(source)
+            if (meeting := meetings.get(key := (step, rank, source.stage))) is None:
+                if not options.wants(step, rank):
+                    continue
+                meeting = meetings[key] = Meeting(step, rank, [], [])
+            (meeting.golden if side == "golden" else meeting.test).append(source)
     if not meetings:
         raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
     plan.notices += _absent_choices(options, [entry for entries in placed.values() for entry in entries])
