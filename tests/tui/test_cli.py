@@ -68,7 +68,7 @@ def test_the_exit_status_and_the_report_agree(line, status):
     [
         ("a nowhere", "nowhere: no such file"),
         ("a empty", "no dump recognised"),
-        ("a b --format csv", "msprobe, grad_probe"),
+        ("a b --format csv", "msprobe, recording"),
         ("a empty --format msprobe", "leave out --format"),
         ("a b --step 7", "steps 0-1"),
         ("a b --rank x", "not a number"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import compress, count, repeat
 from typing import Any
 
+import jiter
 import numpy as np
 
 from probe_tui.parsers.errors import DumpError
@@ -26,7 +27,7 @@ _COUNT = re.compile(r"[0-9]{1,19}")
 _USUAL_SPLIT = ", num_zero="
 _USUAL_END = re.compile(rf"[0-9]{{1,15}}, max={_FINITE}, min={_FINITE}, mean={_FINITE}")
 _DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
-_NAMES_AS_BLANKS = str.maketrans(",=maxin", " " * 7)
+_LINE_END_AS_COMMA = bytes.maketrans(b"\n", b",")
 _USUAL_WORDS = re.compile(r" in \[[^][]*\], numel=[0-9]+")
 _BULK_LINES = 2048
 _WIDTH = len(Stats._fields)
@@ -144,8 +145,13 @@ def _usual_figures(ends: Sequence[str]) -> bytes | None:
     *forms, rest = text.translate(_DIGITS_AS_ZERO).split("\n")
     if rest or len(forms) != len(ends) or not all(map(_USUAL_END.fullmatch, set(forms))):
         return None
-    words = text.replace("mean", "").translate(_NAMES_AS_BLANKS).split()
-    zeros, high, low, mean = np.fromiter(map(float, words), np.float64).reshape(-1, 4).T
+    # Without their names they are a JSON list, which is read several times faster than by float().
+    listed = text.encode().replace(b"mean", b"").translate(_LINE_END_AS_COMMA, b" =maxin")
+    try:
+        figures = jiter.from_json(b"[" + listed[:-1] + b"]")
+    except ValueError:  # a count with a leading zero
+        return None
+    zeros, high, low, mean = np.array(figures, np.float64).reshape(-1, 4).T
     columns: dict[str, Any] = {"min": low, "max": high, "mean": mean, "norm": math.nan, "zero": zeros}
     return np.stack(
         np.broadcast_arrays(*(columns.get(name, 0.0) for name in Stats._fields)), axis=1

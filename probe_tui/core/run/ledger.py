@@ -75,6 +75,8 @@ class Ledger:
         self.rank_counts |= result.rank_counts
         for known, found in zip(self.settings, result.settings, strict=False):
             known.update(found | known)
+        rows = self.store.size + sum(block.part.batch.size for block in result.blocks)
+        self.store.expected_size = rows * len(self.plan.meetings) // (self.sources_read + 1)
         for block in result.blocks:
             first_row = self.store.append(block.part)
             self.take_updates(block.updates, first_row)
@@ -83,7 +85,6 @@ class Ledger:
                 cached = CachedRowJob(job, self._shelf, origin) if self._shelf and origin else job
                 scheduler.add(cached, partial(self._take_figures, first_row), follow_up=True)
         self.sources_read += 1
-        self.store.expected_size = self.store.size * len(self.plan.meetings) // self.sources_read
 
     def _take_figures(self, first_row: int, updates: list[Update]) -> None:
         self.take_updates(updates, first_row)

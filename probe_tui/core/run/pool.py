@@ -17,7 +17,7 @@ from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
-from probe_tui.core.run.worker import preload, receive, send
+from probe_tui.core.run.worker import preload, send
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
 _EAGER = 2  # the others start when there is work for them
@@ -118,8 +118,8 @@ class WorkerPool(Executor):
                 process = process or self._start()
                 assert process.stdin is not None and process.stdout is not None
                 send(process.stdin, call)
-                succeeded, outcome = pickle.loads(receive(process.stdout))
-            except (EOFError, OSError) as error:
+                succeeded, outcome = pickle.load(process.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError) as error:
                 cause = f"exit status {self._bury(process)}" if process else str(error)
                 process, succeeded, outcome = None, False, f"the worker process died ({cause})"
             if succeeded:
@@ -136,8 +136,12 @@ class WorkerPool(Executor):
             process = self._start()
             assert process.stdin is not None and process.stdout is not None
             send(process.stdin, pickle.dumps((preload, (), {})))
-            receive(process.stdout)
-        except (EOFError, OSError):  # its first job will meet the same error, and report it
+            pickle.load(process.stdout)
+        except (
+            EOFError,
+            OSError,
+            pickle.UnpicklingError,
+        ):  # its first job will meet the same error, and report it
             if process is not None:
                 self._bury(process)
             return None

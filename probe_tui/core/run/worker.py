@@ -20,7 +20,7 @@ def send(pipe: IO[bytes], message: bytes) -> None:
     pipe.flush()
 
 
-def receive(pipe: IO[bytes]) -> bytes:
+def _receive(pipe: IO[bytes]) -> bytes:
     header = pipe.read(_LENGTH.size)
     if len(header) == _LENGTH.size:
         (length,) = _LENGTH.unpack(header)
@@ -44,10 +44,15 @@ def serve() -> None:
         message = calls.get()
         try:
             function, arguments, keywords = pickle.loads(message)
-            outcome = pickle.dumps((True, function(*arguments, **keywords)), pickle.HIGHEST_PROTOCOL)
+            outcome = True, function(*arguments, **keywords)
         except Exception:  # noqa: BLE001 - handed to the caller
-            outcome = pickle.dumps((False, traceback.format_exc()))
-        send(results, outcome)
+            outcome = False, traceback.format_exc()
+        try:
+            # Straight into the pipe, so that a large result is unpacked while it is packed.
+            pickle.dump(outcome, results, pickle.HIGHEST_PROTOCOL)
+            results.flush()
+        except Exception:  # noqa: BLE001 - half a result cannot be taken back
+            os._exit(1)
         del outcome
 
 
@@ -55,6 +60,6 @@ def _listen(calls: "queue.SimpleQueue[bytes]") -> None:
     """Ends the process when the pipe closes, even in mid-job: the parent is gone, however it went."""
     try:
         while True:
-            calls.put(receive(sys.stdin.buffer))
+            calls.put(_receive(sys.stdin.buffer))
     except (EOFError, OSError):
         os._exit(0)
