@@ -10,7 +10,10 @@ from pathlib import Path
 SAMPLE_FOLDER = Path(__file__).parent.parent / "sample_dumps"
 SAMPLES = {
     "msprobe": SAMPLE_FOLDER / "run_a",
-    **{name: SAMPLE_FOLDER / name / "golden" for name in ("grad_probe", "paddle", "recsdk", "rtp_llm")},
+    **{
+        name: SAMPLE_FOLDER / name / "golden"
+        for name in ("grad_probe", "paddle", "recording", "recsdk", "rtp_llm")
+    },
 }
 DAMAGES = ("cut", "emptied", "flipped", "deleted", "pipe", "loop")
 

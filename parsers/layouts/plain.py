@@ -22,6 +22,7 @@ from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, describe
 from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
 from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.records import Block, Record
 from probe_tui.parsers.runs import Run, Source
@@ -173,6 +174,7 @@ class _Listing:
 
     def __init__(self, root: Path) -> None:
         self.groups: defaultdict[tuple[int | None, int | None], list[_Entry]] = defaultdict(list)
+        self._has_met_rank_file = False
         self.notices: list[str] = []
         self._root = root
         self._seen: set[tuple[int, int]] = set()
@@ -220,6 +222,10 @@ class _Listing:
             if not self.other_formats_file and _OTHER_FORMATS_FILE.fullmatch(entry.name):
                 self.other_formats_file = relative
         elif container_by_ending(entry.name) or _is_file(entry):
+            if not self._has_met_rank_file and rank_of(entry.name) is not None:
+                self._has_met_rank_file = True  # one look is enough, and thousands would hold up the screen
+                if was_recording(Path(entry.path)):
+                    self.other_formats_file = relative
             place = _place_of_file(parent, entry.name)
             self.groups[place.step, place.rank].append(_Entry(relative, place.name))
         else:

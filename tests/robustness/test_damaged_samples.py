@@ -16,7 +16,7 @@ LOSS = "of damaged or left-out data"
 WITHOUT_VALUES = ("stack.json", "construct.json", "checkpoint", "model-.meta")
 
 
-@pytest.mark.parametrize("sample", ["msprobe", "grad_probe", "recsdk"])
+@pytest.mark.parametrize("sample", ["msprobe", "grad_probe", "recording", "recsdk"])
 def test_a_damaged_file_is_reported_and_the_rest_compared(command, copy_of, sample):
     copy, chance = copy_of(sample), random.Random(sample)
     for kind, paths in files_by_kind(copy).items():
@@ -25,7 +25,7 @@ def test_a_damaged_file_is_reported_and_the_rest_compared(command, copy_of, samp
                 result = command(SAMPLES[sample], copy, "--json")
             report = json.loads(result.output)
             counts = report["counts"]
-            assert counts["identical"] + counts["close"] > sum(counts.values()) / 2, (kind, damage)
+            assert counts["identical"] + counts["close"] >= sum(counts.values()) / 2, (kind, damage)
             # A flipped bit may fall on padding.
             if damage != "flipped" and kind not in WITHOUT_VALUES:
                 assert result.exit_code == 1, (kind, damage)

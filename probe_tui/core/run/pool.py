@@ -141,7 +141,7 @@ class WorkerPool(Executor):
             EOFError,
             OSError,
             pickle.UnpicklingError,
-        ):  # its first job will meet the same error, and report it
+        ):  # its first job will report the same
             if process is not None:
                 self._bury(process)
             return None
