@@ -38,6 +38,8 @@ def record_everyday_calls(dump, dtype, spoil=lambda result: result):
         ("Tensor.sum", x, -1),
         ("Tensor.to", x.float() / 3, dtype),
     ]
+    if dtype == torch.float16 and torch.__version__ < "2.5":  # its CPU kernels lack the loss
+        calls = [call for call in calls if call[0] != "Functional.cross_entropy"]
     for op, *args in calls:
         dump.call(op, *args, spoil=spoil)
     return len(calls)
@@ -72,7 +74,8 @@ def test_what_only_looks_wrong_passes(tmp_path):
     dump.call("Torch.div", torch.tensor([1.0]), 0.1, rounding_mode="trunc")
     dump.call("Tensor.__getitem__", x, [0, 1])
     dump.call("Tensor.__getitem__", x, (0, 1))
-    dump.call("Functional.rms_norm", x / 1000, [64])
+    if torch.__version__ >= "2.4":
+        dump.call("Functional.rms_norm", x / 1000, [64])
     dump.call("Torch.nan_to_num", x / 0)
     dump.call("Torch.log", x)
     dump.call("Torch.topk", x, 3)
