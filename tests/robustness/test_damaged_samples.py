@@ -25,7 +25,9 @@ def test_a_damaged_file_is_reported_and_the_rest_compared(command, copy_of, samp
                 result = command(SAMPLES[sample], copy, "--json")
             report = json.loads(result.output)
             counts = report["counts"]
-            assert counts["identical"] + counts["close"] >= sum(counts.values()) / 2, (kind, damage)
+            agreeing, half = counts["identical"] + counts["close"], sum(counts.values()) / 2
+            # The recording has two files, so one of them is exactly half of its rows.
+            assert agreeing > half or (sample == "recording" and agreeing == half), (kind, damage)
             # A flipped bit may fall on padding.
             if damage != "flipped" and kind not in WITHOUT_VALUES:
                 assert result.exit_code == 1, (kind, damage)
