@@ -66,14 +66,8 @@ def _wide(root: Path, scale: float) -> dict[str, int]:
     return write_statistics(root, Model(layers=1), steps=_count(100, scale, least=2), ranks=64)
 
 
-def _million(root: Path, scale: float) -> dict[str, int]:
-    # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
-    return write_statistics(root, Model(layers=_count(61, scale)), steps=25, ranks=8)
-
-
-def _long(root: Path, scale: float) -> dict[str, int]:
-    # Its first comparison takes over 30 s on two cores.
-    return write_statistics(root, Model(layers=_count(61, scale)), steps=55, ranks=8)
+def _many_steps(root: Path, scale: float, steps: int) -> dict[str, int]:
+    return write_statistics(root, Model(layers=_count(61, scale)), steps=steps, ranks=8)
 
 
 def _huge(root: Path, scale: float, container: str) -> dict[str, int]:
@@ -89,8 +83,9 @@ RECIPES: dict[str, Recipe] = {
     "npy": partial(_npy, files=500, size=2e9),
     "npy-small": partial(_npy, files=100_000, size=4e8),
     "wide": _wide,
-    "million": _million,
-    "long": _long,
+    # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
+    "million": partial(_many_steps, steps=25),
+    "long": partial(_many_steps, steps=55),  # its first comparison takes over 30 s on two cores
     **{f"huge-{container}": partial(_huge, container=container) for container in WRITERS},
 }
 

@@ -71,15 +71,15 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
 
 def linked_files(path: Path, root: Path) -> set[Path]:
     """The other files in which a file's arrays lie, or through which links lead to them."""
-    from probe_tui.parsers.containers.hdf5 import follow_links
-    from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
-
     if shards := shards_beside(path):
         return set(shards)
     try:
         container = container_by_ending(path.name) or container_by_content(path)
         if not (container and container.links):
             return set()
+        from probe_tui.parsers.containers.hdf5 import follow_links
+        from probe_tui.parsers.containers.hdf5_datasets import Hdf5Array
+
         members, passed = follow_links(str(path), str(root))
     except (DumpError, OSError):
         return set()

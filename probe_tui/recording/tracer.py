@@ -102,8 +102,8 @@ class Tracer:
                 result = run(*args, **kwargs)
             finally:
                 self._position.inside = outer
-            # A lazy module has its parameters only now.
             self._called.add(id(module))
+            # A lazy module has its parameters only now.
             step.end_call(begun, result, own_parameters(module), self._borrowed_parameters(module))
             return result
 

@@ -36,8 +36,13 @@ def findings(table: Table) -> Iterator[str]:
                     table.notes[row] = f"{whose} disagree about it"
 
 
+def has_lone_keys(table: Table) -> Array:
+    lone: Array = (table["golden_lone_keys"] > 0) | (table["test_lone_keys"] > 0)
+    return lone
+
+
 def _lone_keys(table: Table) -> Iterator[str]:
-    rows = table.in_order((table["golden_lone_keys"] > 0) | (table["test_lone_keys"] > 0))
+    rows = table.in_order(has_lone_keys(table))
     for row in rows[:_NAMED_ROWS].tolist():
         golden, test = (counted(int(table[f"{side}_lone_keys"][row]), "key") for side in SIDES)
         yield f"{place(table, row)} {table.text('name', row)}: {golden} only in golden, {test} only in test"

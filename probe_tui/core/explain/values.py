@@ -80,9 +80,7 @@ def scale(golden: Array, test: Array, case: Case) -> Explanation | None:
     finite = np.isfinite(golden) & np.isfinite(test)
     unit = golden[finite] / np.abs(golden[finite]).max(initial=0)
     factor = float(np.dot(unit, test[finite]) / np.dot(unit, golden[finite]))
-    if not (
-        np.isfinite(factor) and f"{factor:.6g}" not in ("0", "-0", "1") and case.fits(golden * factor, test)
-    ):
+    if not (np.isfinite(factor) and factor and f"{factor:.6g}" != "1" and case.fits(golden * factor, test)):
         return None
     # Any one number is a multiple of any other.
     varied = np.unique(unit[unit != 0][:1024]).size > 1

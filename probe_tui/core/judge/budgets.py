@@ -58,6 +58,10 @@ def level_code(dtype: str) -> int:
     return _CODE["exact"]
 
 
+def eps_of(dtype: str) -> float:
+    return list(LEVELS.values())[level_code(dtype)].eps
+
+
 def spreading_level(dtype: str) -> int:
     """The level that an output of this dtype hands on to whatever is computed after it."""
     code = level_code(dtype)

@@ -24,29 +24,29 @@ class Join:
     def keys(self) -> list[Array]:
         return [side.resolve().load().reshape(-1) for side in self.sides]
 
-    @cached_property
-    def _orders(self) -> list[Array]:
-        """What sorts each side's keys. None are needed if they are alike."""
-        alike = np.array_equal(self.keys[0], self.keys[-1])
-        return [] if alike else [np.argsort(keys, kind="stable") for keys in self.keys]
-
-    def require_distinct(self, side: int) -> None:
-        if self._orders:
-            keys = self.keys[side][self._orders[side]]
-            if len(repeats := np.flatnonzero(np.diff(keys) == 0)):
-                raise DumpError(f"key {keys[repeats[0]]} is in its table twice")
-
-    @cached_property
+    @property
     def rows(self) -> list[Array]:
         """For each side, the row of each shared key."""
-        first, last, orders = self.keys[0], self.keys[-1], self._orders
-        if not orders:
-            return [np.arange(len(first))] * len(self.sides)
+        return self._joined[0]
+
+    def require_distinct(self, side: int) -> None:
+        if len(repeated := self._joined[1][side]):
+            raise DumpError(f"key {repeated[0]} is in its table twice")
+
+    @cached_property
+    def _joined(self) -> tuple[list[Array], list[Array]]:
+        """The rows, and each side's repeated keys. Those do no harm where the sides are alike."""
+        first, last = self.keys[0], self.keys[-1]
+        if np.array_equal(first, last):
+            return [np.arange(len(first))] * len(self.sides), [first[:0]] * len(self.sides)
+        order = np.argsort(last, kind="stable")
+        in_order = np.sort(first), last[order]
+        repeated = [keys[1:][np.diff(keys) == 0] for keys in in_order]
         if not len(last):
-            return [np.arange(0)] * 2
-        found = orders[1][np.minimum(np.searchsorted(last[orders[1]], first), len(last) - 1)]
+            return [np.arange(0)] * 2, repeated
+        found = order[np.minimum(np.searchsorted(in_order[1], first), len(last) - 1)]
         shared = np.flatnonzero(last[found] == first)
-        return [shared, found[shared]]
+        return [shared, found[shared]], repeated
 
 
 @dataclass

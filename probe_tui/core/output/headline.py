@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from probe_tui.core.diagnose.findings import has_lone_keys
 from probe_tui.core.diagnose.unpaired import little_pairs
 from probe_tui.core.output.wording import counted, place
 from probe_tui.core.run.plan import SAME_PATH
@@ -35,8 +36,8 @@ def headline(results: Results) -> str:
         "unchecked": tally.of(Verdict.UNCHECKED),
     }
     rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
-    if tables := np.count_nonzero((table["golden_lone_keys"] > 0) | (table["test_lone_keys"] > 0)):
-        rest += f"; {counted(int(tables), 'table')} with keys in one run only"
+    if tables := int(has_lone_keys(table).sum()):
+        rest += f"; {counted(tables, 'table')} with keys in one run only"
     rest += "".join(f"; {caveat}" for caveat in _caveats(results))
     if table.single:
         return f"No NaN or Inf in {rows}{rest}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probe_tui.core.judge.budgets import LEVELS
+from probe_tui.core.judge.budgets import LEVELS, eps_of
 from probe_tui.core.measure.arrays import FINITE_MASK, Figures, mask_level, measure, unreadable
 from probe_tui.core.options import Tolerance
 from probe_tui.core.replay.arrays import load
@@ -30,7 +30,6 @@ _PRODUCT_ROUNDINGS = 1.5  # a bias may be added to the rounded product
 _UNDERFLOW = {"float16": 2.0**-24, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
 # The loss of a confident prediction is the logarithm of a sum that was rounded beside 1.
 _LOGARITHMS = ("log_softmax", "cross_entropy")
-_EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 _JUDGING = ("error", "drift", "worst_index", "nonfinite_differs")
 
 
@@ -70,9 +69,10 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
             return unchecked("its indices differ only among equal values")
         return figures | {"allowed": 0.0}
     # A mask's size would hide any error in the other elements.
-    masked = (result <= mask_level(dtype)) & (dumped.astype(np.float64) <= mask_level(dtype))
-    padding = _padded_queries(call) & np.isfinite(dumped.astype(np.float64))
-    if (masked := masked | padding).any():
+    dumped = dumped.astype(np.float64)
+    padding = _padded_queries(call) & np.isfinite(dumped)
+    masked = (result <= mask_level(dtype)) & (dumped <= mask_level(dtype)) | padding
+    if masked.any():
         rest = _measure_unmasked(result, dumped, masked)
         figures |= {name: rest[name] for name in _JUDGING}
     allowed, remarks = plain_budget(call, dtype), []
@@ -107,7 +107,7 @@ def _measure_unmasked(result: Array, other: Array, masked: Array) -> Figures:
 
 
 def _only_underflows(result: Array, dumped: Array, dtype: str) -> bool:
-    return bool((np.abs(result - dumped.astype(np.float64)) <= _UNDERFLOW[dtype]).all())
+    return bool((np.abs(result - dumped) <= _UNDERFLOW[dtype]).all())
 
 
 def _allowances(call: Prepared, at: int, result: Array, masked: Array) -> Iterator[tuple[float, str]]:
@@ -120,7 +120,7 @@ def _allowances(call: Prepared, at: int, result: Array, masked: Array) -> Iterat
         size = float(np.sqrt(np.mean(np.square(values))))
         yield _UNDERFLOW[dtype] / size, "underflow"
         if stem(call.op) in _LOGARITHMS:
-            yield _COMPOSITE_ROUNDINGS * _EPS[dtype] / size, "a logarithm near 1"
+            yield _COMPOSITE_ROUNDINGS * eps_of(dtype) / size, "a logarithm near 1"
     if call.family in (Family.SUMMING, Family.PRODUCT, Family.COMPOSITE):
         # Rounding while accumulating does what slightly different inputs would.
         jitter = _BUDGETS["float64" if dtype == "float64" else "float32"]

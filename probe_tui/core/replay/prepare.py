@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from probe_tui.core.replay.ops import Family, family_of, stem, why_not_allowed
 from probe_tui.parsers.dtypes import is_float
@@ -38,7 +39,7 @@ class Prepared:
 
     @property
     def attention_mask(self) -> Operand | None:
-        mask = self.args[3] if len(self.args) > 3 else self.kwargs.get("attn_mask")
+        mask = _argument(self.args, self.kwargs, 3, "attn_mask")
         return mask if stem(self.op) == ATTENTION and isinstance(mask, Operand) else None
 
     @property
@@ -60,7 +61,7 @@ def prepare(recipe: Recipe) -> Prepared:
         op, args, kwargs = "Tensor.to", [*args[:1], DType(outputs[0].dtype)], {}
     if stem(op) == "getitem" and _picks_rows(args, outputs[0]):
         args = [args[0], [args[1]]]
-    if stem(op) == "rms_norm" and (args[3] if len(args) > 3 else kwargs.get("eps")) is None:
+    if stem(op) == "rms_norm" and _argument(args, kwargs, 3, "eps") is None:
         args, kwargs = args[:3], kwargs | {"eps": _default_eps(outputs[0].dtype)}
     inputs = operands([*args, *kwargs.values()])
     if stem(op) == "view" and any(tensor.dtype != outputs[0].dtype for tensor in inputs):
@@ -119,10 +120,14 @@ def _picks_rows(args: list[Value], output: Operand) -> bool:
     return {type(item) for item in args[1]} in ({int}, {bool}) and len(output.shape) == len(args[0].shape)
 
 
-def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:
-    def argument(position: int, keyword: str, default: Value) -> Value:
-        return args[position] if position < len(args) else kwargs.get(keyword, default)
+def _argument(
+    args: list[Value], kwargs: dict[str, Value], position: int, keyword: str, default: Value = None
+) -> Value:
+    return args[position] if position < len(args) else kwargs.get(keyword, default)
 
+
+def _is_random(name: str, args: list[Value], kwargs: dict[str, Value]) -> bool:
+    argument = partial(_argument, args, kwargs)
     if name.startswith("dropout"):
         return argument(1, "p", 0.5) != 0 and argument(2, "training", kwargs.get("train", True)) is not False
     return name == ATTENTION and argument(4, "dropout_p", 0) != 0

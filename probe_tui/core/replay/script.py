@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from probe_tui.core.measure.arrays import FINITE_MASK
 from probe_tui.core.output.files import refuse_inside_dump
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.check import plain_budget
@@ -66,7 +67,7 @@ def error(output, reference):
     rounded = reference.to(output.dtype)
     same = (output == rounded) | (output.isnan() & rounded.isnan())
     output, reference = (side.double()[~same | output.isfinite()] for side in (output, reference))
-    unmasked = (output > -5e3) | (reference > -5e3)  # an attention mask would hide the other elements
+    unmasked = (output > FINITE_MASK) | (reference > FINITE_MASK)  # a mask would hide the other elements
     return max(distance(output, reference), distance(output[unmasked], reference[unmasked]))
 
 
@@ -113,7 +114,8 @@ def reproducing_script(sides: list[Whereabouts]) -> str:
     if not cases:
         raise ProbeError(f"No script for this call: {reason}")
     data = "".join(f"    {tensor},\n" for tensor in tensors)
-    return f'{_HEAD}{"".join(cases)}{_BODY}TENSORS = [\n{data}]\n\nif __name__ == "__main__":\n    main()\n'
+    constants = f"FINITE_MASK = {FINITE_MASK}\nTENSORS = [\n{data}]\n"
+    return f'{_HEAD}{"".join(cases)}{_BODY}{constants}\nif __name__ == "__main__":\n    main()\n'
 
 
 def _case(side: str, call: Prepared, tensors: dict[str, int]) -> str:

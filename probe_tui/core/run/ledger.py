@@ -38,11 +38,14 @@ class Ledger:
 
     def schedule(self, scheduler: Scheduler, shelf: Shelf | None) -> None:
         from probe_tui.core.cache.jobs import CachedPairJob
-        from probe_tui.core.replay.jobs import ReplayJob
         from probe_tui.core.run.jobs import PairJob
 
         self._shelf = shelf
-        make_job = ReplayJob if self._options.replay else PairJob
+        make_job = PairJob
+        if self._options.replay:
+            from probe_tui.core.replay.jobs import ReplayJob
+
+            make_job = ReplayJob
         for meeting in () if self.sources_read else self.plan.meetings:
             job = make_job(*meeting, self._options, self._single)
             scheduler.add(CachedPairJob(job, shelf, SETTLE_SECONDS), partial(self._take_blocks, scheduler))

@@ -32,6 +32,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
 _PIPE_BYTES = 1 << 20  # each refill of the pipe costs its reader a wait for the interpreter's lock
+_WORKER_GONE = (EOFError, OSError, pickle.UnpicklingError)  # the last if it died in mid-result
 _started_early: list[subprocess.Popen[bytes]] = []
 
 
@@ -119,7 +120,7 @@ class WorkerPool(Executor):
                 assert process.stdin is not None and process.stdout is not None
                 send(process.stdin, call)
                 succeeded, outcome = pickle.load(process.stdout)
-            except (EOFError, OSError, pickle.UnpicklingError) as error:
+            except _WORKER_GONE as error:
                 cause = f"exit status {self._bury(process)}" if process else str(error)
                 process, succeeded, outcome = None, False, f"the worker process died ({cause})"
             if succeeded:
@@ -137,11 +138,7 @@ class WorkerPool(Executor):
             assert process.stdin is not None and process.stdout is not None
             send(process.stdin, pickle.dumps((preload, (), {})))
             pickle.load(process.stdout)
-        except (
-            EOFError,
-            OSError,
-            pickle.UnpicklingError,
-        ):  # its first job will report the same
+        except _WORKER_GONE:  # its first job will meet the same error, and report it
             if process is not None:
                 self._bury(process)
             return None
