@@ -6,7 +6,7 @@ import stat
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, raise_if_fatal
 
 _DIGITS = re.compile(r"([0-9]{1,30})")
 
@@ -21,7 +21,11 @@ def require_regular(path: str | Path) -> int:
 
 def open_binary(path: str | Path) -> BinaryIO:
     require_regular(path)
-    return open(path, "rb")  # noqa: PTH123
+    try:
+        return open(path, "rb")  # noqa: PTH123
+    except OSError as error:
+        raise_if_fatal(error)  # or a caller that only looks at the file would pass over it
+        raise
 
 
 def check_relative(name: str) -> str:

@@ -8,10 +8,13 @@ from typing import Any, NoReturn
 import click
 
 from probe_tui import __version__
-from probe_tui.parsers.errors import ProbeError, describe
+from probe_tui.core.output.printable import printable
+from probe_tui.parsers.errors import ProbeError, as_fatal, describe, has_room
+from probe_tui.tui.streams import replace_closed_streams, tell
 
 NO_COMPARISON = 2
 INTERRUPTED = 130
+_NUMPY_BYTES = 1 << 27  # with less, its BLAS library ends the process with status 1 as it loads
 
 _EXAMPLES = """\b
 Examples:
@@ -117,6 +120,7 @@ def main(
 
     Each is a folder or a file, and is recognised by its content.
     """
+    replace_closed_streams()
     if export == "-" and (as_json or report):
         raise click.UsageError("--export - and the report would both go to stdout; export to a file")
     # NumPy's thread pool takes long to start, and the work is spread over processes anyway.
@@ -128,11 +132,13 @@ def main(
     headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
     if not headless:
         gc.disable()  # until the first screen is up: starting makes many objects and no garbage
-    elif choices["scheduler"] is None:
-        from probe_tui.core.run.pool import start_early
-
-        start_early(choices["jobs"])
     try:
+        if not has_room(_NUMPY_BYTES):
+            raise MemoryError
+        if headless and choices["scheduler"] is None:
+            from probe_tui.core.run.pool import start_early
+
+            start_early(choices["jobs"])
         from probe_tui.core.table.filter import parse_filter
         from probe_tui.parsers.layouts import open_run
 
@@ -154,6 +160,8 @@ def main(
     except ProbeError as error:
         _give_up(str(error))
     except Exception as error:  # uncaught, it would exit with 1, which says that a row fails
+        if fatal := as_fatal(error):
+            _give_up(str(fatal))
         if sys.flags.dev_mode:
             raise
         _give_up(f"unexpected error ({describe(error)}); PYTHONDEVMODE=1 shows where")
@@ -162,9 +170,7 @@ def main(
 
 
 def _give_up(message: str) -> NoReturn:
-    from probe_tui.core.output.wording import printable
-
-    click.echo(f"probe-tui: {printable(message)}", err=True)
+    tell(f"probe-tui: {printable(message)}")
     sys.exit(NO_COMPARISON)
 
 

@@ -4,21 +4,20 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from probe_tui import ProbeError, Run, compare
+from probe_tui import Run, compare
 from probe_tui.core.output.export import check_export_path
 from probe_tui.core.output.plots import check_plot_folder
-from probe_tui.core.output.wording import counted, printable
-from probe_tui.parsers.errors import describe
+from probe_tui.core.output.printable import printable
+from probe_tui.core.output.wording import counted
 from probe_tui.parsers.notices import LossNotice
 from probe_tui.tui.glyphs import to_ascii, wants_ascii
+from probe_tui.tui.streams import tell, writing_stdout
 
 
 @dataclass(frozen=True)
@@ -42,21 +41,21 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
         comparison = compare(*runs, progress=_show_progress if shows_progress else None, **choices)
     finally:
         if shows_progress:
-            click.echo("\r\x1b[K", nl=False, err=True)
+            tell("\r\x1b[K", newline=False)
 
     if outputs.export == "-":
-        with _quiet_if_closed():
+        with writing_stdout():
             comparison.filter(outputs.row_filter).export(sys.stdout.buffer, view=outputs.view)
     elif outputs.export is not None:
         rows = comparison.filter(outputs.row_filter)
         rows.export(outputs.export, view=outputs.view)
         if shows_progress:
-            click.echo(f"Exported {counted(len(rows), 'row')} to {outputs.export}", err=True)
+            tell(f"Exported {counted(len(rows), 'row')} to {outputs.export}")
     if outputs.plots is not None:
         pictures = comparison.filter(outputs.row_filter).plot(outputs.plots)
         if shows_progress:
-            click.echo(f"Wrote {counted(len(pictures), 'picture')} to {outputs.plots}", err=True)
-    with _quiet_if_closed():
+            tell(f"Wrote {counted(len(pictures), 'picture')} to {outputs.plots}")
+    with writing_stdout():
         if outputs.json:
             click.echo(json.dumps(comparison.as_dict(), indent=2, allow_nan=False))
         elif outputs.report:
@@ -64,12 +63,12 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
     if comparison.passed and not (outputs.json or outputs.report):  # nothing else would mention them
         for notice in comparison.as_dict()["notices"]:
             if isinstance(notice, LossNotice):
-                click.echo(f"probe-tui: {printable(notice)}", err=True)
+                tell(f"probe-tui: {printable(notice)}")
     return 0 if comparison.passed else 1
 
 
 def _show_progress(fraction: float) -> None:
-    click.echo(f"\rcomparing {fraction:4.0%}", nl=False, err=True)
+    tell(f"\rcomparing {fraction:4.0%}", newline=False)
 
 
 def _print_report(report: str, passed: bool) -> None:
@@ -80,15 +79,3 @@ def _print_report(report: str, passed: bool) -> None:
     first, *middle, last = report.split("\n")
     colour = None if os.environ.get("NO_COLOR") else "green" if passed else "red"
     click.echo("\n".join([click.style(first, bold=True), *middle, click.style(last, colour, bold=True)]))
-
-
-@contextmanager
-def _quiet_if_closed() -> Iterator[None]:
-    """`| head` is no error, and must not change the exit status."""
-    try:
-        yield
-        sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again at exit
-        if not isinstance(error, BrokenPipeError):
-            raise ProbeError(f"cannot write to stdout: {describe(error)}") from None

@@ -30,11 +30,14 @@ class _Launched(Explorer):
 
 
 def explore(scan: Scan, view: str, row_filter: Filter) -> None:
+    # Textual draws on this stream, which `2>errors.txt` sends to a file. Stdout is known to be a terminal.
+    stderr, sys.__stderr__ = sys.__stderr__, sys.__stdout__  # type: ignore[misc]
     app = _Launched(scan, view, row_filter)
     app.error_console.quiet = True  # the caller reports a failure, without a traceback
     try:
         app.run()
     finally:
+        sys.__stderr__ = stderr  # type: ignore[misc]
         app.scan.close()
     if app.failure is not None:
         raise app.failure

@@ -8,7 +8,7 @@ from probe_tui.parsers.containers.hdf5_datasets import dataset_members
 from probe_tui.parsers.containers.hdf5_files import linked_file, open_hdf5, plain_errors
 from probe_tui.parsers.containers.limits import MAX_HDF5_LINK_HOPS, MAX_HDF5_REVISITS, MAX_NESTING
 from probe_tui.parsers.containers.members import Member, OpenFile, join_key
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import natural_key
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -77,7 +77,7 @@ class _Walk:
                     return list(self.group_members(key, target, ancestors))
                 return dataset_members(key, target, self._root) if isinstance(target, h5py.Dataset) else []
         except (DumpError, OSError) as error:
-            return [Member(key, problem=describe(error))]
+            return [Member(key, problem=file_problem(error))]
 
     def _follow(self, start: Any, path: bytes) -> Any:
         """A part at a time, because a soft link's path can pass through an external link."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import require_regular
 
 # Holds a band of chunks across a large array, so that a scan inflates each of them once.
@@ -26,6 +26,8 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError) as error:
+        # A damaged length can ask for any amount of memory, so that alone does not blame the machine.
+        raise_if_fatal(RuntimeError() if isinstance(error, MemoryError) else error)
         if isinstance(error, OSError) and error.errno:
             raise OSError(error.errno, os.strerror(error.errno)) from None
         found = _CAUSE.search(str(error))

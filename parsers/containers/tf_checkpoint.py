@@ -17,7 +17,7 @@ from probe_tui.parsers.containers.tf_files import shard_name, shards_beside
 from probe_tui.parsers.containers.tf_index import has_footer, read_table
 from probe_tui.parsers.containers.tf_strings import StringArray
 from probe_tui.parsers.dtypes import numpy_dtype
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import natural_key, require_regular
 from probe_tui.parsers.lazy import LazyArray, Shape
 
@@ -103,7 +103,7 @@ class _Bundle:
             try:
                 self._shards[number] = Extent(path, 0, require_regular(path))
             except (DumpError, OSError) as error:
-                raise DumpError(f"{Path(path).name}: {describe(error)}") from None
+                raise DumpError(f"{Path(path).name}: {file_problem(error)}") from None
         return self._shards[number]
 
 

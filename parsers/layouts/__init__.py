@@ -8,7 +8,7 @@ from pathlib import Path
 
 from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.containers.tf_files import index_if_checkpoint
-from probe_tui.parsers.errors import ProbeError, describe
+from probe_tui.parsers.errors import ProbeError, describe, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.surroundings import left_beside, why_no_dump
 from probe_tui.parsers.runs import Run
@@ -31,6 +31,7 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
                 return replace(run, notices=[*run.notices, *left_beside(run)])
         advice = None if format else why_no_dump(location, _find_run)
     except (OSError, ProbeError, RuntimeError) as error:  # the last for a `~user` that does not exist
+        raise_if_fatal(error)
         raise ProbeError(f"{path}: {describe(error)}") from None
     if format:
         raise ProbeError(f"{path}: not a {format} dump; leave out --format to have it recognised")

@@ -20,7 +20,7 @@ from probe_tui.parsers.containers import (
 from probe_tui.parsers.containers.members import join_key
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
 from probe_tui.parsers.notices import LossNotice
@@ -96,7 +96,7 @@ class PlainSource(Source):
             try:
                 members = self._members(entry)
             except (DumpError, OSError) as error:
-                block.records += _distinct([self._unreadable(entry, describe(error))], taken)
+                block.records += _distinct([self._unreadable(entry, file_problem(error))], taken)
                 continue
             if members is None:
                 foreign.append(entry.relative)
@@ -217,7 +217,7 @@ class _Listing:
             try:
                 self.add_folder(relative, place, ancestors)
             except (DumpError, OSError) as error:
-                self.groups[place.step, place.rank].append(_Entry(relative, place.name, describe(error)))
+                self.groups[place.step, place.rank].append(_Entry(relative, place.name, file_problem(error)))
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
             if not self.other_formats_file and _OTHER_FORMATS_FILE.fullmatch(entry.name):
                 self.other_formats_file = relative

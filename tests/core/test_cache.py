@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from click.testing import CliRunner
 
 from probe_tui import compare
 from probe_tui.core.cache import jobs as cached_jobs
+from probe_tui.core.cache.shelf import Shelf
 from probe_tui.core.run import ledger
 from probe_tui.core.run.explaining import ExplainJob
 from probe_tui.core.run.jobs import MeasureJob, PairJob
@@ -173,6 +175,15 @@ def test_damaged_entries_are_rebuilt(pair, ran, cache_home, spoil):
     expected, work = csv_of(cached(*pair)), ran.total()
     for entry in entries(cache_home):
         entry.write_bytes(spoil(entry.read_bytes()))
+    assert csv_of(cached(*pair)) == csv_of(cached(*pair)) == expected
+    assert ran.total() == 2 * work
+
+
+@pytest.mark.parametrize("content", [b"no pickle", b"cgone\nClass\n.", pickle.dumps("another type")])
+def test_entries_with_a_sound_checksum_that_will_not_load_are_rebuilt(pair, ran, cache_home, content):
+    expected, work = csv_of(cached(*pair)), ran.total()
+    for entry in entries(cache_home):
+        Shelf(entry.parent).store(entry.name, content)
     assert csv_of(cached(*pair)) == csv_of(cached(*pair)) == expected
     assert ran.total() == 2 * work
 

@@ -23,7 +23,7 @@ PATIENCE = 60  # seconds; only a hang takes this long
 
 
 class Terminal:
-    def __init__(self, *arguments, **environment):
+    def __init__(self, *arguments, stderr=None, **environment):
         self.master, self.slave = pty.openpty()
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
         self.screen, self.received = pyte.Screen(80, 24), b""
@@ -35,7 +35,7 @@ class Terminal:
             [COMMAND, *arguments],
             stdin=self.slave,
             stdout=self.slave,
-            stderr=self.slave,
+            stderr=stderr or self.slave,
             env=inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | environment,
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
@@ -115,6 +115,15 @@ def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
         terminal.expect(text, key)
     assert terminal.received.isascii()
     assert {cell.fg for line in terminal.screen.buffer.values() for cell in line.values()} == {"default"}
+
+
+def test_with_stderr_in_a_file_the_explorer_is_on_the_terminal(launch, tmp_path):
+    with (tmp_path / "errors.txt").open("wb") as errors:
+        terminal = launch(*SAMPLE_PAIR, stderr=errors)
+    terminal.expect("Starts at step 0, rank 1")
+    os.write(terminal.master, b"q")
+    assert terminal.exit_status() == 0
+    assert (tmp_path / "errors.txt").read_bytes() == b""
 
 
 def is_alive(pid):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from probe_tui.parsers.containers import StoredArray
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
 from probe_tui.parsers.notices import LossNotice
@@ -139,7 +139,7 @@ def _all_ranks(root: Path) -> Run | None:
         try:
             folder = _RankFolder(rank, f"{entry.name}/").list_steps(root)
         except OSError as error:
-            notices.append(LossNotice(f"{entry.name}: {describe(error)}"))
+            notices.append(LossNotice(f"{entry.name}: {file_problem(error)}"))
             continue
         if not folder.summaries and not folder.step_folders:
             notices.append(LossNotice(f"{entry.name}: holds no step"))

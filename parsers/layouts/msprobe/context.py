@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.notices import LossNotice
 from probe_tui.parsers.text import read_json
 
@@ -48,7 +48,7 @@ def _read_optional(folder: Path, name: str, prefix: str, notices: list[str]) -> 
         except FileNotFoundError:
             continue
         except (OSError, DumpError) as error:
-            notices.append(LossNotice(f"{prefix}{candidate}: {describe(error)}; compared without it"))
+            notices.append(LossNotice(f"{prefix}{candidate}: {file_problem(error)}; compared without it"))
     return {}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.msprobe.context import Site, read_parents, read_sites
 from probe_tui.parsers.layouts.msprobe.names import Entry, leftover_slots, parse_entry
 from probe_tui.parsers.layouts.msprobe.values import ValueReader, parameter_key
@@ -34,7 +34,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
             raise DumpError("not an msprobe dump: it has no `data` object")
     except (OSError, DumpError) as error:
         source = prefix + index_name
-        block.records.append(Record(index_name, DAMAGED, source, key="/", problem=describe(error)))
+        block.records.append(Record(index_name, DAMAGED, source, key="/", problem=file_problem(error)))
         return block
     if (folder / "dump_error_info.log").exists():
         block.notices.append(

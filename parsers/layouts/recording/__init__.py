@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.recording.files import rank_of, read_file, step_of, was_recording
 from probe_tui.parsers.layouts.recording.trace import fill_block
@@ -33,7 +33,9 @@ class RecordedStep(Source):
         try:
             trace, segments = read_file(str(self.path))
         except (OSError, DumpError) as error:
-            block.records.append(Record(self.path.name, DAMAGED, self.name, key="/", problem=describe(error)))
+            block.records.append(
+                Record(self.path.name, DAMAGED, self.name, key="/", problem=file_problem(error))
+            )
         else:
             fill_block(block, trace, Tensors(trace.get("tensors"), segments), self.name)
         return [block]
@@ -65,7 +67,7 @@ def find_run(path: Path) -> Run | None:
             try:
                 sources += _ranks(Path(entry.path), number, f"{entry.name}/")
             except OSError as error:
-                notices.append(LossNotice(f"{entry.name}: {describe(error)}"))
+                notices.append(LossNotice(f"{entry.name}: {file_problem(error)}"))
     only_step = None
     if not sources:
         only_step = step_of(path.resolve().name) or 0

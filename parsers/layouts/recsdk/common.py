@@ -7,7 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from probe_tui.parsers.dtypes import name_of
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.lazy import LazyArray
 from probe_tui.parsers.records import DAMAGED, Block, Record
@@ -63,7 +63,7 @@ class StepSource(Source):
         try:
             array = build()
         except (DumpError, OSError) as error:
-            return Record(name, self.category, source, problem=describe(error))
+            return Record(name, self.category, source, problem=file_problem(error))
         return Record(name, self.category, source, shape=array.shape, dtype=name_of(array.dtype), array=array)
 
 
@@ -109,7 +109,7 @@ class Listing:
         return [path for path in paths if path not in files]
 
     def add_damage(self, relative: str, error: Exception) -> None:
-        self.damaged.append(DamagedSource(None, None, self.root, relative, describe(error)))
+        self.damaged.append(DamagedSource(None, None, self.root, relative, file_problem(error)))
 
     def _is_file(self, relative: str) -> bool:
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
 from probe_tui.parsers.lazy import MemoryArray
@@ -40,7 +40,7 @@ class LossFile(Source):
         except (DumpError, OSError) as error:
             # One row for each step, so that the other run's losses are not called missing.
             for step in self.expected_steps or (None,):
-                yield self._block(step, self._unreadable(describe(error)))
+                yield self._block(step, self._unreadable(file_problem(error)))
             return
         blocks = [self._block(step, self._record(step, loss)) for step, loss in losses.items()]
         if absent := [str(step) for step in self.expected_steps if step not in losses]:

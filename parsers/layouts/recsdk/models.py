@@ -9,7 +9,7 @@ from pathlib import Path
 from probe_tui.parsers.containers import linked_files, read_members
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
 from probe_tui.parsers.layouts.recsdk.sparse import SparseModel
@@ -31,7 +31,7 @@ class DenseModel(StepSource):
         try:
             members = read_members(self.root / self.label, self.root)
         except (DumpError, OSError) as error:
-            yield Record(self.label, self.category, self.label, "/", problem=describe(error))
+            yield Record(self.label, self.category, self.label, "/", problem=file_problem(error))
             return
         if not members:
             notices.append(LossNotice(f"{self.label}: holds no variables"))

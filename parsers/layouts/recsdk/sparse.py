@@ -14,7 +14,7 @@ from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import checked_sizes
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder, open_binary, require_regular
 from probe_tui.parsers.layouts.recsdk.common import StepSource
 from probe_tui.parsers.lazy import LazyArray, Shape
@@ -36,7 +36,7 @@ class SparseModel(StepSource):
                 if not tables:
                     raise DumpError("holds no table")
             except (DumpError, OSError) as error:
-                yield Record(folder, self.category, folder, prefix or "/", problem=describe(error))
+                yield Record(folder, self.category, folder, prefix or "/", problem=file_problem(error))
                 continue
             for table in tables:
                 yield from self._table(prefix + table, f"{folder}/{table}")
@@ -47,14 +47,16 @@ class SparseModel(StepSource):
             if "HBM" in parts or "DDR" in parts:
                 raise DumpError("saved in the layout of the 2023 releases, which is not supported")
         except (DumpError, OSError) as error:
-            yield Record(name, self.category, folder, f"{name}/", problem=describe(error))
+            yield Record(name, self.category, folder, f"{name}/", problem=file_problem(error))
             return
         parts = [_EMBEDDING, *(part for part in parts if part not in (_KEY, _EMBEDDING))]
         try:
             keys = _array(self.root / folder / _KEY, np.int64, axes=1)
         except (DumpError, OSError) as error:
             source = f"{folder}/{_KEY}/{_DATA}"
-            yield from (Record(f"{name}/{p}", self.category, source, problem=describe(error)) for p in parts)
+            yield from (
+                Record(f"{name}/{p}", self.category, source, problem=file_problem(error)) for p in parts
+            )
             return
         for part in parts:
             rows = partial(_rows, self.root / folder / part, keys)
@@ -82,7 +84,7 @@ def _array(folder: Path, element: type[np.generic], axes: int) -> LazyArray:
     try:
         shape = _declared_shape(folder / _ATTRIBUTE, axes, dtype.itemsize)
     except (DumpError, OSError) as error:
-        raise DumpError(f"{_ATTRIBUTE}: {describe(error)}") from None
+        raise DumpError(f"{_ATTRIBUTE}: {file_problem(error)}") from None
     needed = math.prod(shape) * dtype.itemsize
     if size != needed:
         fault = "cut short" if size < needed else "too long"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.rtp_llm.buffer_lines import BufferLines
 from probe_tui.parsers.layouts.rtp_llm.grammar import BadLine, split_prefix
 from probe_tui.parsers.layouts.rtp_llm.log import Log
@@ -31,7 +31,7 @@ def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
         try:
             _read_lines(log, root / name, rank)
         except (DumpError, OSError) as error:
-            failures.append(Record(name, DAMAGED, name, line=log.line + 1, problem=describe(error)))
+            failures.append(Record(name, DAMAGED, name, line=log.line + 1, problem=file_problem(error)))
         _settle(log)
         notices += _notices(log)
         for printout in log.printouts:

@@ -5,7 +5,7 @@ import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from probe_tui.core.table.batch import Update
 
 FORMAT_VERSION = 1
 
+T = TypeVar("T")
+
 
 @dataclass
 class CachedPairJob(Job):
@@ -31,6 +33,7 @@ class CachedPairJob(Job):
     job: PairJob
     shelf: Shelf | None
     settle_seconds: float
+    rebuild: bool = False  # the stored result would not load
 
     def __post_init__(self) -> None:
         self.step, self.rank = self.job.step, self.job.rank
@@ -38,7 +41,7 @@ class CachedPairJob(Job):
     def run(self) -> tuple[PairResult | bytes, Origin | None]:
         if self.shelf is None or (origin := self._origin()) is None:
             return self.job.run(), None
-        if (packed := self.shelf.load(origin.key)) is None:
+        if self.rebuild or (packed := self.shelf.load(origin.key)) is None:
             result = self.job.run()
             if not origin.stands():
                 return result, None
@@ -111,9 +114,10 @@ class CachedRowJob(Job):
 
     def run(self) -> list[Update]:
         key = self._key()
-        packed = None if key is None else self.shelf.load(key)
-        updates: list[Update] = self.job.run() if packed is None else pickle.loads(packed)
-        if packed is None and key is not None and self.origin.stands() and self._lasts(updates):
+        if key is not None and (stored := unpack(self.shelf.load(key), list)) is not None:
+            return stored
+        updates: list[Update] = self.job.run()
+        if key is not None and self.origin.stands() and self._lasts(updates):
             self.shelf.store(key, pickle.dumps(updates, pickle.HIGHEST_PROTOCOL))
         return updates
 
@@ -131,6 +135,15 @@ class CachedRowJob(Job):
 
     def _lasts(self, updates: list[Update]) -> bool:
         return kinds_last(self.job, updates) if isinstance(self.job, ExplainJob) else figures_last(updates)
+
+
+def unpack(packed: bytes | None, kind: type[T]) -> T | None:
+    """A stored result, or None if it will not load, whatever its checksum said."""
+    try:
+        result = None if packed is None else pickle.loads(packed)
+    except Exception:  # noqa: BLE001 - unpickling can raise anything
+        return None
+    return result if isinstance(result, kind) else None
 
 
 def _versions() -> tuple[int, str, str, str]:

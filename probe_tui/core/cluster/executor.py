@@ -17,9 +17,8 @@ from typing import Any
 
 from probe_tui.core.cluster.remote import OTHER_VERSION, Call
 from probe_tui.core.run.pool import WorkerError
-from probe_tui.core.run.scheduler import ExecutorError
 from probe_tui.core.run.version import code_version
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, FatalError, describe
 from probe_tui.parsers.runs import Run
 
 CONNECT_SECONDS = 10.0  # for the scheduler, and again for its first worker
@@ -29,10 +28,10 @@ _CLOSE_SECONDS = 0.5
 _JOBS_PER_THREAD = 2  # one runs while the other travels
 
 
-class ClusterError(ExecutorError):
+class ClusterError(FatalError):
     def __rich__(self) -> str:
         """The explorer shows this in place of a traceback."""
-        from probe_tui.core.output.wording import printable
+        from probe_tui.core.output.printable import printable
 
         return "probe-tui: " + printable(str(self)).replace("[", r"\[")
 
@@ -159,7 +158,7 @@ class ClusterExecutor(Executor):
             if outcome[0] == "done":
                 outcome = "done", pickle.loads(outcome[1])
         except KilledWorker:
-            outcome = "failed", "the worker process died"
+            outcome = "failed", WorkerError("the worker process died")
         except (CancelledError, asyncio.CancelledError):
             self._fail("was lost, or its tasks were cancelled")
             return
@@ -179,7 +178,7 @@ class ClusterExecutor(Executor):
                 if status == "done":
                     future.set_result(result)
                 else:
-                    future.set_exception(WorkerError(result))
+                    future.set_exception(result)
 
     def _wrapped(self, packed: bytes) -> bytes:
         return pickle.dumps(Call(code_version(), self._landmarks, packed))

@@ -2,12 +2,12 @@
 
 import os
 import pickle
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from probe_tui.core.run.version import code_version
+from probe_tui.parsers.worker.serve import make_call, portable
 
 Outcome = tuple[Literal["done", "failed", "unfit"], Any]
 OTHER_VERSION = "has another version of probe-tui; install this one there, and start the worker again"
@@ -35,7 +35,6 @@ def answer(version: str, landmarks: tuple[str, ...], packed: bytes) -> Outcome:
     if not packed:
         return "done", None
     try:
-        function, arguments, keywords = pickle.loads(packed)
-        return "done", pickle.dumps(function(*arguments, **keywords), pickle.HIGHEST_PROTOCOL)
-    except Exception:  # noqa: BLE001 - handed to the caller
-        return "failed", traceback.format_exc()
+        return "done", pickle.dumps(make_call(packed), pickle.HIGHEST_PROTOCOL)
+    except Exception as error:  # noqa: BLE001 - handed to the caller
+        return "failed", portable(error)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.output.wording import printable
+from probe_tui.core.output.printable import printable
 
 
 def brief(value: Any, width: int) -> str:

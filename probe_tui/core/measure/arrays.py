@@ -11,7 +11,7 @@ from probe_tui.core.measure.sums import Difference, Side, widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Evidence, State
 from probe_tui.parsers.dtypes import is_float, name_of
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape
 
 Figures = dict[str, Any]
@@ -46,7 +46,7 @@ class _Input:
         try:
             self.array: LazyArray = ref.resolve()
         except (OSError, DumpError) as error:
-            raise _Unreadable(side, describe(error)) from None
+            raise _Unreadable(side, file_problem(error)) from None
         self.dtype = name_of(self.array.dtype)
         self.is_text = self.array.dtype.kind in _TEXT_KINDS
 
@@ -54,7 +54,7 @@ class _Input:
         try:
             yield from self.array.chunks(size)
         except (OSError, DumpError) as error:
-            raise _Unreadable(self.side, describe(error)) from None
+            raise _Unreadable(self.side, file_problem(error)) from None
 
     def header(self) -> Figures:
         return {f"{self.side}_shape": format_shape(self.array.shape), f"{self.side}_dtype": self.dtype}

@@ -6,8 +6,8 @@ from types import NoneType
 from typing import IO
 
 from probe_tui.core.output.files import refuse_inside_dump, replacing
+from probe_tui.core.output.printable import printable
 from probe_tui.core.output.sheets import Sheet
-from probe_tui.core.output.wording import printable
 from probe_tui.core.table.cells import Cell
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.runs import Run

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from probe_tui.core.output.files import refuse_inside_dump, replacing
-from probe_tui.core.output.wording import printable
+from probe_tui.core.output.printable import printable
 from probe_tui.core.table.trend import Series, Trend
 from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.runs import Run

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.output.headline import headline
-from probe_tui.core.output.wording import SYMBOLS, counted, place, printable
+from probe_tui.core.output.printable import printable
+from probe_tui.core.output.wording import SYMBOLS, counted, place
 from probe_tui.core.run.results import Results
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.cells import cell

@@ -1,7 +1,5 @@
 """How numbers, places and text from a dump are put into words, on the screen and in the report."""
 
-import re
-
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 
@@ -19,12 +17,6 @@ SYMBOLS = {
     Verdict.SHAPE: "≠",
     Verdict.NONFINITE: "∞",
 }
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Text from a dump, without the control characters that a terminal would obey."""
-    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def number(value: float | int | None, digits: int = 3) -> str:

@@ -9,8 +9,8 @@ from zipfile import ZipFile
 import xlsxwriter
 from xlsxwriter.exceptions import XlsxFileError
 
+from probe_tui.core.output.printable import printable
 from probe_tui.core.output.sheets import Sheet
-from probe_tui.core.output.wording import printable
 from probe_tui.core.table.cells import Cell
 from probe_tui.parsers.errors import ProbeError, describe
 

@@ -10,9 +10,10 @@ import numpy as np
 from probe_tui.core.replay.prepare import Prepared
 from probe_tui.core.run.pool import WorkerError, WorkerPool
 from probe_tui.parsers.dtypes import numpy_dtype
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, MemoryArray
 from probe_tui.parsers.recipes import Operand
+from probe_tui.parsers.worker.process import last_line
 
 
 def load(operand: Operand) -> Array:
@@ -26,7 +27,7 @@ def load(operand: Operand) -> Array:
             raise DumpError(f"its file has shape {list(array.shape)}, not {list(operand.shape)}")
         return np.asarray(array.load()).astype(dtype, copy=False)
     except (OSError, DumpError) as error:
-        raise DumpError(f"{operand.name}: {describe(error)}") from None
+        raise DumpError(f"{operand.name}: {file_problem(error)}") from None
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Replayed(ArrayRef):
         try:
             result: LazyArray = _pane_worker().submit(self._compute).result()
         except WorkerError as error:
-            raise DumpError(str(error).strip().rpartition("\n")[2].split(": ", 1)[-1]) from None
+            raise DumpError(last_line(error).split(": ", 1)[-1]) from None
         return result
 
     def _compute(self) -> LazyArray:

@@ -14,9 +14,10 @@ from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.ops import Family, stem
 from probe_tui.core.replay.prepare import ATTENTION, MAX_ELEMENTS, TOO_LARGE, Prepared, Unreplayable, elements
 from probe_tui.parsers.dtypes import is_float
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import DumpError, describe, raise_if_fatal
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.recipes import DType, Operand, Value, leaves
+from probe_tui.parsers.worker import watchdog
 
 _NAMESPACES = {"Functional": torch.nn.functional, "Torch": torch, "Tensor": torch.Tensor}
 # No argument makes these return more than they were given, so they can do without a dry run.
@@ -28,7 +29,7 @@ def execute(call: Prepared, jitter: float = 0.0) -> list[Array]:
     """The outputs, with floats in float64. `jitter` first moves each float input by that share."""
     generator = torch.Generator().manual_seed(0)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        with warnings.catch_warnings(), torch.no_grad(), watchdog.paused():
             warnings.simplefilter("ignore")
             if not jitter:
                 _check_size(call)
@@ -39,6 +40,7 @@ def execute(call: Prepared, jitter: float = 0.0) -> list[Array]:
     except DumpError:
         raise
     except Exception as error:  # noqa: BLE001 - torch has many ways to refuse an argument
+        raise_if_fatal(error)
         raise Unreplayable(f"torch refuses it ({describe(error)[:200]})") from None
 
 

@@ -20,6 +20,7 @@ from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.records import MODULE
 from probe_tui.parsers.runs import Source
+from probe_tui.parsers.worker.process import last_line
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
@@ -128,7 +129,7 @@ def in_worker(work: Callable[[], T], options: Options, cancelled: Callable[[], b
                 raise ProbeError("cancelled")
         outcome: T | ProbeError = future.result()
     except WorkerError as error:
-        raise ProbeError(str(error).strip().rpartition("\n")[2]) from None
+        raise ProbeError(last_line(error)) from None
     finally:
         pool.shutdown()
     if isinstance(outcome, ProbeError):

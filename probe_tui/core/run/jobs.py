@@ -16,7 +16,7 @@ from probe_tui.core.run.meeting import pair_all, pair_as_read
 from probe_tui.core.run.scheduler import Job
 from probe_tui.core.table.batch import Part, Update, updates_from
 from probe_tui.core.table.columns import SIDES
-from probe_tui.parsers.errors import describe
+from probe_tui.parsers.errors import file_problem
 from probe_tui.parsers.notices import prefixed
 from probe_tui.parsers.records import DAMAGED, Block, Record, Role
 from probe_tui.parsers.runs import Source
@@ -92,7 +92,7 @@ class PairJob(Job):
             try:
                 yield from source.read()  # what was read before the damage is kept
             except Exception as error:  # noqa: BLE001 - one damaged source must not end the comparison
-                yield _damaged(source, describe(error))
+                yield _damaged(source, file_problem(error))
 
     def _pair(self, golden: Iterable[Block], test: Iterable[Block]) -> PairResult:
         result, builder = PairResult(), PartBuilder(self.options.tolerance)

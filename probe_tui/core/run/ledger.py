@@ -19,6 +19,7 @@ from probe_tui.core.table.store import Store
 from probe_tui.parsers.runs import Run
 
 if TYPE_CHECKING:
+    from probe_tui.core.cache.jobs import CachedPairJob
     from probe_tui.core.run.explaining import ExplainJob
     from probe_tui.core.run.jobs import PairResult
 
@@ -48,7 +49,7 @@ class Ledger:
             make_job = ReplayJob
         for meeting in () if self.sources_read else self.plan.meetings:
             job = make_job(*meeting, self._options, self._single)
-            scheduler.add(CachedPairJob(job, shelf, SETTLE_SECONDS), partial(self._take_blocks, scheduler))
+            self._schedule_pairing(scheduler, CachedPairJob(job, shelf, SETTLE_SECONDS))
 
     def schedule_kinds(self, scheduler: Scheduler, job: "ExplainJob") -> None:
         from probe_tui.core.cache.jobs import CachedKindJob
@@ -67,11 +68,28 @@ class Ledger:
     def _origin_of(self, row: int) -> Origin | None:
         return self._origins[bisect_right(self._origins, row, key=lambda entry: entry[0]) - 1][1]
 
-    def _take_blocks(self, scheduler: Scheduler, outcome: "tuple[PairResult | bytes, Origin | None]") -> None:
-        from probe_tui.core.cache.jobs import CachedRowJob
+    def _schedule_pairing(self, scheduler: Scheduler, job: "CachedPairJob") -> None:
+        scheduler.add(job, partial(self._take_pairing, scheduler, job))
+
+    def _take_pairing(
+        self, scheduler: Scheduler, job: "CachedPairJob", outcome: "tuple[PairResult | bytes, Origin | None]"
+    ) -> None:
+        from probe_tui.core.cache.jobs import unpack
+        from probe_tui.core.run.jobs import PairResult
 
         sent, origin = outcome
-        result: PairResult = pickle.loads(sent) if isinstance(sent, bytes) else sent
+        if not isinstance(sent, bytes):
+            self._take_blocks(scheduler, sent, origin)
+        elif job.rebuild:  # made just now, so an error in loading it is not the cache's
+            self._take_blocks(scheduler, pickle.loads(sent), origin)
+        elif (result := unpack(sent, PairResult)) is not None:
+            self._take_blocks(scheduler, result, origin)
+        else:
+            self._schedule_pairing(scheduler, replace(job, rebuild=True))
+
+    def _take_blocks(self, scheduler: Scheduler, result: "PairResult", origin: Origin | None) -> None:
+        from probe_tui.core.cache.jobs import CachedRowJob
+
         self._origins.append((self.store.size, origin))
         self.notices |= dict.fromkeys(result.notices)
         self.categories |= result.categories

@@ -9,35 +9,22 @@ import math
 import os
 import pickle
 import queue
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
-from probe_tui.core.run.worker import preload, send
+from probe_tui.parsers.errors import MachineError
+from probe_tui.parsers.worker.process import Worker
+from probe_tui.parsers.worker.serve import WorkerError
+
+__all__ = ["MAX_DEFAULT_WORKERS", "WorkerError", "WorkerPool", "start_early", "usable_cores"]
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
 _EAGER = 2  # the others start when there is work for them
-# The path is replaced before any import: the working folder may be a dump, with a numpy.py in it.
-# Ctrl+C is for the parent to handle. A session of its own would see to that too, but Linux shares the CPU
-# equally between sessions, whatever their niceness.
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "from probe_tui.core.run.worker import serve; serve()"
-)
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
-_PIPE_BYTES = 1 << 20  # each refill of the pipe costs its reader a wait for the interpreter's lock
-_WORKER_GONE = (EOFError, OSError, pickle.UnpicklingError)  # the last if it died in mid-result
-_started_early: list[subprocess.Popen[bytes]] = []
-
-
-class WorkerError(Exception):
-    """A job did not finish. The last line of the message says why."""
+_JOBS_MODULE = "probe_tui.core.run.jobs"
+_started_early: list[Worker] = []
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -58,26 +45,9 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 def start_early(jobs: int | None) -> None:
     """Start the next pool's first workers now, so that their imports overlap with the caller's."""
-    with contextlib.suppress(OSError):  # the pool will meet the same error, and report it
+    with contextlib.suppress(MachineError):  # the pool will meet the same error, and report it
         while len(_started_early) < min(_EAGER, usable_cores() if jobs is None else jobs):
-            _started_early.append(_spawn())
-
-
-def _spawn() -> subprocess.Popen[bytes]:
-    process = subprocess.Popen(
-        [sys.executable, "-c", _START, *(str(Path(entry).absolute()) for entry in sys.path)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
-    )
-    if sys.platform == "linux":
-        import fcntl
-
-        assert process.stdout is not None
-        with contextlib.suppress(OSError):  # a user's pipes have a quota
-            fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return process
+            _started_early.append(Worker(_JOBS_MODULE))
 
 
 class WorkerPool(Executor):
@@ -85,14 +55,18 @@ class WorkerPool(Executor):
 
     def __init__(self, size: int) -> None:
         self._calls: queue.SimpleQueue[tuple[Future[Any], bytes] | None] = queue.SimpleQueue()
-        self._processes: set[subprocess.Popen[bytes]] = set()
+        self._workers: set[Worker] = set()
         self._lock = threading.Lock()
         self._closed = False
         self._threads = [
             threading.Thread(target=self._attend, args=(n < _EAGER,), daemon=True) for n in range(size)
         ]
-        for thread in self._threads:
-            thread.start()
+        try:
+            for thread in self._threads:
+                thread.start()
+        except RuntimeError:  # the system has no more threads to give
+            self.shutdown(wait=False)
+            raise
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -100,11 +74,11 @@ class WorkerPool(Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Kills the workers at once. They only read, so nothing is lost."""
+        """Kills the workers at once."""
         with self._lock:
             self._closed = True
-            for process in self._processes:
-                process.kill()
+            for worker in self._workers:
+                worker.kill()
         for _ in self._threads:
             self._calls.put(None)
         if wait:
@@ -112,50 +86,28 @@ class WorkerPool(Executor):
                 thread.join()
 
     def _attend(self, eager: bool) -> None:
-        process = self._warm_up() if eager else None
+        worker = None
+        if eager:  # so that no job waits for a worker's imports while another worker is idle
+            with contextlib.suppress(Exception):  # its first job will meet the same error, and report it
+                worker = self._start()
+                worker.wait_until_ready()
         while (item := self._calls.get()) is not None:
             future, call = item
             try:
-                process = process or self._start()
-                assert process.stdin is not None and process.stdout is not None
-                send(process.stdin, call)
-                succeeded, outcome = pickle.load(process.stdout)
-            except _WORKER_GONE as error:
-                cause = f"exit status {self._bury(process)}" if process else str(error)
-                process, succeeded, outcome = None, False, f"the worker process died ({cause})"
-            if succeeded:
-                future.set_result(outcome)
+                if worker is None or worker.is_closed:
+                    worker = self._start()
+                result = worker.call(call)
+            except Exception as error:  # noqa: BLE001 - or the future would never end
+                future.set_exception(error)
             else:
-                future.set_exception(WorkerError(outcome))
-        if process is not None:
-            self._bury(process)
+                future.set_result(result)
+        if worker is not None:
+            worker.close()
 
-    def _warm_up(self) -> subprocess.Popen[bytes] | None:
-        """A worker that has done its imports, so that no job waits for it while another is idle."""
-        process = None
-        try:
-            process = self._start()
-            assert process.stdin is not None and process.stdout is not None
-            send(process.stdin, pickle.dumps((preload, (), {})))
-            pickle.load(process.stdout)
-        except _WORKER_GONE:  # its first job will meet the same error, and report it
-            if process is not None:
-                self._bury(process)
-            return None
-        return process
-
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> Worker:
         with self._lock:
             if self._closed:
-                raise EOFError("the pool is closed")
-            process = _started_early.pop() if _started_early else _spawn()
-            self._processes.add(process)
-        return process
-
-    def _bury(self, process: subprocess.Popen[bytes]) -> int:
-        process.kill()
-        with contextlib.suppress(OSError), process:  # closes the pipes
-            pass
-        with self._lock:
-            self._processes.discard(process)
-        return process.wait()
+                raise WorkerError("the pool is closed")
+            worker = _started_early.pop() if _started_early else Worker(_JOBS_MODULE)
+            self._workers = {worker, *(other for other in self._workers if not other.is_closed)}
+        return worker

@@ -22,7 +22,7 @@ from probe_tui.core.run.scheduler import Scheduler
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.settings import compare_settings
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.errors import ProbeError, as_fatal
 from probe_tui.parsers.runs import Run
 
 _REFRESH_SECONDS = 0.15
@@ -42,7 +42,7 @@ class Scan:
             require_torch()
         self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = [golden] if test is None else [golden, test]
-        self.error: Exception | None = None  # what ended the scan: the cluster, or a fault of ours
+        self.error: Exception | None = None  # what ended the scan early
         self._ledger = Ledger(golden, test, options)
         self._noise = None if options.noise is None else Ledger(golden, options.noise, options)
         self._ledgers = [self._ledger] if self._noise is None else [self._noise, self._ledger]
@@ -132,7 +132,7 @@ class Scan:
             finally:
                 executor.shutdown(cancel_futures=True)
         except Exception as error:  # noqa: BLE001 - raised again in whoever waits
-            self.error = error
+            self.error = as_fatal(error) or error
 
     def _drain(self, scheduler: Scheduler, refreshing: bool) -> None:
         next_refresh, stale = 0.0, False

@@ -9,11 +9,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
 
-from probe_tui.parsers.errors import ProbeError, describe
-
-
-class ExecutorError(ProbeError):
-    """No job can be run any more, so trying one again is of no use."""
+from probe_tui.parsers.errors import MachineError, raise_if_fatal
+from probe_tui.parsers.worker.process import WorkerKilled, last_line
 
 
 class Job(ABC):
@@ -89,10 +86,8 @@ class Scheduler:
         self._feed()
         try:
             result = future.result()
-        except ExecutorError:
-            raise
         except Exception as error:  # noqa: BLE001 - whatever killed the job, the others go on
-            self._retry(job, deliver, str(error).strip().rpartition("\n")[2] or describe(error))
+            self._retry(job, deliver, error)
         else:
             deliver(result)
         return True
@@ -109,9 +104,12 @@ class Scheduler:
                 self._in_flight[future] = (job, deliver)
                 future.add_done_callback(self._finished.put)
 
-    def _retry(self, job: Job, deliver: Deliver, reason: str) -> None:
+    def _retry(self, job: Job, deliver: Deliver, error: Exception) -> None:
+        raise_if_fatal(error)
         if job.retried:
-            deliver(job.failed(reason))
+            if isinstance(error, WorkerKilled):
+                raise MachineError(f"{error}. Fewer --jobs need less")
+            deliver(job.failed(last_line(error)))
             return
         for piece in job.split():
             piece.retried = True
