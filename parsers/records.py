@@ -70,6 +70,7 @@ class Record:
     scalar: Scalar | None = None
     problem: str = ""  # why it is unreadable. A key that ends in "/" then stands for all keys below it
     excuse: str = ""  # why it may differ between healthy runs
+    optional: bool = False  # a healthy run may lack it, as when its format has no place for it
 
 
 # What pairing and diagnosis must know about a call.

@@ -18,6 +18,20 @@ def write_arrays(folder: Path, arrays: dict) -> Path:
     return folder
 
 
+def write_safetensors(stream, arrays: dict, metadata: dict | None = None) -> None:
+    table, end = {"__metadata__": metadata} if metadata else {}, 0
+    for name, values in arrays.items():
+        code = {"bfloat16": "BF16", "float8_e8m0fnu": "F8_E8M0"}.get(values.dtype.name)
+        code = code or f"{values.dtype.kind.upper()}{8 * values.itemsize}"
+        table[name] = {
+            "dtype": code,
+            "shape": values.shape,
+            "data_offsets": [end, end := end + values.nbytes],
+        }
+    header = json.dumps(table).encode()
+    stream.write(len(header).to_bytes(8, "little") + header + b"".join(a.tobytes() for a in arrays.values()))
+
+
 def tensor(values=(1.0, 2.0), dtype="float32", **fields) -> dict:
     """A tensor's entry in dump.json, with its statistics."""
     array = np.asarray(values, np.float64)

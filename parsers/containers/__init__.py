@@ -1,21 +1,24 @@
 """Containers: each module reads arrays out of one kind of file."""
 
-from probe_tui.parsers.containers.members import Member
+from probe_tui.parsers.containers.members import Contents, Member
 from probe_tui.parsers.containers.registry import (
     Container,
     StoredArray,
     container_by_content,
     container_by_ending,
     linked_files,
+    read_contents,
     read_members,
 )
 
 __all__ = [
     "Container",
+    "Contents",
     "Member",
     "StoredArray",
     "container_by_content",
     "container_by_ending",
     "linked_files",
+    "read_contents",
     "read_members",
 ]

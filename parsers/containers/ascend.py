@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator
 from functools import partial
 
 from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_OP_HEADER_BYTES, checked_sizes
-from probe_tui.parsers.containers.members import Member, OpenFile, array_member
+from probe_tui.parsers.containers.members import Contents, OpenFile, array_member
 from probe_tui.parsers.containers.protobuf import Message
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.dtypes import numpy_dtype
@@ -37,7 +36,7 @@ def recognises(file: OpenFile) -> bool:
     return bool(_VERSION_FIELD.match(file.head, _LENGTH_BYTES)) and _length(file) <= MAX_OP_HEADER_BYTES
 
 
-def read(file: OpenFile) -> Iterator[Member]:
+def read(file: OpenFile) -> Contents:
     header = _read_header(file)
     position = _LENGTH_BYTES + _length(file)
     members = []
@@ -52,7 +51,7 @@ def read(file: OpenFile) -> Iterator[Member]:
     if position != file.size:
         fault = "cut short" if position > file.size else "damaged"
         raise DumpError(f"{fault}: the header describes {position:,} bytes, but the file has {file.size:,}")
-    yield from members
+    return Contents(members, position)
 
 
 def _length(file: OpenFile) -> int:

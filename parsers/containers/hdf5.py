@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
+from probe_tui.parsers.containers.hdf5_attributes import Attributes
 from probe_tui.parsers.containers.hdf5_datasets import dataset_members
-from probe_tui.parsers.containers.hdf5_files import linked_file, open_hdf5, plain_errors
+from probe_tui.parsers.containers.hdf5_files import end_of_data, linked_file, open_hdf5, plain_errors
 from probe_tui.parsers.containers.limits import MAX_HDF5_LINK_HOPS, MAX_HDF5_REVISITS, MAX_NESTING
-from probe_tui.parsers.containers.members import Member, OpenFile, join_key
+from probe_tui.parsers.containers.members import Contents, Member, OpenFile, join_key
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import natural_key
 
@@ -22,16 +23,19 @@ def recognises(file: OpenFile) -> bool:
     return file.head.startswith(_SIGNATURE) or file.head.startswith(_SIGNATURE, 512)
 
 
-def read(file: OpenFile) -> list[Member]:
+def read(file: OpenFile) -> Contents:
     return follow_links(file.path, file.root)[0]
 
 
-def follow_links(path: str, root: str) -> tuple[list[Member], list[str]]:
-    """The members, and every HDF5 file on the way to them."""
+def follow_links(path: str, root: str) -> tuple[Contents, list[str]]:
+    """The contents, and every HDF5 file on the way to them."""
     with plain_errors(), ExitStack() as open_files:
         walk = _Walk(root, open_files)
         try:
-            return list(walk.group_members("", walk.top_group(path), ())), list(walk.top_groups)
+            top = walk.top_group(path)
+            members = list(walk.group_members("", top, ()))
+            members += walk.attributes.read_texts()
+            return Contents(members, end_of_data(top.file), walk.attributes.settings), list(walk.top_groups)
         except _TooManyLinksError:
             raise DumpError(f"its groups are linked again more than {MAX_HDF5_REVISITS:,} times") from None
 
@@ -45,6 +49,7 @@ class _Walk:
         self._root = root
         self._open_files = open_files
         self.top_groups: dict[str, Any] = {}
+        self.attributes = Attributes()
         self._seen: set[Any] = set()
         self._revisits = self._hops = 0
 
@@ -63,6 +68,7 @@ class _Walk:
         self._seen.add(group.id)
         if self._revisits > MAX_HDF5_REVISITS:
             raise _TooManyLinksError
+        yield from self.attributes.members(key, group)
         for name in names:
             yield from self._link_members(join_key(key, _text(name)), group, name, (*ancestors, group.id))
 
@@ -75,7 +81,9 @@ class _Walk:
                 target = self._follow(group, name)
                 if isinstance(target, h5py.Group):
                     return list(self.group_members(key, target, ancestors))
-                return dataset_members(key, target, self._root) if isinstance(target, h5py.Dataset) else []
+                if not isinstance(target, h5py.Dataset):
+                    return []
+                return [*dataset_members(key, target, self._root), *self.attributes.members(key, target)]
         except (DumpError, OSError) as error:
             return [Member(key, problem=file_problem(error))]
 

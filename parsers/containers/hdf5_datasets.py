@@ -1,67 +1,26 @@
-"""HDF5 datasets as lazy arrays: read in place where they are plain, otherwise through h5py."""
+"""Turns an HDF5 dataset into lazy arrays: read in place where they are plain, otherwise through h5py."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from probe_tui.parsers.containers.elements import Field, c_strides, decode, leaf_fields, plain_dtype
+from probe_tui.parsers.containers.elements import Field, c_strides, leaf_fields, plain_dtype
 from probe_tui.parsers.containers.extents import Extent
-from probe_tui.parsers.containers.hdf5_files import linked_file, open_hdf5, plain_errors, require_filters
-from probe_tui.parsers.containers.limits import MAX_DEFLATE_RATIO, MAX_HDF5_CHUNK_BYTES, check_expansion
+from probe_tui.parsers.containers.hdf5_arrays import Hdf5Array, chunk_counts
+from probe_tui.parsers.containers.hdf5_files import linked_file, require_filters
+from probe_tui.parsers.containers.limits import (
+    MAX_DEFLATE_RATIO,
+    MAX_HDF5_CHUNK_BYTES,
+    MAX_HDF5_CHUNKS,
+    check_expansion,
+)
 from probe_tui.parsers.containers.members import Member, array_member, join_key
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import require_regular
-from probe_tui.parsers.lazy import Array, LazyArray, MemoryArray, Shape, Window, rechunk, slabs
-
-_SLAB_BYTES = 1 << 24  # few calls into HDF5, little memory
-
-
-@dataclass
-class Hdf5Array(LazyArray):
-    """A dataset, or one field of a compound one. Strings of varying length are objects that hold bytes."""
-
-    path: str
-    name: bytes  # reached through hard links alone
-    fields: tuple[str, ...]
-    shape: Shape
-    dtype: np.dtype[Any]
-    element_bytes: int  # in the file, all fields together
-
-    def window(self, index: Window) -> Array:
-        with self._dataset() as dataset:
-            return self._window(dataset, index)
-
-    def chunks(self, size: int) -> Iterator[Array]:
-        windows = slabs(self.shape, max(size, _SLAB_BYTES // self.element_bytes))
-        with self._dataset() as dataset:
-            yield from rechunk((self._window(dataset, window) for window in windows), size)
-
-    @contextmanager
-    def _dataset(self) -> Iterator[Any]:
-        with plain_errors(), open_hdf5(self.path) as file:
-            dataset = file[self.name]
-            require_filters(dataset)
-            yield dataset
-
-    def _window(self, dataset: Any, index: Window) -> Array:
-        shape = tuple(max(part.stop - part.start, 0) for part in index)
-        if 0 in shape:
-            return np.empty(shape, self.dtype)
-        values: Any = np.asarray(dataset[index[: dataset.ndim] or ...])
-        for name in self.fields:
-            values = values[name]
-        values = values[(..., *index[dataset.ndim :])]
-        if values.shape != shape:
-            raise DumpError("the dataset has changed since it was listed")
-        if self.dtype.hasobject:
-            return np.asarray(values, object)
-        return decode(values.view(self.dtype), not values.dtype.isnative)
+from probe_tui.parsers.lazy import LazyArray, MemoryArray
 
 
 def dataset_members(key: str, dataset: Any, root: str) -> list[Member]:
@@ -88,7 +47,13 @@ def _array(dataset: Any, field: Field, root: str) -> LazyArray:
     check_expansion(dataset.shape, itemsize, MAX_DEFLATE_RATIO * require_regular(path))
     if dataset.chunks and math.prod(dataset.chunks) * itemsize > MAX_HDF5_CHUNK_BYTES:
         raise DumpError(f"its chunks are larger than {MAX_HDF5_CHUNK_BYTES >> 30} GB")
-    return Hdf5Array(path, h5py.h5i.get_name(dataset.id), field.names, shape, dtype, itemsize)
+    name = h5py.h5i.get_name(dataset.id)
+    chunk_shape = dataset.chunks and dataset.chunks + field.shape
+    if chunk_shape and math.prod(chunk_counts(shape, chunk_shape)) > max(
+        MAX_HDF5_CHUNKS, require_regular(path)
+    ):
+        raise DumpError(f"it has more than {MAX_HDF5_CHUNKS:,} chunks, most of which were never written")
+    return Hdf5Array(path, name, field.names, shape, dtype, itemsize, chunk_shape, dataset.dtype.hasobject)
 
 
 def _dtype(stored: np.dtype[Any]) -> np.dtype[Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
-from probe_tui.parsers.files import require_regular
+from probe_tui.parsers.files import open_binary, require_regular
 
 # Holds a band of chunks across a large array, so that a scan inflates each of them once.
 _CHUNK_CACHE = {"rdcc_nbytes": 1 << 25, "rdcc_nslots": 10_007}
@@ -17,6 +17,7 @@ _PLAIN_CAUSES = {
     "signature not found": "not an HDF5 file",
     "not already open for SWMR": "still marked as open for writing; close it, or run h5clear -s on a copy",
 }
+_FIRST_ADDRESS = {0: 24, 1: 28}  # in the superblock, by its version; later ones have it at 12
 _CAUSE = re.compile(r"\((.*)\)", re.DOTALL)
 
 
@@ -51,6 +52,22 @@ def open_hdf5(path: str) -> Any:
         if "already open for write" in str(error):
             return h5py.File(path, "r", locking=False, swmr=True, **_CHUNK_CACHE)
         raise
+
+
+def end_of_data(file: Any) -> int:
+    """Where the superblock says that the file ends. h5py gives only the larger of that and its size."""
+    if file.swmr_mode or file.mode != "r":  # we share a writer's view, which is ahead of the superblock
+        return require_regular(file.filename)
+    with open_binary(file.filename) as stream:
+        stream.seek(file.userblock_size)
+        superblock = stream.read(128)
+    version, width = superblock[8], file.id.get_create_plist().get_sizes()[0]
+    addresses = _FIRST_ADDRESS.get(version, 12)
+    base, _, end = (
+        int.from_bytes(superblock[at : at + width], "little")
+        for at in range(addresses, addresses + 3 * width, width)
+    )
+    return int(end - base + file.userblock_size)
 
 
 def linked_file(name: str | bytes, holder: str, root: str) -> str:

@@ -21,6 +21,7 @@ MAX_STRING_TENSOR_BYTES = 1 << 28  # read whole; a vocabulary of ten million wor
 MAX_PIECES = 1 << 14  # a partitioned variable has a slice or a few for each parameter server
 MAX_OP_HEADER_BYTES = 1 << 22  # an input or output takes about 100 bytes
 MAX_HDF5_CHUNK_BYTES = 1 << 30  # a compressed chunk is inflated whole; 1 MB is usual
+MAX_HDF5_CHUNKS = 1 << 24  # of a dataset with more chunks than its file has bytes: a minute's scan
 MAX_HDF5_LINK_HOPS = 16  # HDF5's own limit
 MAX_HDF5_REVISITS = 20_000  # groups linked twice at every level would multiply without end
 

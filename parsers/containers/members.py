@@ -1,11 +1,13 @@
 """What a container is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import BinaryIO, NamedTuple
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.lazy import LazyArray
 from probe_tui.parsers.records import Scalar
+
+UNREAD = "(unread bytes)"  # the key of the member that stands for them
 
 
 class OpenFile(NamedTuple):
@@ -15,7 +17,9 @@ class OpenFile(NamedTuple):
     root: str  # the dump's folder, which links may not leave
     stream: BinaryIO
     size: int
-    head: bytes
+    head: bytes  # the first bytes from `start` on
+    start: int  # above 0 where something else was saved into the file before
+    zip_ends: dict[int, int]  # by start, for the archives that have been found in it
 
 
 class Member(NamedTuple):
@@ -25,6 +29,15 @@ class Member(NamedTuple):
     array: LazyArray | None = None
     scalar: Scalar | None = None
     problem: str = ""
+    attribute: bool = False  # attached to another entry. Most formats have no place for one
+
+
+class Contents(NamedTuple):
+    """What one call of a writer put into a file."""
+
+    members: list[Member]
+    end: int  # the position after its last byte
+    settings: Mapping[str, str] = {}  # what the file says about itself, such as a date
 
 
 def join_key(*parts: str) -> str:
@@ -37,3 +50,18 @@ def array_member(key: str, build: Callable[[], LazyArray]) -> Member:
         return Member(key, build())
     except DumpError as error:
         return Member(key, problem=str(error))
+
+
+def unread_bytes(count: int, where: str) -> list[Member]:
+    """The failing entry for bytes that no other accounts for, if there are any."""
+    amount = "1 byte" if count == 1 else f"{count:,} bytes"
+    return [Member(UNREAD, problem=f"{amount} {where} could not be read as an array")] if count > 0 else []
+
+
+def uncovered(spans: Iterable[tuple[int, int]], start: int, stop: int) -> int:
+    """The bytes from `start` to `stop` that lie in no span."""
+    count = 0
+    for first, after in (*sorted(spans), (stop, stop)):
+        count += max(min(first, stop) - start, 0)
+        start = max(start, after)
+    return count

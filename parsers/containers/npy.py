@@ -1,6 +1,7 @@
 """NumPy's .npy: a header that is a Python literal, then the elements."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -12,7 +13,7 @@ from numpy.lib.format import descr_to_dtype
 from probe_tui.parsers.containers.elements import Field, c_strides, leaf_fields, plain_dtype
 from probe_tui.parsers.containers.extents import Extent, ReadAt
 from probe_tui.parsers.containers.limits import MAX_NPY_HEADER_BYTES, checked_sizes
-from probe_tui.parsers.containers.members import Member, OpenFile, array_member, join_key
+from probe_tui.parsers.containers.members import Contents, Member, OpenFile, array_member, join_key
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
@@ -34,16 +35,18 @@ def recognises(file: OpenFile) -> bool:
     return file.head.startswith(_MAGIC)
 
 
-def read(file: OpenFile) -> list[Member]:
-    return read_extent(file, Extent(file.path, 0, file.size), "")
+def read(file: OpenFile) -> Contents:
+    members, length = read_extent(file, Extent(file.path, file.start, file.size - file.start), "")
+    return Contents(members, file.start + length)
 
 
-def read_extent(file: OpenFile, extent: Extent, key: str) -> list[Member]:
-    """The array in some part of a file. A structured array gives one member a field."""
+def read_extent(file: OpenFile, extent: Extent, key: str) -> tuple[list[Member], int]:
+    """The array at the start of an extent, and the bytes it takes. Each field of a record is a member."""
     header, offset = _read_header(extent.reader_on(file.stream.fileno()), extent.size)
+    length = offset + math.prod(header.shape) * header.dtype.itemsize
     if header.dtype.hasobject or not (header.dtype.names or header.dtype.subdtype):
-        return [Member(key, _field_array(extent, offset, header, Field((), header.dtype)))]
-    return list(_field_members(extent, offset, header, key))
+        return [Member(key, _field_array(extent, offset, header, Field((), header.dtype)))], length
+    return list(_field_members(extent, offset, header, key)), length
 
 
 def _field_members(extent: Extent, offset: int, header: _Header, key: str) -> Iterator[Member]:

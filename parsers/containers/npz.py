@@ -1,9 +1,9 @@
 """NumPy's .npz: a zip archive of .npy files, stored or deflated."""
 
-from collections.abc import Iterator
+from zipfile import ZipInfo
 
 from probe_tui.parsers.containers import npy, zips
-from probe_tui.parsers.containers.members import Member, OpenFile
+from probe_tui.parsers.containers.members import Contents, Member, OpenFile, unread_bytes
 from probe_tui.parsers.errors import DumpError
 
 
@@ -11,10 +11,17 @@ def recognises(file: OpenFile) -> bool:
     return zips.first_name(file.head).endswith(b".npy")
 
 
-def read(file: OpenFile) -> Iterator[Member]:
-    for name, entry in zips.directory(file).items():
-        key = name.removesuffix(".npy")
-        try:
-            yield from npy.read_extent(file, zips.locate(file, entry), key)
-        except DumpError as error:
-            yield Member(key, problem=str(error))
+def read(file: OpenFile) -> Contents:
+    archive = zips.open_archive(file)
+    members = [member for entry in archive.entries for member in _members(file, entry)]
+    return Contents(members + unread_bytes(archive.unlisted, "between its members"), archive.end)
+
+
+def _members(file: OpenFile, entry: ZipInfo) -> list[Member]:
+    key = entry.filename.removesuffix(".npy")
+    try:
+        extent = zips.locate(file, entry)
+        members, length = npy.read_extent(file, extent, key)
+    except DumpError as error:
+        return [Member(key, problem=str(error))]
+    return members + unread_bytes(extent.size - length, f"at the end of {entry.filename}")

@@ -2,17 +2,17 @@
 
 import json
 import math
-from collections.abc import Iterator
 from functools import partial
 
 from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_SAFETENSORS_HEADER_BYTES, checked_sizes
-from probe_tui.parsers.containers.members import Member, OpenFile, array_member
+from probe_tui.parsers.containers.members import Contents, OpenFile, array_member, uncovered, unread_bytes
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import natural_key
+from probe_tui.parsers.lazy import Shape
 
 _LENGTH_BYTES = 8
 _DTYPES = {
@@ -35,12 +35,20 @@ def recognises(file: OpenFile) -> bool:
     return starts_table and _header_length(file) <= MAX_SAFETENSORS_HEADER_BYTES
 
 
-def read(file: OpenFile) -> Iterator[Member]:
+def read(file: OpenFile) -> Contents:
     table = _read_table(file)
-    table.pop("__metadata__", None)
-    start = _LENGTH_BYTES + _header_length(file)
-    for key in sorted(table, key=natural_key):
-        yield array_member(key, partial(_array, file, start, table[key]))
+    metadata = table.pop("__metadata__", None)
+    start = file.start + _LENGTH_BYTES + _header_length(file)
+    keys = sorted(table, key=natural_key)
+    members = [array_member(key, partial(_array, file, start, table[key])) for key in keys]
+    if any(member.problem for member in members):  # the file fails already, and its offsets are in doubt
+        return Contents(members, file.size)
+    spans = [_entry(entry)[2] for entry in table.values()]
+    length = max((end for _, end in spans), default=0)
+    members += unread_bytes(uncovered(spans, 0, length), "between its tensors")
+    named = metadata.items() if isinstance(metadata, dict) else ()
+    # `format` only says which framework saved the file.
+    return Contents(members, start + length, {f"@{k}": str(text) for k, text in named if k != "format"})
 
 
 def _header_length(file: OpenFile) -> int:
@@ -53,22 +61,26 @@ def _read_table(file: OpenFile) -> dict[str, object]:
         raise DumpError("not a safetensors file")
     if length > MAX_SAFETENSORS_HEADER_BYTES:
         raise DumpError(f"the header is larger than {MAX_SAFETENSORS_HEADER_BYTES:,} bytes")
-    if _LENGTH_BYTES + length > file.size:
+    if file.start + _LENGTH_BYTES + length > file.size:
         raise DumpError("cut short in the header")
-    file.stream.seek(_LENGTH_BYTES)
+    file.stream.seek(file.start + _LENGTH_BYTES)
     try:
         return dict(json.loads(file.stream.read(length).decode()))
     except (ValueError, RecursionError):
         raise DumpError("damaged safetensors header") from None
 
 
-def _array(file: OpenFile, start: int, entry: object) -> StridedArray:
+def _entry(entry: object) -> tuple[str, Shape, tuple[int, int]]:
+    """A tensor's type code, its shape, and where its bytes begin and end."""
     match entry:
-        case {"dtype": str(code), "shape": declared_shape, "data_offsets": [_, _] as offsets}:
-            shape = checked_sizes(declared_shape, "shape")
+        case {"dtype": str(code), "shape": shape, "data_offsets": [_, _] as offsets}:
             begin, end = checked_sizes(offsets, "offsets")
-        case _:
-            raise DumpError("damaged entry in the header")
+            return code, checked_sizes(shape, "shape"), (begin, end)
+    raise DumpError("damaged entry in the header")
+
+
+def _array(file: OpenFile, start: int, entry: object) -> StridedArray:
+    code, shape, (begin, end) = _entry(entry)
     if code not in _DTYPES:
         raise DumpError(f"dtype {code} is not supported")
     dtype = numpy_dtype(_DTYPES[code])

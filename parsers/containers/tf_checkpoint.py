@@ -1,7 +1,6 @@
 """TensorFlow checkpoints: an index of variables, whose bytes lie in data shards beside it."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,14 @@ from probe_tui.parsers.containers.crc32c import CheckedExtent
 from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import check_expansion, checked_sizes
-from probe_tui.parsers.containers.members import Member, OpenFile, array_member
+from probe_tui.parsers.containers.members import (
+    Contents,
+    Member,
+    OpenFile,
+    array_member,
+    uncovered,
+    unread_bytes,
+)
 from probe_tui.parsers.containers.protobuf import Message
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shard_name, shards_beside
@@ -43,15 +49,17 @@ def recognises(file: OpenFile) -> bool:
     return has_footer(file) or bool(shards_beside(Path(file.path)))
 
 
-def read(file: OpenFile) -> Iterator[Member]:
-    table = read_table(file)
+def read(file: OpenFile) -> Contents:
+    table, end = read_table(file)
     if b"" not in table:
         raise DumpError("not a checkpoint index: it has no header")
     bundle = _Bundle(file.path, table)
     keys = [key for key in table if key and not key.startswith(_SLICE_PREFIX)]
     names = {key: key.decode(errors="backslashreplace") for key in keys}
-    for key in sorted(keys, key=lambda key: natural_key(names[key])):
-        yield array_member(names[key], partial(bundle.variable, key))
+    keys.sort(key=lambda key: natural_key(names[key]))
+    members = [array_member(names[key], partial(bundle.variable, key)) for key in keys]
+    # A variable with a problem fails already, and its bytes would be counted again.
+    return Contents(members if any(m.problem for m in members) else members + bundle.unread(), end)
 
 
 class _Bundle:
@@ -59,6 +67,7 @@ class _Bundle:
         self._index, self._table = index, table
         self._header = Message(table[b""])
         self._shards: dict[int, Extent] = {}
+        self._spans: dict[str, list[tuple[int, int]]] = {}  # by shard's name: where its tensors lie
 
     def variable(self, key: bytes) -> LazyArray:
         entry = Message(self._table[key])
@@ -69,6 +78,16 @@ class _Bundle:
         if 0 in shape:
             check_expansion(shape, pieces[0].array.dtype.itemsize, 0)
         return AssembledArray(shape, pieces, checksummed=True)
+
+    def unread(self) -> list[Member]:
+        """What the shards hold beyond the variables that were asked for."""
+        count, members = self._header.number(_SHARD_COUNT), []
+        for shard in shards_beside(Path(self._index)):
+            # A shard of another count is left over from an earlier save.
+            if shard.name.endswith(f"-of-{count:05}") and shard.is_file():
+                gaps = uncovered(self._spans.get(shard.name, ()), 0, require_regular(shard))
+                members += unread_bytes(gaps, f"of {shard.name}")
+        return members
 
     def _piece(self, key: bytes, axes: list[Message], shape: Shape) -> Piece:
         if len(axes) != len(shape):
@@ -88,6 +107,7 @@ class _Bundle:
             raise DumpError(
                 f"{Path(shard.path).name} is cut short: needs {start + size:,} bytes, but has {shard.size:,}"
             )
+        self._spans.setdefault(Path(shard.path).name, []).append((start, start + size))
         if code == _STRING:
             return StringArray(Extent(shard.path, start, size), shape, entry.number(_CRC))
         dtype = numpy_dtype(_DTYPES[code])

@@ -21,7 +21,8 @@ def has_footer(file: OpenFile) -> bool:
     return os.pread(file.stream.fileno(), len(MAGIC), file.size - len(MAGIC)) == MAGIC
 
 
-def read_table(file: OpenFile) -> dict[bytes, bytes]:
+def read_table(file: OpenFile) -> tuple[dict[bytes, bytes], int]:
+    """The entries, and the position at which the table ends."""
     if not has_footer(file):
         raise DumpError("cut short, or not a checkpoint index" if file.size else "the file is empty")
     if file.size > MAX_CHECKPOINT_INDEX_BYTES:
@@ -31,6 +32,7 @@ def read_table(file: OpenFile) -> dict[bytes, bytes]:
     footer = data[-_FOOTER_BYTES:]
     _, _, after_metaindex = _handle(footer, 0)
     start, size, _ = _handle(footer, after_metaindex)
+    table_end = start + size + _TRAILER_BYTES + _FOOTER_BYTES  # the block that lists the others comes last
     table: dict[bytes, bytes] = {}
     end = key_bytes = 0
     for _, handle in _entries(_block(data, start, size)):
@@ -43,7 +45,7 @@ def read_table(file: OpenFile) -> dict[bytes, bytes]:
             key_bytes += len(key)
             if len(table) > MAX_ENTRIES or key_bytes > MAX_KEY_CHARS:
                 raise DumpError("too many variables, or their names are too long")
-    return table
+    return table, table_end
 
 
 def _handle(data: bytes, position: int) -> tuple[int, int, int]:

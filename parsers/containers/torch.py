@@ -2,22 +2,23 @@
 
 import io
 import mmap
-from collections.abc import Iterator
+import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from probe_tui.parsers.containers import zips
 from probe_tui.parsers.containers.elements import is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES
-from probe_tui.parsers.containers.members import Member, OpenFile
+from probe_tui.parsers.containers.members import Contents, OpenFile, unread_bytes
 from probe_tui.parsers.containers.pickles import Persistent, load_inert
 from probe_tui.parsers.containers.torch_tensors import Storages, storage_of
 from probe_tui.parsers.containers.torch_tree import flatten
 from probe_tui.parsers.errors import DumpError
 
 _PICKLE = "data.pkl"
+_BOOKKEEPING = re.compile(r"data\.pkl|byteorder|version|\..*")  # the members that hold no tensor
 _LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _COUNT_BYTES = 8
 _SMALL_PICKLE_BYTES = 512
@@ -27,12 +28,21 @@ def recognises(file: OpenFile) -> bool:
     return zips.first_name(file.head).endswith(b"/data.pkl") or _is_legacy(file)
 
 
-def read(file: OpenFile) -> Iterator[Member]:
-    if _is_legacy(file):
-        return flatten(*_open_legacy(file))
-    if file.head.startswith(b"PK"):
-        return flatten(*_open_zip(file))
-    raise DumpError("not a file of torch.save")
+class _Saved(NamedTuple):
+    top: Any
+    storages: Storages
+    unread: dict[object, int]  # the size of each part of the file that no tensor has asked for yet
+    end: int
+
+
+def read(file: OpenFile) -> Contents:
+    if not (_is_legacy(file) or file.head.startswith(b"PK")):
+        raise DumpError("not a file of torch.save")
+    saved = _open_legacy(file) if _is_legacy(file) else _open_zip(file)
+    members = list(flatten(saved.top, saved.storages))
+    if not any(member.problem for member in members):  # an object that cannot be read hides its tensors
+        members += unread_bytes(sum(saved.unread.values()), "that no tensor uses")
+    return Contents(members, saved.end)
 
 
 def _is_legacy(file: OpenFile) -> bool:
@@ -40,8 +50,9 @@ def _is_legacy(file: OpenFile) -> bool:
     return file.head.startswith(b"\x80") and _LEGACY_MAGIC in file.head[:24]
 
 
-def _open_zip(file: OpenFile) -> tuple[Any, Storages]:
-    entries = zips.directory(file)
+def _open_zip(file: OpenFile) -> _Saved:
+    archive = zips.open_archive(file)
+    entries = {entry.filename: entry for entry in archive.entries}
     pickle_name = next((name for name in entries if name.partition("/")[2] == _PICKLE), None)
     if pickle_name is None:
         raise DumpError(f"not a file of torch.save: the archive has no {_PICKLE}")
@@ -50,16 +61,23 @@ def _open_zip(file: OpenFile) -> tuple[Any, Storages]:
     order = zips.read_whole(file, order_entry, 16).decode("latin-1") if order_entry else "little"
     if order not in ("little", "big"):
         raise DumpError(f"unknown byte order {order!r}")
+    unread: dict[object, int] = {
+        entry: entry.file_size
+        for entry in archive.entries
+        if not _BOOKKEEPING.fullmatch(entry.filename.removeprefix(folder))
+    }
+    unread["between the members"] = archive.unlisted
 
     def locate(key: str) -> Extent:
         entry = entries.get(f"{folder}data/{key}")
         if entry is None:
             raise DumpError("its data is missing from the archive")
+        unread.pop(entry, None)
         return zips.locate(file, entry)
 
     pickled = zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)
     top = _load_small(pickled) if len(pickled) <= _SMALL_PICKLE_BYTES else load_inert(io.BytesIO(pickled))
-    return top, Storages(locate, is_swapped(order))
+    return _Saved(top, Storages(locate, is_swapped(order)), unread, archive.end)
 
 
 @lru_cache(maxsize=1024)
@@ -68,22 +86,29 @@ def _load_small(pickled: bytes) -> Any:
     return load_inert(io.BytesIO(pickled))
 
 
-def _open_legacy(file: OpenFile) -> tuple[Any, Storages]:
+def _open_legacy(file: OpenFile) -> _Saved:
     """Five pickles (magic, version, system, object, storage keys), then each storage behind its count."""
     references: list[Persistent] = []
     with mmap.mmap(file.stream.fileno(), 0, access=mmap.ACCESS_READ) as mapping:
+        mapping.seek(file.start)
         *_, top, keys = (load_inert(cast("IO[bytes]", mapping), references) for _ in range(5))
         position = mapping.tell()
     if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys):
         raise DumpError("damaged list of storages")
     extents = _legacy_extents(file, position, keys, references)
+    unread: dict[object, int] = {key: extent.size for key, extent in extents.items()}
+    end = max((extent.start + extent.size for extent in extents.values()), default=position)
 
     def locate(key: str) -> Extent:
         if key not in extents:
             raise DumpError("cut short or damaged: its data cannot be found")
+        unread.pop(key, None)
         return extents[key]
 
-    return top, Storages(locate, is_swapped("little"))
+    storages = Storages(locate, is_swapped("little"))
+    if len(extents) < len(keys):
+        unread["behind the damage"], end = file.size - end, file.size
+    return _Saved(top, storages, unread, end)
 
 
 def _legacy_extents(

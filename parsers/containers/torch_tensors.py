@@ -85,6 +85,14 @@ def tensor_array(value: Instance, storages: Storages) -> StridedArray:
     )
 
 
+def tensor_attributes(value: Instance) -> Any:
+    """The pickled dict of what Python code has set on a tensor or a parameter, or None."""
+    match value.args:
+        case (_, _, _, (attributes, _) | attributes) if value.maker in (_WRAPPERS[1], _SUBCLASS):
+            return attributes  # beside those of `__slots__`, if its class has any
+    return None
+
+
 def _unwrap(value: Instance) -> Instance:
     """The plain tensor inside a parameter or a subclass."""
     for _ in range(MAX_NESTING):

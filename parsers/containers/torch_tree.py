@@ -9,7 +9,12 @@ from probe_tui.parsers.containers.limits import MAX_ENTRIES, MAX_KEY_CHARS, MAX_
 from probe_tui.parsers.containers.members import Member, array_member, join_key
 from probe_tui.parsers.containers.pickled_numpy import as_bytes, is_numpy, numpy_array
 from probe_tui.parsers.containers.pickles import DICT, Global, Instance
-from probe_tui.parsers.containers.torch_tensors import TENSOR_MAKERS, Storages, tensor_array
+from probe_tui.parsers.containers.torch_tensors import (
+    TENSOR_MAKERS,
+    Storages,
+    tensor_array,
+    tensor_attributes,
+)
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.lazy import Array, MemoryArray
 from probe_tui.parsers.records import Scalar
@@ -49,6 +54,13 @@ class _Walk:
         else:
             for name, child in children:
                 yield from self.members(join_key(key, _key_text(name)), child, (*ancestors, id(value)))
+                if isinstance(name, Instance) and name.maker in TENSOR_MAKERS:  # as in an optimizer's state
+                    yield self._leaf(join_key(key, f"{_key_text(name)}@key"), name)
+        if isinstance(value, Instance) and len(ancestors) < MAX_NESTING:
+            for name, child in _attributes(value):
+                found = self.members(f"{key}@{_key_text(name)}", child, (*ancestors, id(value)))
+                # Frameworks attach many flags, which are no results.
+                yield from (member._replace(attribute=True) for member in found if member.array is not None)
 
     def _leaf(self, key: str, value: Any) -> Member:
         if isinstance(value, Instance) and value.maker in TENSOR_MAKERS:
@@ -81,6 +93,12 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
         case Instance(maker, state=Instance() as attributes) if maker in _NAMESPACES:
             return _pairs(attributes)
     return None
+
+
+def _attributes(value: Instance) -> Iterable[tuple[Any, Any]]:
+    """What was set on a tensor or a dict, as by `weight.scale = ...`."""
+    attributes = value.state if value.maker in _MAPPINGS else tensor_attributes(value)
+    return _pairs(attributes) if isinstance(attributes, Instance) else ()
 
 
 def _pairs(mapping: Instance) -> Iterable[tuple[Any, Any]]:

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from probe_tui.parsers.containers import (
+    Contents,
     Member,
     ascend,
     container_by_content,
     container_by_ending,
     linked_files,
-    read_members,
+    read_contents,
 )
 from probe_tui.parsers.containers.members import join_key
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
@@ -94,26 +95,29 @@ class PlainSource(Source):
         foreign = []
         for entry in self.listed:
             try:
-                members = self._members(entry)
+                contents = self._members(entry)
             except (DumpError, OSError) as error:
                 block.records += _distinct([self._unreadable(entry, file_problem(error))], taken)
                 continue
-            if members is None:
+            if contents is None:
                 foreign.append(entry.relative)
-            elif not members:
+                continue
+            if not contents.members:
                 block.notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
-            else:
-                block.records += _distinct(self._records(entry, members, taken), taken)
+            block.records += _distinct(self._records(entry, contents.members, taken), taken)
+            # With its step and rank, since a setting belongs to the whole run.
+            stem = "" if self.single else _split_ending(entry.relative)[0]
+            block.settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
         if foreign:
             block.notices.append(_left_out(foreign))
         return [block]
 
-    def _members(self, entry: _Entry) -> list[Member] | None:
+    def _members(self, entry: _Entry) -> Contents | None:
         if entry.problem:
             raise DumpError(entry.problem)
         path = self.root / entry.relative
         if container_by_ending(entry.relative) or container_by_content(path):
-            return read_members(path, self.root)
+            return read_contents(path, self.root)
         return None
 
     def _records(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Record]:
@@ -122,8 +126,9 @@ class PlainSource(Source):
         if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
             prefix += ending
         records = []
-        for key, array, scalar, problem in members:
+        for key, array, scalar, problem, is_attribute in members:
             record = Record(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+            record.optional = is_attribute
             if not record.name:
                 record.name, record.key = (stem, "") if self.single else (_NAMELESS, None)
             if array is not None:

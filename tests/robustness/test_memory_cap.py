@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 from builders import calls, write_msprobe
@@ -54,3 +55,12 @@ def test_it_costs_one_row_with_its_cause(tmp_path, write):
     report = json.loads(done.stdout)
     assert report["counts"]["unreadable"] == 1
     assert "MemoryError" not in report["summary"]
+
+
+def test_millions_of_unwritten_hdf5_chunks_are_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("w", (1 << 21,), "f4", chunks=(1,), fillvalue=2)[77] = np.nan
+    command = [sys.executable, "-c", CAPPED, tmp_path, "--json", "--no-cache", "--jobs", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    (row,) = json.loads(done.stdout)["suspects"]
+    assert (row["verdict"], row["golden_nan"], row["golden_mean"]) == ("nonfinite", 1, 2)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from probe_tui.parsers.containers.extents import Extent
-from probe_tui.parsers.containers.hdf5_files import open_hdf5, plain_errors
+from probe_tui.parsers.containers.hdf5_files import end_of_data, open_hdf5, plain_errors
+from probe_tui.parsers.containers.hdf5_heap import read_isolated
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import require_regular
 
@@ -61,6 +62,8 @@ def read_file(path: str) -> tuple[dict[str, Any], dict[str, Extent]]:
     """The trace, and where each segment lies."""
     with plain_errors(), open_hdf5(path) as file:
         _check_version(file)
+        if (extra := require_regular(path) - end_of_data(file)) > 0:
+            raise DumpError(f"{extra:,} bytes at its end are not part of the recording")
         packed = _extent(file, "trace", path)
         group = _member(file, "segments")
         found = {name: _extent(group, name, path) for name in (group if hasattr(group, "keys") else ())}
@@ -69,15 +72,25 @@ def read_file(path: str) -> tuple[dict[str, Any], dict[str, Extent]]:
     return _unpack(packed), {name: extent for name, extent in found.items() if extent is not None}
 
 
+def _attribute(file: Any, name: str) -> Any:
+    if name in file.attrs and file.attrs.get_id(name).dtype.hasobject:  # a text, if another program wrote it
+        return read_isolated(file.filename, _read_attribute, name)
+    return _read_attribute(file, name)
+
+
+def _read_attribute(file: Any, name: str) -> Any:
+    return file.attrs.get(name)
+
+
 def _is_marked(file: Any) -> bool:
-    mark = file.attrs.get("format")
+    mark = _attribute(file, "format")
     return isinstance(mark, bytes | str) and mark in (FORMAT, FORMAT.encode())
 
 
 def _check_version(file: Any) -> None:
     if not _is_marked(file):
         raise DumpError("not a recording")
-    version = file.attrs.get("version")
+    version = _attribute(file, "version")
     if not isinstance(version, np.integer) or version < 1:
         raise DumpError("its version is damaged")
     if version > VERSION:

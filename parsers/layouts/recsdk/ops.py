@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from probe_tui.parsers.containers import read_members
+from probe_tui.parsers.containers import StoredArray, read_members
 from probe_tui.parsers.containers.assembled import side_by_side
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
@@ -71,8 +71,10 @@ class Ops(StepSource):
 
 
 def _tensor(root: Path, relative: str, slot: str) -> LazyArray:
+    if relative.endswith(".npy"):  # converted
+        return StoredArray(str(root / relative)).resolve()
     for member in read_members(root / relative, root):
-        if member.key in (slot, ""):  # a converted file's one array has no key
+        if member.key == slot:
             if member.array is None:
                 raise DumpError(member.problem)
             return member.array

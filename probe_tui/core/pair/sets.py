@@ -21,9 +21,11 @@ def pair_records(
     pairs = []
     for record in golden:
         candidates = waiting.get(key(record))
-        pairs.append(Pair(record, candidates.pop() if candidates else None))
+        pairs.append(
+            Pair(record, candidates.pop()) if candidates else Pair(record, None, excused=record.optional)
+        )
     left_over = {id(record) for records in waiting.values() for record in records}
-    return pairs + [Pair(None, record) for record in test if id(record) in left_over]
+    return pairs + [Pair(None, record, excused=record.optional) for record in test if id(record) in left_over]
 
 
 def spread_damage(pairs: list[Pair]) -> list[Pair]:

@@ -144,7 +144,7 @@ def test_fuzzed_blocks_behind_a_right_checksum_raise_only_plain_errors(tmp_path,
 
 def test_fuzzed_entries_raise_only_plain_errors(index, monkeypatch):
     with index.open("rb") as stream:
-        table = read_table(OpenFile(str(index), "", stream, index.stat().st_size, b""))
+        table, _ = read_table(OpenFile(str(index), "", stream, index.stat().st_size, b"", 0, {}))
     table = {key: value for key, value in table.items() if b"part/" in key or b"text/" in key or not key}
     chance = random.Random(0)
     for _ in range(300):
@@ -152,5 +152,7 @@ def test_fuzzed_entries_raise_only_plain_errors(index, monkeypatch):
         at = chance.randrange(len(table[key]))
         noise = chance.choice([chance.randbytes(1), b"\xff" * 8 + b"\x7f", b"\0", b""])
         damaged = table | {key: table[key][:at] + noise + table[key][at + 1 :]}
-        monkeypatch.setattr(tf_checkpoint, "read_table", lambda _, damaged=damaged: damaged)
+        monkeypatch.setattr(
+            tf_checkpoint, "read_table", lambda _, damaged=damaged: (damaged, index.stat().st_size)
+        )
         scan_all(index)

@@ -17,11 +17,12 @@ EXPECTED = json.loads((DATA / "expected.json").read_text())
 
 
 def members_of(folder, pickled, order="little", compression=zipfile.ZIP_STORED):
-    """The members of an archive with this pickle and one storage, of the bytes 0 to 7."""
+    """The members of an archive with this pickle. The storage that it may name holds the bytes 0 to 7."""
     with zipfile.ZipFile(folder / "a.pt", "w", compression) as archive:
         archive.writestr("a/data.pkl", pickled)
         archive.writestr("a/byteorder", order)
-        archive.writestr("a/data/0", bytes(range(8)))
+        if b"storage" in pickled:
+            archive.writestr("a/data/0", bytes(range(8)))
     return read_members(folder / "a.pt", folder)
 
 

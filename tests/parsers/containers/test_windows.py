@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 from numpy.testing import assert_array_equal
 
-from probe_tui.parsers.containers import StoredArray, strided
+from probe_tui.parsers.containers import StoredArray, hdf5_arrays, strided
 from probe_tui.parsers.containers.extents import DeflatedExtent, Extent
 from probe_tui.parsers.errors import DumpError
 
@@ -84,6 +84,38 @@ def test_files(folder, shape, dtype, data):
     else:
         (np.save if path.suffix == ".npy" else np.savez_compressed)(path, values)
     assert_agrees(StoredArray(str(path)).resolve(), values, data)
+
+
+@settings(max_examples=150)
+@given(shape=array_shapes(max_dims=4, max_side=6), data=st.data())
+def test_any_hdf5_chunks(folder, shape, data):
+    values = np.arange(np.prod(shape), dtype=">i4").reshape(shape)
+    chunks = tuple(data.draw(st.integers(1, length)) for length in shape)
+    with h5py.File(folder / "chunked.h5", "w") as file:
+        file.create_dataset("w", data=values, chunks=chunks, compression="gzip")
+    names = ("_SLAB_BYTES", "_BAND_BYTES", "_CHUNKS_PER_READ")
+    with patch.multiple(
+        hdf5_arrays, **{name: data.draw(st.sampled_from([1, 3, 40, 9000])) for name in names}
+    ):
+        assert_agrees(StoredArray(str(folder / "chunked.h5")).resolve(), values, data)
+
+
+@pytest.mark.parametrize("chunks", [(400, 1), (400, 7), (150, 2), (1, 60)])
+def test_a_scan_inflates_each_hdf5_chunk_once(tmp_path, chunks):
+    values = np.arange(400 * 60, dtype="f4").reshape(400, 60)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("w", data=values, chunks=chunks, compression="gzip")
+    visits, read = np.zeros(hdf5_arrays.chunk_counts(values.shape, chunks)), h5py.Dataset.__getitem__
+
+    def counting(dataset, index):
+        visits[tuple(slice(p.start // n, -(-p.stop // n)) for p, n in zip(index, chunks, strict=True))] += 1
+        return read(dataset, index)
+
+    array = StoredArray(str(tmp_path / "a.h5")).resolve()
+    small = patch.multiple(hdf5_arrays, _SLAB_BYTES=4000, _BAND_BYTES=16000)
+    with small, patch.object(h5py.Dataset, "__getitem__", counting):
+        assert_array_equal(np.concatenate(list(array.chunks(100))), values.ravel())
+    assert (visits == 1).all()
 
 
 def hollow_array(path, side, fortran_order):
