@@ -28,6 +28,14 @@ _INTEGER_TYPES = {
     "int": "int32",
     "short": "int16",
     "long int": "int64",
+    "short int": "int16",
+    "long long": "int64",
+    "long long int": "int64",
+    "short unsigned int": "uint16",
+    "unsigned short": "uint16",
+    "unsigned int": "uint32",
+    "long unsigned int": "uint64",
+    "unsigned long": "uint64",
     "char": "int8",
     "signed char": "int8",
     "unsigned char": "uint8",
@@ -120,6 +128,7 @@ class BufferLines:
 
 
 def _dtype(spelling: str) -> str:
-    name = canonical_name(spelling.strip())
+    """A name is cut from the compiler's `[with T = int; alias = type]`, and may keep the rest."""
+    name = canonical_name(re.split(r"[;\]]", spelling)[0].strip())
     name = _INTEGER_TYPES.get(name, name.removesuffix("_t"))
     return name if _KNOWN_TYPE.fullmatch(name) else ""

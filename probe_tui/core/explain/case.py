@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.measure.arrays import FINITE_MASK
+from probe_tui.core.measure.masks import FINITE_MASK
 from probe_tui.core.output.wording import number
 from probe_tui.core.table.columns import Kind
 from probe_tui.parsers.lazy import Array

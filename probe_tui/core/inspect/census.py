@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from probe_tui.core.inspect.sweep import SLAB, Abandoned, Cancelled
-from probe_tui.core.measure.arrays import mask_level
+from probe_tui.core.measure.masks import mask_level
 from probe_tui.core.measure.sums import widen
 from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.lazy import Array, LazyArray, Shape

@@ -4,8 +4,10 @@ import numpy as np
 
 from probe_tui.core.judge.allowances import widen_for_traces
 from probe_tui.core.judge.budgets import default_budgets, replay_budgets
+from probe_tui.core.judge.exact import exact_floats
 from probe_tui.core.judge.infinities import intended_infinities
 from probe_tui.core.judge.noise import noise_budgets
+from probe_tui.core.judge.zeros import zero_errors
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import SIDES, Evidence, State, Verdict
 from probe_tui.core.table.table import Table
@@ -25,6 +27,9 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
     budget, table["eps"] = default_budgets(table, options.precision)
     if table.replayed:
         budget = replay_budgets(table, options.precision)
+    else:
+        budget = np.where(exact_floats(table, options.tolerance is not None), 0.0, budget)
+        _count_zeros(table, options)
     table["rounding"] = budget  # what a kind may leave unexplained, however the row is judged
     if not table.replayed:
         budget = widen_for_traces(table, budget)
@@ -46,6 +51,21 @@ def judge(table: Table, options: Options, noise: Table | None = None) -> None:
         table["kind"] = np.where(table["failing"], table["kind"], 0)
     compared = np.isin(verdict, (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.DIFFERS, Verdict.NONFINITE))
     table["budget"] = np.where(compared & (not table.single), budget, np.nan)
+
+
+def _count_zeros(table: Table, options: Options) -> None:
+    """Raises `error` and `drift` where the zero counts are further off than the other statistics."""
+    errors = zero_errors(table)
+    if not (worse := errors > table["error"]).any():
+        return
+    for name in ("error", "drift"):
+        table[name] = np.where(worse, errors, table[name])
+    # The dump hides how small the elements were, so any `atol` may cover them.
+    if options.tolerance is not None and not options.tolerance.atol:
+        table["n_outside"] = np.where(errors > options.tolerance.rtol, 1, table["n_outside"])
+    for row in np.flatnonzero(worse).tolist():
+        golden, test, numel = (int(table[name][row]) for name in ("golden_zero", "test_zero", "numel"))
+        table.notes[row] = f"zeros {golden:,} → {test:,}, of {numel:,} elements"
 
 
 def _first_that_holds(rules: list[tuple[Array, Verdict]], default: Verdict) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, LARGEST_UNMASKED, mask_floor, mask_level
 from probe_tui.core.measure.sums import Difference, Side, widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Evidence, State
@@ -18,15 +19,6 @@ Figures = dict[str, Any]
 
 CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
 _TEXT_KINDS = "USOT"
-_LOWEST = {"float16": -65504.0, "bfloat16": -3.38e38, "float32": -3.4e38, "float64": -1.79e308}
-# Models also mask with -1e4 or -1e9, beside scores far smaller than that.
-FINITE_MASK = -5e3
-_LARGEST_SCORE = 1e3
-
-
-def mask_level(dtype: str) -> float:
-    """At or below this, a value is an attention mask's "minus infinity" and no measurement."""
-    return 0.99 * _LOWEST.get(dtype, -math.inf)
 
 
 @cache
@@ -127,13 +119,21 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
             factors = safe
 
     sums = judged = accumulate()
-    masks = (mask_level(golden.dtype), mask_level(test.dtype))
-    lows = [-math.inf if side.negative_inf else side.low for side in (sums.golden, sums.test)]
     # A mask differs between dtypes, and its size would hide any error in the other elements.
     if sums.n_diff and tolerance is None:
-        if lows[0] <= masks[0] and lows[1] <= masks[1] and min(sums.golden.low, sums.test.low) <= max(masks):
-            judged = accumulate(masks)
-        elif is_float(golden.dtype) and sums.golden.low <= FINITE_MASK and sums.golden.high <= _LARGEST_SCORE:
+        if _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype)):
+            rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
+            if (
+                sums.first_nonfinite < 0
+                or max(rest.golden.magnitude, rest.test.magnitude) <= LARGEST_UNMASKED
+            ):
+                judged = rest
+        elif (
+            is_float(golden.dtype)
+            and sums.golden.low <= FINITE_MASK
+            and sums.golden.high <= LARGEST_SCORE
+            and sums.first_nonfinite < 0
+        ):
             # These may be real values, so leaving them out can only raise the error.
             judged = max(sums, accumulate((FINITE_MASK, FINITE_MASK)), key=lambda found: _errors(found)[1])
     worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
@@ -149,11 +149,18 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
         "cosine": sums.cosine,
         "similarity": 1 - sums.other_signs / sums.shared if sums.shared else math.nan,
         "coverage": 1.0,
+        "whole": sums.whole,
         "nonfinite_differs": judged.first_nonfinite >= 0,
         "n_outside": judged.n_outside,
         "drift": drift,
         "error": error,
     }
+
+
+def _are_masked(sides: tuple[Side, Side], dtypes: tuple[str, str]) -> bool:
+    """Whether each side holds its dtype's lowest number or `-inf`, and not both of them only `-inf`."""
+    lowest = [side.low <= mask_floor(dtype) for side, dtype in zip(sides, dtypes, strict=True)]
+    return any(lowest) and all(low or side.negative_inf for low, side in zip(lowest, sides, strict=True))
 
 
 def _without_masks(golden: Array, test: Array, masks: tuple[float, float]) -> tuple[Array, Array]:

@@ -44,6 +44,7 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
     figures = measure(MemoryArray(golden.values[left]), MemoryArray(test.values[right]), tolerance, scale)
     coverage = len(places) / max(golden.size, 1)
     figures |= {"coverage": coverage, "evidence": Evidence.VALUES if coverage == 1 else Evidence.SAMPLE}
+    figures["whole"] = False  # printing may have dropped the fractions
     figures["half_printed"] = 0 < 2 * len(places) <= max(len(golden.places), len(test.places))
     if figures["worst_index"]:
         place = places[json.loads(figures["worst_index"])[0]]

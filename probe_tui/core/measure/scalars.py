@@ -4,7 +4,8 @@ import json
 import math
 import sys
 
-from probe_tui.core.measure.arrays import Figures, mask_level
+from probe_tui.core.measure.arrays import Figures
+from probe_tui.core.measure.masks import is_mask_value
 from probe_tui.core.options import Tolerance
 from probe_tui.parsers.records import Record, Scalar, nonfinite_bits
 
@@ -35,7 +36,7 @@ def measure_scalars(golden: Record | None, test: Record | None, tolerance: Toler
     if not (_is_number(a) and _is_number(b)):
         return figures
     assert not isinstance(a, str) and not isinstance(b, str)
-    if isinstance(a, float) and isinstance(b, float) and _is_mask(a) and _is_mask(b):
+    if isinstance(a, float) and isinstance(b, float) and is_mask_value(a) and is_mask_value(b):
         return figures | {"n_outside": 0, "error": 0.0, "drift": 0.0, "remark": "each side's own mask value"}
     if not (math.isfinite(a) and math.isfinite(b)):
         return figures | {"nonfinite_differs": True}
@@ -50,11 +51,6 @@ def measure_scalars(golden: Record | None, test: Record | None, tolerance: Toler
 
 def _is_number(value: Scalar | None) -> bool:
     return isinstance(value, float) or (isinstance(value, int) and abs(value) <= sys.float_info.max)
-
-
-def _is_mask(value: float) -> bool:
-    levels = map(mask_level, ("float16", "float32", "float64"))
-    return value == -math.inf or any(level * 1.02 <= value <= level for level in levels)
 
 
 def _side(side: str, value: Scalar | None) -> Figures:

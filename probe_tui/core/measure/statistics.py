@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probe_tui.core.measure.arrays import mask_level
+from probe_tui.core.measure.masks import LARGEST_UNMASKED, mask_floor
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import SIDES
@@ -31,7 +31,8 @@ def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Ar
         )
         nonfinite = [batch.get(f"{side}_nonfinite") for side in SIDES]
         # One side may mask with -inf and the other with its lowest number. That excuses no +inf.
-        differs = (nonfinite[0] ^ nonfinite[1]) & ~np.where(masked, HAS_NEGATIVE_INF, 0) != 0
+        excused = masked & ~(np.fmax(*high) > LARGEST_UNMASKED)
+        differs = (nonfinite[0] ^ nonfinite[1]) & ~np.where(excused, HAS_NEGATIVE_INF, 0) != 0
         for count in ("nan", "inf"):
             differs |= np.abs(batch.get(f"golden_{count}") - batch.get(f"test_{count}")) > 0
         columns = {"error": error, "drift": error, "nonfinite_differs": differs}
@@ -44,6 +45,6 @@ def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Ar
 
 def _holds_mask(batch: Batch, side: str) -> Array:
     name = f"{side}_dtype"
-    levels = np.array([mask_level(dtype) for dtype in batch.words.get(name, [""])])[batch.get(name)]
+    levels = np.array([mask_floor(dtype) for dtype in batch.words.get(name, [""])])[batch.get(name)]
     holds: Array = batch.get(f"{side}_min") <= levels
     return holds

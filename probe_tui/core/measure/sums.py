@@ -13,6 +13,7 @@ from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_IN
 # Squares of anything between these fit in a float64, even summed over 10^12 elements.
 _SAFE_MAGNITUDES = (1e-140, 1e140)
 _FP32_SAFE = 3e38
+_WHOLE_IN_FP64 = 2.0**53  # a larger integer may round to the float that it is compared with
 _ONES = np.ones(1 << 16)
 
 
@@ -130,10 +131,12 @@ class Difference:
         self.max_abs: Any = 0
         self.max_rel = 0.0
         self.has_nonzero = False
+        self.whole = True  # no element of either side has a fraction
         self.worst = self.first_nonfinite = -1
 
     def add(self, golden: Array, test: Array) -> None:
         golden, test = _to_fp32(golden), _to_fp32(test)
+        self.whole = self.whole and _is_whole(golden) and _is_whole(test)
         wide_golden = widen(golden)
         golden_part = self.golden.add(golden, wide_golden)
         if self.scale == 1 and self.golden.factor == self.test.factor and _same_bits(golden, test):
@@ -221,8 +224,11 @@ class Difference:
         golden_part: Side,
         test_part: Side,
     ) -> None:
-        integers = raw_golden.dtype.kind in "iub" and raw_test.dtype.kind in "iub" and self.scale == 1
+        kinds = [raw.dtype.kind in "iub" and self.scale == 1 for raw in (raw_golden, raw_test)]
+        integers = all(kinds)
         gap = _integer_gap(raw_golden, raw_test) if integers else np.abs(test - golden)
+        if sum(kinds) == 1 and max(golden_part.magnitude, test_part.magnitude) >= _WHOLE_IN_FP64:
+            gap = np.abs(raw_test.astype(np.clongdouble) - raw_golden).astype(np.float64)
         self.n_diff += int(np.count_nonzero(gap != 0))
         worst = int(gap.argmax())
         largest = int(gap[worst]) if integers else float(gap[worst])
@@ -273,6 +279,11 @@ def _same_bits(golden: Array, test: Array) -> bool:
         return False
     bits = f"u{golden.itemsize}"
     return golden.itemsize <= 8 and bool((golden.view(bits) == test.view(bits)).all())
+
+
+def _is_whole(chunk: Array) -> bool:
+    """Nearly every float tensor shows a fraction in its first elements."""
+    return chunk.dtype.kind in "iub" or all((np.rint(part) == part).all() for part in (chunk[:16], chunk))
 
 
 def _integer_gap(golden: Array, test: Array) -> Array:

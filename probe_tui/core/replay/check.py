@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from probe_tui.core.judge.budgets import LEVELS, eps_of
-from probe_tui.core.measure.arrays import FINITE_MASK, Figures, mask_level, measure, unreadable
+from probe_tui.core.measure.arrays import Figures, measure, unreadable
+from probe_tui.core.measure.masks import FINITE_MASK, mask_level
 from probe_tui.core.options import Tolerance
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.ops import Family, stem

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from probe_tui.core.measure.arrays import FINITE_MASK, mask_level
+from probe_tui.core.measure.masks import FINITE_MASK, mask_level
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.ops import Family, stem
 from probe_tui.core.replay.prepare import ATTENTION, MAX_ELEMENTS, TOO_LARGE, Prepared, Unreplayable, elements

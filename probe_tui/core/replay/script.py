@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from probe_tui.core.measure.arrays import FINITE_MASK
+from probe_tui.core.measure.masks import FINITE_MASK
 from probe_tui.core.output.files import refuse_inside_dump
 from probe_tui.core.replay.arrays import load
 from probe_tui.core.replay.check import plain_budget

@@ -128,6 +128,7 @@ STORAGE: dict[str, tuple[type[np.generic], Any]] = {
     "arbitrary": (np.bool_, False),  # its values may mean nothing, as those of uninitialised memory
     "hidden_level": (np.int8, 0),  # the coarsest precision of the earlier outputs that --category left out
     "half_printed": (np.bool_, False),  # one log lacks half or more of the cells that the other printed
+    "whole": (np.bool_, False),  # all its values are whole numbers, on both sides
     "noisy_checksum": (np.bool_, False),
     "discounted": (np.bool_, False),  # its error is too small beside its neighbours to mean anything
     "nonfinite_differs": (np.bool_, False),

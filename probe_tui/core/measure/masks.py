@@ -1,0 +1,27 @@
+"""Tells an attention mask's "minus infinity" from a value that is merely large."""
+
+import math
+
+# Models also mask with -1e4 or -1e9, beside scores far smaller than that.
+FINITE_MASK = -5e3
+LARGEST_SCORE = 1e3
+# A tensor that is about to overflow fp16 has values of all sizes. A masked one has none near its mask.
+LARGEST_UNMASKED = 2.0**14
+
+_LOWEST = {"float16": -65504.0, "bfloat16": -3.3895e38, "float32": -3.4028e38, "float64": -1.7976e308}
+_SMALL_SCORE = 64.0
+
+
+def mask_level(dtype: str) -> float:
+    """At or below this, an element of a masked tensor is the dtype's lowest number plus a score."""
+    return 0.99 * _LOWEST.get(dtype, -math.inf)
+
+
+def mask_floor(dtype: str) -> float:
+    """A tensor is masked only if it reaches this. Real values in fp16 can come within 1% of the lowest."""
+    return _LOWEST[dtype] + _SMALL_SCORE if dtype == "float16" else mask_level(dtype)
+
+
+def is_mask_value(value: float) -> bool:
+    """Whether a plain number is `-inf` or `finfo(dtype).min` for some dtype."""
+    return value == -math.inf or any(math.isclose(value, low, rel_tol=1e-3) for low in _LOWEST.values())
