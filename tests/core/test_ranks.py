@@ -99,3 +99,36 @@ def test_a_rank_that_lost_most_of_its_files_is_no_pipeline_stage(tmp_path):
 def test_the_replica_outside_the_tolerance_is_the_worst(tmp_path):
     test = {"rank0/w": np.array([1000.5, 0.001]), "rank1/w": np.array([1000, 0.002])}
     assert not compare_arrays(tmp_path, {"rank0/w": np.array([1000, 0.001])}, test, rtol=1e-3).passed
+
+
+@pytest.mark.parametrize(("golden_ranks", "test_ranks"), [(1, 2), (1, 8), (2, 4)])
+def test_gradients_that_were_averaged_twice_are_replicas_that_differ(tmp_path, golden_ranks, test_ranks):
+    whole, factor = values(6, 4), test_ranks // golden_ranks
+    golden = {f"rank{rank}/w": whole for rank in range(golden_ranks)}
+    (row,) = compare_arrays(tmp_path, golden, {f"rank{r}/w": whole / factor for r in range(test_ranks)}).rows
+    assert (row.verdict, row.kind, row.ratio_norm) == ("differs", "scale", pytest.approx(1 / factor))
+    assert f"all {test_ranks} replicas agree" in row.note
+
+
+def test_a_layer_of_replicas_among_partial_sums_is_not_added(tmp_path):
+    def spoil(test):
+        test["rank0/layer1.out"] = test["rank1/layer1.out"] = (
+            test["rank0/layer1.out"] + test["rank1/layer1.out"]
+        ) / 2
+
+    assert failing(one_against_two(tmp_path, spoil=spoil)) == {"layer1.out": "differs"}
+
+
+def test_partial_sums_count_once_however_many_ranks_repeat_them(tmp_path):
+    parts = values(2, 9)
+    test = {f"rank{rank}/w": parts[rank % 2] for rank in range(4)}
+    assert "sum of 2" in compare_arrays(tmp_path, {"w": parts.sum(0)}, test).rows[0].note
+    assert not compare_arrays(tmp_path, {"w": 2 * parts.sum(0)}, test).passed
+
+
+def test_partial_sums_that_begin_alike_are_still_added(tmp_path):
+    parts = np.zeros((2, 3, 40_000), np.float32)  # as the gradients of embeddings that no token used
+    parts[:, 0], parts[:, 1:, -5:] = values(2, 40_000), values(2, 2, 5)
+    golden = {f"layer{n}": parts[:, n].sum(0) for n in range(3)}
+    test = {f"rank{rank}/layer{n}": parts[rank, n] for n in range(3) for rank in range(2)}
+    assert compare_arrays(tmp_path, golden, test).counts["identical"] == 3

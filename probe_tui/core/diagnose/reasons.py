@@ -72,10 +72,10 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         reason += f"error {number(float(table['error'][row]), 2)}" + f" ({note})" * bool(note)
     else:
         reason = f"{before} agree, yet its result differs ({brief})"
-    lone = inputs[
-        (table["role"][inputs] == Role.ARGUMENT)
-        & (table["golden_present"][inputs] != table["test_present"][inputs])
-    ]
+    is_lone = table["golden_present"][inputs] != table["test_present"][inputs]
+    is_argument = table["role"][inputs] == Role.ARGUMENT
+    is_other_op = is_lone.all() and not is_argument.all()  # whose arguments are bound to differ
+    lone = inputs[is_lone & is_argument & (not is_other_op)]
     for argument in lone[:2].tolist():
         side = "test" if table["test_present"][argument] else "golden"
         passed = (

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from probe_tui.core.pair.calls import Trace, pair_calls
 from probe_tui.core.pair.pairs import CallPair, Pair, Pairing
+from probe_tui.core.pair.replaced import pair_replaced_calls
 from probe_tui.core.pair.sets import pair_records
 from probe_tui.parsers.records import (
     BORROWED_OUTPUTS,
@@ -53,6 +54,7 @@ def pair_traces(golden_block: Block, test_block: Block, pairing: Pairing) -> Non
             if (call.traits ^ test.calls[j].traits) & BORROWED_OUTPUTS:
                 _excuse_outputs(slots)
             pairing.pairs += slots
+    pair_replaced_calls(pairing, has_inputs=Role.INPUT in shared_roles)
     pairing.pairs += pair_records(golden.loose, test.loose)
 
 

@@ -49,9 +49,9 @@ def join_ranks(steps: list[Sides], renames: Renames) -> list[Pairing] | None:
     # A name is decided across all its layers, since in the faulty layer a wrong guess looks right.
     votes = {key: _vote(family) for key, family in families.items()}
     parallel = any(way.name == "shard" or (way != REPLICA and fit < FITS) for way, fit in votes.values())
-    replicas_fit = 2 * sum(fit < FITS for _, fit in votes.values()) > len(votes)
+    replicas = sum(fit < FITS or families[key][0].is_replicated for key, (_, fit) in votes.items())
     golden_ranks, test_ranks = map(len, steps[0])
-    if not (parallel or (replicas_fit and test_ranks > golden_ranks)):
+    if not (parallel or (2 * replicas > len(votes) and test_ranks > golden_ranks)):
         return None
     if golden_ranks == test_ranks:
         _excuse_partial_sums(spreads, families, {key: fit for key, (_, fit) in votes.items()})

@@ -1,8 +1,10 @@
 """One tensor as the ranks of both runs hold it, and how well each way of joining them fits."""
 
+import hashlib
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +17,7 @@ from probe_tui.core.shards.combine import MEAN, REPLICA, SUM, Way, combine, with
 from probe_tui.core.table.batch import Replicas
 from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import ArrayRef, MemoryArray, Shape, Window
+from probe_tui.parsers.lazy import SLAB_ELEMENTS, ArrayRef, LazyArray, MemoryArray, Shape, Window
 from probe_tui.parsers.printed import PrintedArray
 from probe_tui.parsers.records import Call, Record
 
@@ -71,9 +73,24 @@ class Spread:
     def ranks(self, way: Way) -> tuple[int, int]:
         return (self._ranks(way.axis) if way.name == "shard" else None) or (len(self.golden), len(self.test))
 
-    def _combined(self, way: Way) -> list[ArrayRef]:
-        sides = zip((self.golden, self.test), self.ranks(way), strict=True)
-        return [combine([r.array for r in records if r.array], way, ranks) for records, ranks in sides]
+    @cached_property
+    def _sampled_copies(self) -> tuple[list[int], list[int]]:
+        """For each side, one rank of each set of replicas, as far as a sample shows."""
+        return _without_replicas(self.golden, _sample_bits), _without_replicas(self.test, _sample_bits)
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether a sample has the same bits on all ranks of each side."""
+        return self.ways[0] == REPLICA and all(len(ranks) == 1 for ranks in self._sampled_copies)
+
+    def _combined(self, way: Way, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
+        """Ranks that hold the same bits are replicas, so a sum takes one of them."""
+        wholes = []
+        for side, (records, ranks) in enumerate(zip((self.golden, self.test), self.ranks(way), strict=True)):
+            if way == SUM:
+                records = [records[rank] for rank in (added or self._sampled_copies)[side]]
+            wholes.append(combine([r.array for r in records if r.array], way, ranks))
+        return wholes
 
     def misfit(self, way: Way) -> float:
         """The relative error on a sample; NaN if there is none to be had."""
@@ -88,13 +105,20 @@ class Spread:
             samples = [MemoryArray(array.window(window)) for array in arrays]
         except (OSError, DumpError, ValueError):  # measuring will report it
             return math.nan
+        if not any(sample.values.any() for sample in samples):  # every way fits zeros
+            return math.nan
         return float(measure(samples[0], samples[1]).get("drift", math.nan))
 
     def settle(self, way: Way) -> None:
         """Replace the pair's records, which are rank 0's, with the whole tensors."""
+        added = None
+        if way == SUM:
+            sides = zip((self.golden, self.test), self._sampled_copies, strict=True)
+            added = [r if len(r) == len(side) else _without_replicas(side, _all_bits) for side, r in sides]
+            way = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
         for records, array, ranks in zip(
-            (self.golden, self.test), self._combined(way), self.ranks(way), strict=True
+            (self.golden, self.test), self._combined(way, added), self.ranks(way), strict=True
         ):
             first = records[0]
             if ranks == 1:
@@ -109,9 +133,38 @@ class Spread:
                 wholes.append(replace(first, array=array, shape=shape, stats=None, checksum=""))
         self.pair.golden, self.pair.test = wholes
         if way != REPLICA:
-            ranks = max(self.ranks(way))
+            ranks = max(map(len, added) if added else self.ranks(way))
             printed = ", of which rank 0's is printed" * (ranks > max(len(self.golden), len(self.test)))
             self.pair.note = way.describe(ranks) + printed
+
+
+def _without_replicas(records: Sequence[Record], bits: Callable[[LazyArray], Hashable]) -> list[int]:
+    """The ranks that differ, if each has as many copies as the others. Any other likeness is chance."""
+    copies: dict[Hashable, list[int]] = {}
+    with suppress(OSError, DumpError):  # measuring will report it
+        for rank, record in enumerate(records if len(records) > 1 else ()):
+            assert record.array is not None
+            array = record.array.resolve()
+            key = (
+                array.values.tobytes() + array.sums.tobytes()
+                if isinstance(array, PrintedArray)
+                else bits(array)
+            )
+            copies.setdefault(key, []).append(rank)
+        if len({len(ranks) for ranks in copies.values()}) == 1:
+            return [ranks[0] for ranks in copies.values()]
+    return list(range(len(records)))
+
+
+def _sample_bits(array: LazyArray) -> bytes:
+    return array.window(_sample(array.shape, REPLICA)).tobytes()
+
+
+def _all_bits(array: LazyArray) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in array.chunks(SLAB_ELEMENTS):
+        digest.update(chunk.tobytes())
+    return digest.digest()
 
 
 def _sample(shape: Shape, way: Way) -> Window:
