@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 
+_LITTER = frozenset(("__macosx", "__pycache__", "lost+found", "thumbs.db"))
+_NOTE = re.compile(r"(?:^|/)(?:readme|license|notes)(?:\.(?:txt|md|rst))?$", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]{1,30})")
 
 
@@ -41,9 +43,9 @@ def natural_key(name: str) -> list[str | int]:
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """A folder's entries in natural order, without hidden files and archive litter."""
+    """A folder's entries in natural order, without hidden files and what systems leave behind."""
     with os.scandir(folder) as found:
-        visible = [entry for entry in found if entry.name[0] != "." and entry.name != "__MACOSX"]
+        visible = [entry for entry in found if entry.name[0] != "." and entry.name.lower() not in _LITTER]
     return sorted(visible, key=lambda entry: natural_key(entry.name))
 
 
@@ -52,3 +54,8 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # a symlink loop
         return False
+
+
+def is_note(path: str) -> bool:
+    """Whether a file is named as people name what they write beside a dump."""
+    return _NOTE.search(path) is not None

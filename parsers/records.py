@@ -1,6 +1,7 @@
 """What a layout turns a dump into. Whatever differs between formats is data here."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -113,6 +114,7 @@ class Block:
     stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
     notices: list[str] = field(default_factory=list)  # what the user should know, located
     settings: dict[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
+    left_out: Sequence[str] = ()  # the paths of files that its source covers, but could make nothing of
     outline: object = None  # blocks that share one differ only in their records' statistics and lines
     ordered: bool = False  # a set in which each record can affect those after it
     starting: bool = False  # what the step starts from, which no earlier stage of it can have affected

@@ -37,6 +37,10 @@ class Source(ABC):
     def files(self) -> Iterable[Path]:
         """Every file that its blocks, arrays included, depend on."""
 
+    def covers(self) -> Iterable[str]:
+        """The files and whole folders that it answers for. Whatever no source covers was left out."""
+        return map(str, self.files())
+
     def recipes(self) -> Iterable["Recipe"]:
         """How to make its forward calls again, if the format tells. Only a replay asks."""
         return ()
@@ -53,3 +57,5 @@ class Run:
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     step: int | None = None  # set if the path itself picks one step of a larger dump
     rank: int | None = None  # likewise
+    settings_files: Sequence[Path] = field(default=(), repr=False)  # those that `settings` came from
+    wrapper: Path | None = field(default=None, repr=False)  # the given folder, if the dump lay inside it

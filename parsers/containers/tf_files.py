@@ -1,6 +1,7 @@
 """The files of one TensorFlow checkpoint, which share a prefix."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,3 +35,9 @@ def index_if_checkpoint(path: Path) -> Path:
         return path
     index = path.parent / f"{prefix or path.name}{INDEX_ENDING}"
     return index if index.exists() else path
+
+
+def companions(names: Iterable[str]) -> set[str]:
+    """Of a folder's files, those that the indexes of its checkpoints stand for."""
+    shards = {name: prefix for name in names if (prefix := prefix_of_shard(name))}
+    return {*shards, *(f"{prefix}.meta" for prefix in shards.values()), "checkpoint"} if shards else set()

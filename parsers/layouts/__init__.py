@@ -28,7 +28,8 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
         for name, candidate in _attempts(location, (format,) if format else FORMATS):
             run = _find_run(name, candidate)
             if run is not None:
-                return replace(run, notices=[*run.notices, *left_beside(run)])
+                wrapper = None if candidate == location else location
+                return replace(run, notices=[*run.notices, *left_beside(run)], wrapper=wrapper)
         advice = None if format else why_no_dump(location, _find_run)
     except (OSError, ProbeError, RuntimeError) as error:  # the last for a `~user` that does not exist
         raise_if_fatal(error)

@@ -19,21 +19,22 @@ from probe_tui.parsers.containers import (
     read_contents,
 )
 from probe_tui.parsers.containers.members import join_key
-from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
+from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
 from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.files import entries, is_folder, is_note, require_regular
+from probe_tui.parsers.layouts.places import Place
 from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.notices import LossNotice, first_of
 from probe_tui.parsers.records import Block, Record
 from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.settings import read_settings
 
 CATEGORY = "tensors"
 MAX_FOLDER_DEPTH = 64  # dumps nest fewer than ten deep
 MAX_FOLDER_REVISITS = 10_000  # folders linked twice at every level would multiply without end
 
 _NAMELESS = "array"  # for step3.npy, of whose path nothing is left
-_TOKEN = re.compile(r"(?:^|[_.-])(step|rank)[_-]?([0-9]{1,9})(?=$|[_.-])", re.IGNORECASE)
 # Array files are often given these endings, but so are others, so their content decides.
 _VAGUE_ENDINGS = (".pth.tar", ".bin", ".ckpt", ".dat", ".hdf", INDEX_ENDING, ".mat", ".nc", ".pkl", ".zip")
 _UNRELATED_ENDINGS = (
@@ -41,29 +42,8 @@ _UNRELATED_ENDINGS = (
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
 _OTHER_FORMATS_FILE = re.compile(r"dump\.json|dump_info\.json|grad_summary_[0-9]+\.csv")
-_LITTER = {"readme", "license", "notes", "thumbs.db", "__pycache__", "lost+found"}
-
-
-class _Place(NamedTuple):
-    """What a path says: a step, a rank, and the rest as a name."""
-
-    step: int | None = None
-    rank: int | None = None
-    name: str = ""
-
-    def enter(self, part: str) -> "_Place":
-        numbers = {"step": self.step, "rank": self.rank}
-
-        def take(token: re.Match[str]) -> str:
-            kind, number = token[1].lower(), int(token[2])
-            if numbers[kind] not in (None, number):
-                return token[0]  # a second, different number tells tensors apart
-            numbers[kind] = number
-            return ""
-
-        rest = _TOKEN.sub(take, part)
-        rest = part if rest == part else rest.lstrip("_.-")
-        return _Place(numbers["step"], numbers["rank"], join_key(self.name, rest))
+_CONFIG = "config.json"  # of a Hugging Face model
+_MAX_CONFIG_BYTES = 1 << 22  # it is read before the first screen; 20,000 class labels take 2 MB
 
 
 class _Entry(NamedTuple):
@@ -89,6 +69,9 @@ class PlainSource(Source):
             yield self.root / entry.relative
             yield from linked_files(self.root / entry.relative, self.root)
 
+    def covers(self) -> Iterator[str]:
+        return (f"{self.root}/{entry.relative}" for entry in self.listed)
+
     def read(self) -> list[Block]:
         block = Block(self.step, self.rank)
         taken: Counter[str] = Counter()
@@ -108,8 +91,8 @@ class PlainSource(Source):
             # With its step and rank, since a setting belongs to the whole run.
             stem = "" if self.single else _split_ending(entry.relative)[0]
             block.settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
-        if foreign:
-            block.notices.append(_left_out(foreign))
+        block.notices += _left_out(foreign)
+        block.left_out = [f"{self.root}/{relative}" for relative in foreign]
         return [block]
 
     def _members(self, entry: _Entry) -> Contents | None:
@@ -155,7 +138,7 @@ def find_run(path: Path) -> Run | None:
             path, "plain", [PlainSource(None, None, path.parent, (_Entry(path.name, ""),), single=True)]
         )
     listing = _Listing(path)
-    listing.add_folder("", _Place(), ())
+    listing.add_folder("", Place(), ())
     sources, has_arrays, foreign = [], False, []
     for (step, rank), listed in sorted(listing.groups.items(), key=lambda group: _order(*group[0])):
         holds_arrays = _holds_arrays(path, listed)
@@ -167,11 +150,13 @@ def find_run(path: Path) -> Run | None:
     if sources and not has_arrays:
         closed = next(entry for entry in sources[0].listed if entry.problem)
         raise DumpError(f"no array file found, and {closed.relative} cannot be listed ({closed.problem})")
-    notices = listing.notices + ([_left_out(foreign)] if foreign else [])
+    notices = listing.notices + _left_out(foreign)
     if listing.other_formats_file:
         advice = "part of a dump of which only the array files are read here; give that dump's own folder"
         notices.insert(0, LossNotice(f"{listing.other_formats_file}: {advice}"))
-    return Run(path, "plain", sources, notices) if sources else None
+    if not sources:
+        return None
+    return Run(path, "plain", sources, notices, listing.settings, settings_files=listing.settings_files)
 
 
 class _Listing:
@@ -181,12 +166,14 @@ class _Listing:
         self.groups: defaultdict[tuple[int | None, int | None], list[_Entry]] = defaultdict(list)
         self._has_met_rank_file = False
         self.notices: list[str] = []
+        self.settings: dict[str, str] = {}
+        self.settings_files: list[Path] = []
         self._root = root
         self._seen: set[tuple[int, int]] = set()
         self._revisits = 0
         self.other_formats_file = ""  # the first that was met
 
-    def add_folder(self, relative: str, place: _Place, ancestors: tuple[tuple[int, int], ...]) -> None:
+    def add_folder(self, relative: str, place: Place, ancestors: tuple[tuple[int, int], ...]) -> None:
         status = (self._root / relative).stat()
         identity = (status.st_dev, status.st_ino)
         if identity in ancestors:
@@ -199,23 +186,33 @@ class _Listing:
             raise DumpError("folders are nested too deeply or linked too often")
         self._seen.add(identity)
         found = entries(self._root / relative)
-        companions = self._checkpoint_companions([entry.name for entry in found], relative, place)
+        names = [entry.name for entry in found]
+        self._add_missing_indexes(names, relative, place)
+        stood_for = companions(names)
         for entry in found:
-            if entry.name.lower() not in _LITTER and (entry.name not in companions or is_folder(entry)):
+            if entry.name not in stood_for or is_folder(entry):
                 self._add(entry, join_key(relative, entry.name), place, (*ancestors, identity))
 
-    def _checkpoint_companions(self, names: list[str], folder: str, parent: _Place) -> set[str]:
-        """The files that a TensorFlow checkpoint's index stands for. A missing index is listed as damage."""
-        shards = {name: prefix for name in names if (prefix := prefix_of_shard(name))}
-        for prefix in dict.fromkeys(shards.values()):
+    def _add_missing_indexes(self, names: list[str], folder: str, parent: Place) -> None:
+        """The data files of a TensorFlow checkpoint cannot be read without its index."""
+        for prefix in dict.fromkeys(filter(None, map(prefix_of_shard, names))):
             if (index := prefix + INDEX_ENDING) not in names:
                 place = parent.enter(prefix)
                 entry = _Entry(join_key(folder, index), place.name, "missing, though its data files exist")
                 self.groups[place.step, place.rank].append(entry)
-        return {*shards, *(f"{prefix}.meta" for prefix in shards.values()), "checkpoint"} if shards else set()
+
+    def _add_config(self, relative: str) -> None:
+        path, folder = self._root / relative, relative.removesuffix(_CONFIG)
+        try:
+            if require_regular(path) > _MAX_CONFIG_BYTES:
+                raise DumpError(f"larger than {_MAX_CONFIG_BYTES >> 20} MB")
+            self.settings |= {folder + name: text for name, text in read_settings(path)[1].items()}
+            self.settings_files.append(path)
+        except (DumpError, OSError) as error:
+            self.notices.append(LossNotice(f"{relative}: {file_problem(error)}; its settings are left out"))
 
     def _add(
-        self, entry: os.DirEntry[str], relative: str, parent: _Place, ancestors: tuple[tuple[int, int], ...]
+        self, entry: os.DirEntry[str], relative: str, parent: Place, ancestors: tuple[tuple[int, int], ...]
     ) -> None:
         if is_folder(entry):
             place = parent.enter(entry.name)
@@ -223,6 +220,8 @@ class _Listing:
                 self.add_folder(relative, place, ancestors)
             except (DumpError, OSError) as error:
                 self.groups[place.step, place.rank].append(_Entry(relative, place.name, file_problem(error)))
+        elif entry.name == _CONFIG:
+            self._add_config(relative)
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
             if not self.other_formats_file and _OTHER_FORMATS_FILE.fullmatch(entry.name):
                 self.other_formats_file = relative
@@ -237,7 +236,7 @@ class _Listing:
             self.notices.append(LossNotice(f"{relative}: a broken link or not a regular file, left out"))
 
 
-def _place_of_file(parent: _Place, name: str) -> _Place:
+def _place_of_file(parent: Place, name: str) -> Place:
     """An op file is named without its ids and time, and alike whether raw or converted."""
     if op_file := ascend.FILE_NAME.fullmatch(name):
         return parent._replace(name=join_key(parent.name, op_file["op"], op_file["slot"] or ""))
@@ -286,6 +285,6 @@ def _order(step: int | None, rank: int | None) -> tuple[int, int]:
     return (-1 if step is None else step, -1 if rank is None else rank)
 
 
-def _left_out(files: list[str]) -> str:
-    others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-    return LossNotice(f"{files[0]}{others}: not recognised as array data, left out")
+def _left_out(files: list[str]) -> list[str]:
+    files = [file for file in files if not is_note(file)]
+    return [LossNotice(f"{first_of(files)}: not recognised as array data, left out")] if files else []

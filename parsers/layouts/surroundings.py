@@ -7,7 +7,7 @@ from pathlib import Path
 from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.notices import LossNotice, first_of
 from probe_tui.parsers.runs import Run
 
 _FOLDER_FORMATS = ("msprobe", "grad_probe", "recsdk")
@@ -54,5 +54,4 @@ def left_beside(run: Run) -> Iterator[str]:
     elif run.step is None and run.path.name != "01dump_dataset":
         arrays = [entry.name for entry in entries(run.path) if container_by_ending(entry.name)]
         if arrays:
-            others = f" and {len(arrays) - 1:,} more" if len(arrays) > 1 else ""
-            yield LossNotice(f"{arrays[0]}{others}: array data beside the {run.format} dump, left out")
+            yield LossNotice(f"{first_of(arrays)}: array data beside the {run.format} dump, left out")

@@ -89,7 +89,7 @@ def test_what_lies_beside_a_dump_is_mentioned(command, copy_of, sample):
     copy = copy_of(sample)
     np.save(copy / "extra.npy", [1.0])
     left_out = "engine.log" if sample == "rtp_llm" else "extra.npy"
-    assert f"  - {left_out}: " in command(copy, *ONE_PLACE).output
+    assert f"  - {left_out}: " in command(copy, "--rank", 0).output
 
 
 def test_a_tensor_linked_from_outside_is_read_and_mentioned(command, copy_of, tmp_path):

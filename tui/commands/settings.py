@@ -62,7 +62,8 @@ def _parse(text: str, options: Options) -> Options:
 def reload(app: "Explorer") -> None:
     old = app.scan
     golden, test, noise = (
-        run and open_run(run.path, run.format) for run in (old.golden, old.test, old.options.noise)
+        run and open_run(run.wrapper or run.path, run.format)
+        for run in (old.golden, old.test, old.options.noise)
     )
     assert golden is not None
     app.restart(Scan(golden, test, replace(old.options, noise=noise), live=True))

@@ -3,7 +3,7 @@
 from rich.text import Text
 from textual.geometry import Size
 
-from probe_tui.core.output.headline import headline
+from probe_tui.core.output.headline import has_losses, headline
 from probe_tui.core.output.wording import counted
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.columns import Verdict, label
@@ -37,7 +37,8 @@ class Banner(Lines):
     def _word_headline(self) -> Text:
         results = self._results
         passed = results.progress.done and results.conclusive
-        return plain(headline(results), f"bold {BAD if results.tally.failing else GOOD if passed else ''}")
+        colour = WARNING if has_losses(results) else GOOD
+        return plain(headline(results), f"bold {BAD if results.tally.failing else colour if passed else ''}")
 
     def _wrapped(self, width: int) -> list[Text]:
         width = max(width - 2, 20)

@@ -8,11 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
-from probe_tui.parsers.records import Block
+from probe_tui.parsers.notices import first_of
+from probe_tui.parsers.records import DAMAGED, Block
 from probe_tui.parsers.runs import Run, Source
 from probe_tui.parsers.text import read_head
 
@@ -23,6 +24,7 @@ _STEP = re.compile(r"step([0-9]{1,9})")
 _RANK = re.compile(r"rank([0-9]{1,9})")
 _LONE_PROCESS = re.compile(r"rank|proc[0-9]+")
 _INDEX_FILES = ("dump.json", "debug.json", "dump.json.gz", "debug.json.gz")
+_CONTEXT_FILES = ("stack.json", "construct.json", "stack.json.gz", "construct.json.gz")
 _MINDSPORE_MODES = ("pynative", "graph")
 _HEADER = re.compile(r'\s*\{.*"task"\s*:.*"level"\s*:', re.DOTALL)
 
@@ -42,10 +44,25 @@ class WorkerFolder(Source):
         block = Block(self.step, self.rank, stage=self.stage)
         index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
         prefix = f"{self.folder}/" if self.folder else ""
-        if links := _links_out(folder / TENSOR_FOLDER, self.root):
-            others = f" and {len(links) - 1:,} more" if len(links) > 1 else ""
-            block.notices.append(f"{prefix}{TENSOR_FOLDER}/{links[0]}{others}: linked from outside the dump")
-        return [read_block(block, folder, index_name, prefix)]
+        files = _tensor_files(folder / TENSOR_FOLDER)
+        if links := _links_out(files, self.root):
+            block.notices.append(f"{prefix}{TENSOR_FOLDER}/{first_of(links)}: linked from outside the dump")
+        read_block(block, folder, index_name, prefix)
+        if files and all(record.category != DAMAGED for record in block.records):
+            named = {record.source for record in block.records}
+            block.left_out = [
+                file.path
+                for file in files
+                if f"{prefix}{TENSOR_FOLDER}/{file.name}" not in named
+                and file.name[0] != "."
+                and not is_folder(file)
+            ]
+        return [block]
+
+    def covers(self) -> Iterator[str]:
+        folder = self.root / self.folder
+        index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
+        return (f"{folder}/{name}" for name in (index_name, *_CONTEXT_FILES, TENSOR_FOLDER))
 
     def recipes(self) -> Iterable["Recipe"]:
         from probe_tui.parsers.layouts.msprobe.recipes import read_recipes
@@ -63,15 +80,20 @@ class WorkerFolder(Source):
             yield from _all_files(folder / TENSOR_FOLDER, set())
 
 
-def _links_out(folder: Path, root: Path) -> list[str]:
-    """They are followed, since DVC and git-annex keep every file that way, but not in silence."""
+def _tensor_files(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
-            links = sorted(entry.name for entry in found if entry.is_symlink())
-    except OSError:  # its tensors will report it
+            return list(found)
+    except OSError as error:  # its tensors will report it
+        raise_if_fatal(error)
         return []
+
+
+def _links_out(files: list[os.DirEntry[str]], root: Path) -> list[str]:
+    """They are followed, since DVC and git-annex keep every file that way, but not in silence."""
     real_root = os.path.realpath(root)
-    return [name for name in links if not Path(os.path.realpath(folder / name)).is_relative_to(real_root)]
+    links = (file for file in files if file.is_symlink())
+    return sorted(link.name for link in links if not Path(os.path.realpath(link)).is_relative_to(real_root))
 
 
 def _all_files(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from probe_tui.parsers.files import entries
 from probe_tui.parsers.layouts.recsdk import batches, losses, models, ops
 from probe_tui.parsers.layouts.recsdk.common import Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, read_info
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.notices import LossNotice, first_of
 from probe_tui.parsers.runs import Run, Source
 
 _FOLDERS = {
@@ -43,9 +43,9 @@ def find_run(path: Path) -> Run | None:
     if not sources and not listing.damaged:
         raise DumpError("a RecSDK dump that holds no batch, checkpoint, loss or op file")
     if listing.strays:
-        others = f" and {len(listing.strays) - 1:,} more" if len(listing.strays) > 1 else ""
-        listing.notices.append(f"{listing.strays[0]}{others}: not part of a RecSDK dump, left out")
-    return Run(path, "recsdk", [*sources, *listing.damaged], listing.notices, info.settings)
+        listing.notices.append(f"{first_of(listing.strays)}: not part of a RecSDK dump, left out")
+    sources += listing.damaged
+    return Run(path, "recsdk", sources, listing.notices, info.settings, settings_files=[root / INFO_FILE])
 
 
 def _info(listing: Listing, is_present: bool) -> DumpInfo:

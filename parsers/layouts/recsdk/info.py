@@ -1,14 +1,10 @@
 """`dump_info.json`: the run's settings, and the names of each table's ops."""
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.containers.limits import MAX_NESTING
-from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.text import read_json
+from probe_tui.parsers.settings import read_settings
 
 INFO_FILE = "dump_info.json"
 OpNames = tuple[tuple[str, tuple[str, ...]], ...]  # each logical tensor, and the ops that hold its parts
@@ -44,18 +40,4 @@ class DumpInfo:
 
 
 def read_info(path: Path) -> DumpInfo:
-    content = read_json(path)
-    if not isinstance(content, dict):
-        raise DumpError("not a JSON object")
-    return DumpInfo(content, dict(_flatten(content, ())))
-
-
-def _flatten(section: dict[str, Any], parents: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    if len(parents) > MAX_NESTING:
-        raise DumpError("JSON nested too deeply")
-    for name, value in section.items():
-        if isinstance(value, dict) and value:
-            yield from _flatten(value, (*parents, name))
-        else:
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield ".".join((*parents, name)), text
+    return DumpInfo(*read_settings(path))

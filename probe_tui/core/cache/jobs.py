@@ -57,7 +57,8 @@ class CachedPairJob(Job):
         try:
             if not version_is_certain():
                 return None
-            return find_origin([*self.job.golden, *self.job.test], self._work(), self.settle_seconds)
+            files = (file for source in (*self.job.golden, *self.job.test) for file in source.files())
+            return find_origin(files, self._work(), self.settle_seconds)
         except Exception:  # noqa: BLE001 - reading will report what is wrong with the source
             return None
 

@@ -13,9 +13,8 @@ import stat
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-from probe_tui.parsers.runs import Source
 
 SETTLE_SECONDS = 3.0  # the coarsest timestamps have steps of two seconds
 _MAX_WATCHED = 32  # every measuring job looks at them again
@@ -47,10 +46,10 @@ class Origin:
             return False
 
 
-def find_origin(sources: Iterable[Source], work: Any, settle_seconds: float) -> Origin | None:
+def find_origin(files: Iterable[str | Path], work: Any, settle_seconds: float) -> Origin | None:
     """None if a file is so new that another write might leave its timestamps as they are."""
     began, margin = time.time_ns(), int(settle_seconds * 1e9)
-    paths = sorted({str(path) for source in sources for path in source.files()})
+    paths = sorted(set(map(str, files)))
     stamps = [(path, stamp) for path in paths for stamp in _stamps(path)]
     # An archive may set a modification time far ahead, which says nothing of a recent write.
     if any(

@@ -11,7 +11,10 @@ from probe_tui.core.output.wording import counted, place
 from probe_tui.core.run.plan import SAME_PATH
 from probe_tui.core.run.results import Results
 from probe_tui.core.table.columns import Evidence, Verdict, label
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.notices import FirstLineNotice, LossNotice, first_of
+
+_QUOTED = 2  # the last ones, since that on the files which were not read comes last
+_NAMED_SETTINGS = 3
 
 
 @lru_cache(maxsize=1)
@@ -45,17 +48,38 @@ def headline(results: Results) -> str:
     tensors = agreeing & ~table["scalar"]
     kinds = np.unique(table["evidence"][tensors if tensors.any() else agreeing])[::-1]
     evidence = " and ".join(label(Evidence(int(kind))).replace("sample", "printed samples") for kind in kinds)
-    how = "agree where they pair" if tables else "are identical"
     if tally.of(Verdict.CLOSE):
-        how = f"agree within {table.tolerance or 'rounding'}"
-    return f"The runs {how}: {rows}, judged by {evidence}{rest}"
+        claim = f"The runs agree within {table.tolerance or 'rounding'}"
+    elif tables or lone or tally.of(Verdict.SHAPE):
+        claim = "The runs agree where they pair"
+    elif tally.of(Verdict.UNCHECKED) or has_losses(results) or _changed_settings(results):
+        claim = "What was compared is equal"
+    else:
+        claim = "The runs are identical"
+    return f"{claim}: {rows}, judged by {evidence}{rest}"
+
+
+def has_losses(results: Results) -> bool:
+    """Whether something was damaged or left out."""
+    return any(isinstance(notice, LossNotice) for notice in results.notices)
+
+
+def _changed_settings(results: Results) -> list[str]:
+    """Their names, first those that both runs state. Runs that share no setting have none to compare."""
+    shared = {s.name for s in results.settings if s.golden is not None and s.test is not None}
+    changed = [setting.name for setting in results.settings if setting.changed and shared]
+    return sorted(changed, key=lambda name: name not in shared)
 
 
 def _caveats(results: Results) -> Iterator[str]:
     """What makes a pass worth less than it seems."""
+    quoted = [notice for notice in results.notices if isinstance(notice, FirstLineNotice)][-_QUOTED:]
+    yield from quoted
+    if changed := _changed_settings(results):
+        yield f"{counted(len(changed), 'changed setting')}: {first_of(changed, _NAMED_SETTINGS)}"
     if SAME_PATH in results.notices:
         yield "both are the same path"
-    if losses := sum(isinstance(notice, LossNotice) for notice in results.notices):
+    if losses := sum(isinstance(notice, LossNotice) for notice in results.notices) - len(quoted):
         yield f"{counted(losses, 'notice')} of damaged or left-out data"
 
 

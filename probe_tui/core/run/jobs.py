@@ -66,6 +66,8 @@ class PairResult:
     settings: list[dict[str, str]] = field(default_factory=list)  # by side
     rank_counts: set[int] = field(default_factory=set)
     categories: set[str] = field(default_factory=set)  # all that were met, chosen or not
+    places: set[tuple[int | None, int | None]] = field(default_factory=set)  # steps and ranks, likewise
+    left_out: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))  # paths, by side
 
 
 @dataclass
@@ -121,7 +123,9 @@ class PairJob(Job):
             # The job's own step and rank prevail: the user may have set one step against another.
             block.step = block.step if self.step is None else self.step
             block.rank = block.rank if self.rank is None else self.rank
+            result.places.add((block.step, block.rank))
             if self.options.wants(block.step, block.rank):
+                result.left_out[side].extend(block.left_out)
                 yield block
         result.rank_counts.add(len(ranks))
 

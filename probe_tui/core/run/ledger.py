@@ -5,6 +5,7 @@ What jobs run is imported only when they are scheduled, which is after the first
 
 import pickle
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,10 +13,12 @@ from typing import TYPE_CHECKING
 from probe_tui.core.cache.origin import SETTLE_SECONDS, Origin
 from probe_tui.core.cache.shelf import Shelf
 from probe_tui.core.options import Options
+from probe_tui.core.run.choices import absent_choices, require_chosen
 from probe_tui.core.run.plan import make_plan
 from probe_tui.core.run.scheduler import Scheduler
 from probe_tui.core.table.batch import Update
 from probe_tui.core.table.store import Store
+from probe_tui.parsers.records import DAMAGED
 from probe_tui.parsers.runs import Run
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Ledger:
-    def __init__(self, golden: Run, test: Run | None, options: Options) -> None:
+    def __init__(self, golden: Run, test: Run | None, options: Options, is_noise: bool = False) -> None:
         self.plan = make_plan(golden, test, options)
         self._options, self._single = replace(options, noise=None), test is None
         self.store = Store()
@@ -34,6 +37,9 @@ class Ledger:
         self.categories: set[str] = set()
         self.rank_counts: set[int] = set()
         self.sources_read = self.rows_unread = 0
+        self._places = set(self.plan.places)
+        self._compared_runs = None if test is None or is_noise or options.replay else (golden, test)
+        self._left_out: tuple[list[str], list[str]] = [], []
         self._shelf: Shelf | None = None
         self._origins: list[tuple[int, Origin | None]] = []  # each with the first of its rows
 
@@ -91,9 +97,12 @@ class Ledger:
         from probe_tui.core.cache.jobs import CachedRowJob
 
         self._origins.append((self.store.size, origin))
-        self.notices |= dict.fromkeys(result.notices)
+        self._take_notices(result.notices)
         self.categories |= result.categories
         self.rank_counts |= result.rank_counts
+        self._places |= result.places
+        for paths, more in zip(self._left_out, result.left_out, strict=True):
+            paths.extend(more)
         for known, found in zip(self.settings, result.settings, strict=False):
             known.update(found | known)
         rows = self.store.size + sum(block.part.batch.size for block in result.blocks)
@@ -106,6 +115,22 @@ class Ledger:
                 cached = CachedRowJob(job, self._shelf, origin) if self._shelf and origin else job
                 scheduler.add(cached, partial(self._take_figures, first_row), follow_up=True)
         self.sources_read += 1
+        if self.sources_read == len(self.plan.meetings):
+            self._finish_reading(scheduler)
+
+    def _finish_reading(self, scheduler: Scheduler) -> None:
+        """Only now are all steps and ranks known, and all files that were left out."""
+        from probe_tui.core.run.left_out import LeftOutJob
+
+        if DAMAGED not in self.categories:  # or a damaged log may hold what was asked for
+            require_chosen(self._options, self._places)
+        self._take_notices(absent_choices(self._options, self._places))
+        if self._compared_runs is not None:
+            job = LeftOutJob(self._compared_runs, self._left_out, self._options, self._shelf, SETTLE_SECONDS)
+            scheduler.add(job, self._take_notices)
+
+    def _take_notices(self, notices: Iterable[str]) -> None:
+        self.notices |= dict.fromkeys(notices)
 
     def _take_figures(self, first_row: int, updates: list[Update]) -> None:
         self.take_updates(updates, first_row)

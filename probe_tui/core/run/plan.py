@@ -1,18 +1,16 @@
 """Decides which sources of the two runs meet, from directory entries alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from probe_tui.core.options import Options, format_numbers
+from probe_tui.core.options import Options
+from probe_tui.core.run.choices import AXES, nothing_chosen
 from probe_tui.core.shards import counts_can_join
-from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.notices import prefixed
 from probe_tui.parsers.runs import Run, Source
 
 SAME_PATH = "golden and test are the same path, so they cannot differ"
 
-_AXES = ("step", "rank")
 _Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
 
 
@@ -29,6 +27,7 @@ class Meeting(NamedTuple):
 class Plan:
     meetings: list[Meeting] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    places: set[tuple[int | None, int | None]] = field(default_factory=set)  # all there are to choose from
 
 
 def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
@@ -40,7 +39,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
     if test is not None:
         if golden.path.resolve() == test.path.resolve():
             plan.notices.append(SAME_PATH)
-        for axis in range(len(_AXES)):
+        for axis in range(len(AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)
 
@@ -52,9 +51,10 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
                     continue
                 meeting = meetings[key] = Meeting(step, rank, [], [])
             (meeting.golden if side == "golden" else meeting.test).append(source)
+    if options.steps is not None or options.ranks is not None:
+        plan.places = {(step, rank) for entries in placed.values() for step, rank, _ in entries}
     if not meetings:
-        raise ProbeError(_nothing_chosen([source for run in runs.values() for source in run.sources]))
-    plan.notices += _absent_choices(options, [entry for entries in placed.values() for entry in entries])
+        raise nothing_chosen(plan.places)
     in_order = sorted(meetings, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
     plan.meetings = [meetings[key] for key in in_order]
     return plan
@@ -62,7 +62,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
 
 def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list[str]) -> None:
     """Make sense of paths that were given at different depths, or that pick different steps or ranks."""
-    name = _AXES[axis]
+    name = AXES[axis]
     picked = {"golden": getattr(golden, name), "test": getattr(test, name)}
     found = {side: {entry[axis] for entry in entries} for side, entries in placed.items()}
     if found["golden"] == found["test"]:
@@ -106,20 +106,3 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
     for entries in placed.values() if pooled else ():
         for entry in entries:
             entry[1] = None if entry[2].stage in pooled else entry[1]
-
-
-def _absent_choices(options: Options, entries: list[list[Any]]) -> Iterator[str]:
-    """A pass must not seem to cover a step or rank that was asked for and that no run has."""
-    for axis, choice in enumerate((options.steps, options.ranks)):
-        if choice is not None and None not in (found := {entry[axis] for entry in entries}):
-            for first, last in choice.spans:
-                if not any(first <= number <= last for number in found):
-                    yield f"--{_AXES[axis]} asks for {first}, but the dumps have only {format_numbers(found)}"
-
-
-def _nothing_chosen(sources: list[Source]) -> str:
-    offers = []
-    for name in _AXES:
-        if numbers := [number for source in sources if (number := getattr(source, name)) is not None]:
-            offers.append(f"{name}s {format_numbers(numbers)}")
-    return f"--step and --rank leave nothing to compare; the dumps have {' and '.join(offers) or 'no files'}"

@@ -44,7 +44,7 @@ class Scan:
         self.runs = [golden] if test is None else [golden, test]
         self.error: Exception | None = None  # what ended the scan early
         self._ledger = Ledger(golden, test, options)
-        self._noise = None if options.noise is None else Ledger(golden, options.noise, options)
+        self._noise = None if options.noise is None else Ledger(golden, options.noise, options, is_noise=True)
         self._ledgers = [self._ledger] if self._noise is None else [self._noise, self._ledger]
         self.places = list(dict.fromkeys(meeting[:2] for meeting in self._ledger.plan.meetings))
         self._stopping = self._done = False
