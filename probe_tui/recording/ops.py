@@ -1,5 +1,6 @@
 """Sees single ops, and names them as msprobe does."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -7,6 +8,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode, _pop_mode_temporarily
+
+from probe_tui.recording.tensors import unobserved
 
 OpWatcher = Callable[[Callable[..., Any], str, Sequence[Any], dict[str, Any]], Any]
 
@@ -17,6 +20,8 @@ _IGNORED = frozenset((
     "numpy", "size", "dim", "numel", "nelement", "stride", "element_size", "data_ptr", "untyped_storage",
     "storage_offset", "get_device", "backward", "grad", "register_hook", "retain_grad", "requires_grad_",
 ))  # fmt: skip
+# DTensor's collectives return while other ranks are still writing the result.
+_RETURNS_EARLY = re.compile(r"Ops\._c10d_functional\w*\.(?:all_|reduce_scatter|broadcast)")
 
 
 class OpMode(TorchFunctionMode):
@@ -44,7 +49,11 @@ def without_op_modes() -> Iterator[None]:
 
 
 def op_result(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
-    """For an op that returns nothing, the argument that it has filled."""
+    """What an op made, once that is complete. If it returns nothing, the argument that it has filled."""
+    if _RETURNS_EARLY.match(name):
+        with unobserved():
+            for tensor in result if isinstance(result, list) else [result]:
+                torch.ops._c10d_functional.wait_tensor(tensor.detach())
     is_collective = name.startswith("Distributed.") and not kwargs.get("async_op")
     return args[0] if result is None and args and (is_collective or name == "Tensor.__setitem__") else result
 

@@ -1,7 +1,7 @@
 """The public face of recording: options, steps, and the end of the `with` block."""
 
 from collections.abc import Container, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -95,6 +95,9 @@ class Recorder:
         with cleanup or ExitStack():
             if kind is None:
                 self._tracer.finish_step()
+            else:  # the step that ends in `assert loss.isfinite()` is the one that holds the NaN
+                with suppress(Exception):  # a failure to write it must not hide the run's own error
+                    self._tracer.finish_step(error)
 
     def step(self) -> None:
         """Finish this step's file, and begin the next step. The end of the block finishes the last one."""

@@ -1,6 +1,6 @@
 """Gathers the calls of one step, and writes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from threading import RLock
 from typing import Any, NamedTuple
@@ -35,6 +35,8 @@ class Step:
         self._lock = RLock()  # autograd runs hooks in a thread for each device
         self._gradients = GradientHooks(self._calls, self._table, self._lock)
         self._autocasts: set[str] = set()
+        # The calls that an exception has left. Keeping the exception itself would keep its tensors alive.
+        self._raised: list[tuple[Call, type[BaseException], int]] = []
         self._is_over = False
 
     def begin_call(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Begun:
@@ -49,6 +51,15 @@ class Step:
                 self._autocasts.add(autocast)
             inputs = graph.input_edges(encoder.tensors) if torch.is_grad_enabled() else {}
             return Begun(call, inputs, graph.next_node_number())
+
+    def run_call(
+        self, begun: Begun, run: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        try:
+            return run(*args, **kwargs)
+        except BaseException as error:
+            self._raised.append((begun.call, type(error), id(error)))
+            raise
 
     def end_call(
         self, begun: Begun, result: Any, parameters: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]
@@ -78,9 +89,12 @@ class Step:
             call.content = {"stack": self._sites.current(), "output": output}
             self._calls.add(call)
 
-    def finish(self, model: nn.Module, options: Mapping[str, str]) -> None:
-        """A step in which nothing was recorded leaves no file."""
+    def finish(self, model: nn.Module, options: Mapping[str, str], error: BaseException | None) -> None:
+        """`error` is what cut it short, if anything. A step in which nothing was recorded leaves no file."""
         with self._lock, unobserved():
+            for call, *raised in self._raised:
+                if raised == [type(error), id(error)]:  # its inputs may be what raised it
+                    self._calls.add(call)
             if not self._calls:
                 return
             self._gradients.store_partial_sums()
@@ -91,7 +105,7 @@ class Step:
                 "tensors": self._table.entries,
                 "calls": self._calls.entries(),
             }
-            self._file.finish(trace)
+            self._file.finish(trace | ({} if error is None else {"cut_short": type(error).__name__}))
 
     def close(self) -> None:
         with self._lock:

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from probe_tui.parsers.lazy import Array
 from probe_tui.recording.step_file import StepFile
+from probe_tui.recording.subclasses import unwrapped
 
 # A piece stays in the CPU's cache. Taken whole, the float32 norm of a large weight is 0.1% off.
 _PIECE_ELEMENTS = 1 << 18
@@ -64,13 +65,15 @@ class TensorTable:
 
 
 def _dense(tensor: Tensor) -> Tensor:
-    tensor = getattr(tensor, "_local_tensor", tensor).detach()  # a DTensor's shard
+    tensor = unwrapped(tensor).detach()
     if tensor.is_nested:
-        return tensor.to_padded_tensor(0.0)
+        return unwrapped(tensor.to_padded_tensor(0.0))
     if tensor.is_quantized:
         return tensor.dequantize()
     if tensor.layout != torch.strided:
         return tensor.to_dense()
+    if tensor._is_zerotensor():  # autograd's zeros, which have no memory
+        return torch.zeros(tensor.shape, dtype=tensor.dtype)
     if tensor.is_meta or (tensor.numel() and not tensor.untyped_storage().nbytes()):
         raise ValueError("no storage")  # FSDP frees that of a parameter it has resharded
     return tensor.resolve_conj().resolve_neg()

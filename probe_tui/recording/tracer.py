@@ -54,7 +54,7 @@ class Tracer:
         self._step = Step(path, self._statistics_only)
         self._called.clear()
 
-    def finish_step(self) -> None:
+    def finish_step(self, error: BaseException | None = None) -> None:
         options = {
             "recorded modules": ", ".join(self._patterns or ["all"]),
             "recorded ops": str(self._ops),
@@ -62,7 +62,7 @@ class Tracer:
         }
         try:
             if step := self._current_step():
-                step.finish(self._model, options)
+                step.finish(self._model, options, error)
         finally:
             self.discard_step()
 
@@ -99,7 +99,7 @@ class Tracer:
             begun = step.begin_call(call, args, kwargs)
             self._position.inside = call
             try:
-                result = run(*args, **kwargs)
+                result = step.run_call(begun, run, args, kwargs)
             finally:
                 self._position.inside = outer
             self._called.add(id(module))
@@ -123,6 +123,6 @@ class Tracer:
         if step is None or (self._patterns is not None and self._position.inside is None):
             return run(*args, **kwargs)
         begun = step.begin_call(self._call_here("op", name), args, kwargs)
-        result = run(*args, **kwargs)
+        result = step.run_call(begun, run, args, kwargs)
         step.end_call(begun, op_result(name, args, kwargs, result), {}, {})
         return result

@@ -66,6 +66,7 @@ def test_a_killed_run_leaves_its_finished_steps(tmp_path):
     comparison = probe_tui.compare(tmp_path, jobs=1)
     assert comparison.passed
     assert {row.step for row in comparison.rows} == {0, 1}
+    assert comparison.as_dict()["notices"][0].startswith("step2/rank0.h5: never finished")
     recorded(tagger(), tmp_path, steps=0, overwrite=True)
     assert files(tmp_path) == ["step0/rank0.h5"]
 

@@ -134,7 +134,7 @@ def test_nothing_is_left_behind(fails, tmp_path):
     assert not torch.overrides.has_torch_function((output,))
     assert not any(weight._backward_hooks for weight in model.parameters())
     files = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file())
-    assert files == ["step0/rank0.h5"] + ([] if fails else ["step1/rank0.h5"])
+    assert files == ["step0/rank0.h5", "step1/rank0.h5"]
 
 
 def test_a_recorded_model_can_be_copied_pickled_and_resized(tmp_path):

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.layouts.recording.files import rank_of, read_file, step_of, was_recording
+from probe_tui.parsers.layouts.recording.files import (
+    rank_of,
+    read_file,
+    step_of,
+    unfinished_name,
+    was_recording,
+)
 from probe_tui.parsers.layouts.recording.trace import fill_block
 from probe_tui.parsers.layouts.recording.values import Tensors
 from probe_tui.parsers.notices import LossNotice
@@ -65,20 +71,22 @@ def find_run(path: Path) -> Run | None:
     for entry in entries(path):
         if (number := step_of(entry.name)) is not None and is_folder(entry):
             try:
-                sources += _ranks(Path(entry.path), number, f"{entry.name}/")
+                sources += _ranks(Path(entry.path), number, f"{entry.name}/", notices)
             except OSError as error:
                 notices.append(LossNotice(f"{entry.name}: {file_problem(error)}"))
     only_step = None
     if not sources:
         only_step = step_of(path.resolve().name) or 0
-        sources = _ranks(path, only_step, "")
+        sources = _ranks(path, only_step, "", notices)
     if not any(was_recording(source.path) for source in sources):
         return None
     return Run(path, "recording", sources, notices, step=only_step)
 
 
-def _ranks(folder: Path, step: int, prefix: str) -> list[RecordedStep]:
+def _ranks(folder: Path, step: int, prefix: str, notices: list[str]) -> list[RecordedStep]:
     # Other formats' step folders pass through here too, so only the matches are sorted.
-    names = (name for name in os.listdir(folder) if name.endswith(".h5"))  # noqa: PTH208
+    names = [name for name in os.listdir(folder) if ".h5" in name]  # noqa: PTH208
+    for name in sorted(filter(None, map(unfinished_name, names))):
+        notices.append(LossNotice(f"{prefix}{name}: never finished, as when a run is killed; left out"))
     ranked = sorted((rank, name) for name in names if (rank := rank_of(name)) is not None)
     return [RecordedStep(step, rank, folder / name, prefix + name) for rank, name in ranked]

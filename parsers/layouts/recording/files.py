@@ -31,6 +31,12 @@ def partial_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
+def unfinished_name(file_name: str) -> str | None:
+    """The name that a file would have got, if it is that of a step which is not complete."""
+    name = file_name.removeprefix(".").removesuffix(".partial")
+    return name if rank_of(name) is not None and partial_path(Path(name)).name == file_name else None
+
+
 def step_of(folder_name: str) -> int | None:
     return int(match[1]) if (match := _STEP.fullmatch(folder_name)) else None
 

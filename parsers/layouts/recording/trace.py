@@ -6,6 +6,7 @@ from typing import Any
 from probe_tui.parsers.layouts.msprobe.context import Site
 from probe_tui.parsers.layouts.msprobe.names import leftover_slots, parse_entry
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
+from probe_tui.parsers.notices import FirstLineNotice
 from probe_tui.parsers.records import (
     MODULE,
     PARAMETER_GRADIENTS,
@@ -43,6 +44,8 @@ def fill_block(block: Block, trace: dict[str, Any], tensors: Tensors, source: st
             records = [Record(call.name, "forward", source, "", call=index, problem=problem)]
         block.calls.append(call)
         block.records += records
+    if isinstance(cause := trace.get("cut_short"), str):
+        block.notices.append(FirstLineNotice(f"step {block.step} was cut short by {text(cause)[:80]}"))
     if not entries:
         block.notices.append(f"{source}: holds no calls")
 
