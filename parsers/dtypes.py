@@ -53,6 +53,11 @@ def is_float(name: str) -> bool:
     return name.startswith(("float", "bfloat", "complex"))
 
 
+def is_narrow_float(name: str) -> bool:
+    """Whether it has 16 bits or fewer."""
+    return name == "float16" or name.startswith(_NARROW_FLOATS)
+
+
 @cache
 def is_integer(name: str) -> bool:
     return name.startswith(("int", "uint", "bool"))

@@ -5,6 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, overload
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from probe_tui.core.options import AnyPath, as_run, make_options
 from probe_tui.core.output.export import export, write_csv
 from probe_tui.core.output.plots import write_plots
@@ -17,6 +20,7 @@ from probe_tui.core.table.filter import parse_filter
 from probe_tui.core.table.selection import Selection
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.trend import Trend
+from probe_tui.parsers.dtypes import name_of, numpy_dtype
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.runs import Run
@@ -42,15 +46,29 @@ class Row:
     def as_dict(self) -> dict[str, Cell]:
         return {column: getattr(self, column) for column in COLUMNS}
 
-    def load(self) -> tuple[Array | None, Array | None]:
-        """The golden and test arrays, memory-mapped where possible. None where the dump holds no values."""
+    def load(self, dtype: DTypeLike | None = None) -> tuple[Array | None, Array | None]:
+        """The golden and test arrays, memory-mapped where possible. None where the dump holds no values.
+
+        NumPy sums 16-bit floats in 16 bits, so that a mean can be far off. `dtype="float32"` converts them.
+        """
         arrays = []
         for side, ref in zip(SIDES, self._table.arrays(self._number), strict=True):
             try:
-                arrays.append(None if ref is None else ref.resolve().load())
+                array = None if ref is None else ref.resolve().load()
+                arrays.append(array if array is None or dtype is None else _converted(array, dtype))
             except (OSError, DumpError) as error:
                 raise ProbeError(f"{side} {getattr(self, f'{side}_source')}: {describe(error)}") from None
         return arrays[0], arrays[1]
+
+
+def _converted(array: Array, dtype: DTypeLike) -> Array:
+    try:
+        target = numpy_dtype(dtype) if isinstance(dtype, str) else np.dtype(dtype)
+        if array.dtype.kind == "c" and target.kind != "c":
+            raise TypeError  # NumPy would drop the imaginary parts
+        return array.astype(target, copy=False)
+    except (TypeError, ValueError, DumpError):
+        raise DumpError(f"its {name_of(array.dtype)} values cannot be converted to {dtype}") from None
 
 
 class Rows(Sequence[Row]):

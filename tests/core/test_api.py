@@ -1,6 +1,7 @@
+import ml_dtypes
 import numpy as np
 import pytest
-from builders import calls, compare_arrays, compare_traces
+from builders import by_name, calls, compare_arrays, compare_traces
 
 from probe_tui import ProbeError, compare, open_run
 
@@ -53,3 +54,18 @@ def test_misuse_is_explained(tmp_path):
     (tmp_path / "test/x.npy").unlink()
     with pytest.raises(ProbeError, match=r"test x\.npy"):
         rows[0].load()
+
+
+def test_load_converts_only_when_asked(tmp_path):
+    values = np.linspace(0.3, 1, 4000)
+    arrays = {"w": values.astype(ml_dtypes.bfloat16), "z": values * 1j, "text": ["a"]}
+    rows = by_name(compare_arrays(tmp_path, arrays, arrays | {"w": values.astype("f2")}))
+    assert [array.dtype.name for array in rows["w"].load()] == ["bfloat16", "float16"]
+    for dtype in ("float32", np.float32):
+        assert [(a.dtype, round(float(a.mean()), 2)) for a in rows["w"].load(dtype=dtype)] == [
+            ("f4", 0.65)
+        ] * 2
+    assert rows["w"].load(dtype="bfloat16")[1].dtype == ml_dtypes.bfloat16
+    for name, dtype in (("w", "nonsense"), ("z", "float32"), ("text", "float32")):
+        with pytest.raises(ProbeError, match=f"cannot be converted to {dtype}"):
+            rows[name].load(dtype=dtype)

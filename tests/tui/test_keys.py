@@ -2,6 +2,7 @@
 
 import random
 
+import ml_dtypes
 import numpy as np
 import pytest
 from builders import write_arrays
@@ -120,6 +121,17 @@ async def test_columns_zoom_and_the_palette():
         assert "1 Diff" not in await ui.press("z")
         assert "failing only" in await ui.press("escape", "ctrl+p", *"failing rows", "enter")
         assert "No notices" in await ui.press("!")
+
+
+@pytest.mark.parametrize(("other", "given"), [("f4", "float32"), ("f2", "float32"), ("f8", "float64")])
+async def test_the_snippet_widens_narrow_floats_and_says_so(tmp_path, other, given):
+    values = np.linspace(0.3, 1, 4000)
+    golden = write_arrays(tmp_path / "a", {"w": values.astype(other)})
+    test = write_arrays(tmp_path / "b", {"w": values.astype(ml_dtypes.bfloat16)})
+    async with exploring(golden, test) as ui:
+        assert "bfloat16, which NumPy sums badly" in await ui.press("y")
+    exec(ui.app.clipboard, names := {})
+    assert (names["test"].dtype, abs(names["test"]).mean()) == (given, pytest.approx(0.65, abs=1e-3))
 
 
 async def test_the_snippet_loads_the_same_pair_and_runs_no_name(tmp_path):

@@ -13,6 +13,7 @@ import termios
 import time
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pyte
 import pytest
@@ -104,6 +105,16 @@ def test_to_the_fault_into_python_and_back(launch, tmp_path, prompt):
     assert terminal.read(1.5) == b""  # an idle screen sends nothing
     os.write(terminal.master, b"q")
     assert terminal.exit_status() == 0
+
+
+def test_the_prompt_gets_bf16_as_float32(launch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['IPython'] = None")
+    np.save(tmp_path / "w.npy", np.linspace(0.3, 1, 4000).astype(ml_dtypes.bfloat16))
+    terminal = launch(tmp_path / "w.npy", tmp_path / "w.npy", PYTHONPATH=str(tmp_path))
+    terminal.expect("The runs are identical")
+    terminal.expect("Widened from bfloat16", "p")
+    terminal.expect(">>>")
+    terminal.expect("mean 0.65", "print(f'mean {abs(test).mean():.2f}')\r")
 
 
 def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):

@@ -14,7 +14,7 @@ import numpy as np
 from textual.app import SuspendNotSupported
 
 from probe_tui.core.output.printable import printable
-from probe_tui.core.output.snippet import loading_snippet
+from probe_tui.core.output.snippet import loading_snippet, widening
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import WARNING, plain
 from probe_tui.tui.widgets.popups import Reader
@@ -39,12 +39,12 @@ def _suspend_to_prompt(app: "Explorer") -> None:
     from probe_tui.core.api import Comparison, Row
 
     row = None if app.table.row is None else Row(app.results.table, app.table.row)
+    names = {"np": np, "comparison": Comparison(app.scan), "row": row, "golden": None, "test": None}
+    dtype, narrow = (None, "") if app.table.row is None else widening(app.results.table, app.table.row)
     try:
         # Textual resumes only if nothing is raised inside.
         with app.suspend(), contextlib.suppress(SystemExit, KeyboardInterrupt), _outside_the_event_loop():
-            _interact(
-                {"np": np, "comparison": Comparison(app.scan), "row": row, "golden": None, "test": None}
-            )
+            _interact(names, dtype, narrow)
     except SuspendNotSupported:
         app.bottom.say("This terminal cannot be suspended; y gives a snippet instead", WARNING)
 
@@ -63,16 +63,18 @@ def _outside_the_event_loop() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _interact(names: dict[str, Any]) -> None:
+def _interact(names: dict[str, Any], dtype: str | None, narrow: str) -> None:
     lines = ["", f"row = {names['row']!r}"]
     try:
         if names["row"] is not None:
-            names["golden"], names["test"] = names["row"].load()
+            names["golden"], names["test"] = names["row"].load(dtype)
     except (ProbeError, MemoryError) as error:
         lines.append(f"The arrays cannot be loaded: {error}")
     for side in ("golden", "test"):
         array = names[side]
         lines.append(f"{side} = {None if array is None else f'{array.dtype} array of shape {array.shape}'}")
+    if dtype:
+        lines.append(f"Widened from {narrow}, which NumPy sums badly. row.load() gives them as stored.")
     print("\n".join(map(printable, [*lines, "Also np and comparison. Ctrl+D goes back."])))
     if find_spec("IPython") is not None:
         ipython = import_module("IPython")

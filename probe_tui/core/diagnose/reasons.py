@@ -74,7 +74,8 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         reason = f"{before} agree, yet its result differs ({brief})"
     is_lone = table["golden_present"][inputs] != table["test_present"][inputs]
     is_argument = table["role"][inputs] == Role.ARGUMENT
-    is_other_op = is_lone.all() and not is_argument.all()  # whose arguments are bound to differ
+    # A result that was paired with another op's says so in its remark. Their arguments are bound to differ.
+    is_other_op = is_lone.all() and table["remark"][row] > 0
     lone = inputs[is_lone & is_argument & (not is_other_op)]
     for argument in lone[:2].tolist():
         side = "test" if table["test_present"][argument] else "golden"

@@ -2,7 +2,9 @@
 
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.cells import cell
+from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.dtypes import is_narrow_float
 
 
 def loading_snippet(scan: Scan, table: Table, row: int) -> str:
@@ -35,4 +37,21 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
         ")",
     ]
     lines += ["row = next(", "    r for r in comparison.rows", *(f"    if {test}" for test in tests), ")"]
-    return "\n".join([*lines, "golden, test = row.load()"])
+    dtype, narrow = widening(table, row)
+    load = (
+        f'row.load(dtype="{dtype}")  # stored as {narrow}, which NumPy sums badly' if dtype else "row.load()"
+    )
+    return "\n".join([*lines, f"golden, test = {load}"])
+
+
+def widening(table: Table, row: int) -> tuple[str | None, str]:
+    """The dtype in which to hand a row's arrays to a person, and the narrow floats that call for it."""
+    stored = [table.text(f"{side}_dtype", row) for side in SIDES]
+    # Only plain words, since they go into source code.
+    narrow = [name for name in dict.fromkeys(stored) if is_narrow_float(name) and name.isidentifier()]
+    if not narrow or {"str", "bytes"} & {*stored}:
+        return None, ""
+    if any(name.startswith("complex") for name in stored):
+        return "complex128", narrow[0]
+    needs_64_bits = any(name.endswith(("64", "int32")) for name in stored)
+    return "float64" if needs_64_bits else "float32", " and ".join(narrow)
