@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 from builders import write_arrays
 from damage import SAMPLES
@@ -56,6 +57,15 @@ def test_a_limit_that_leaves_no_room_for_a_worker_is_named(equal_runs, kind, lim
 def test_equal_runs_never_fail_for_want_of_descriptors(equal_runs, limit):
     done = limited(resource.RLIMIT_NOFILE, limit, *equal_runs)
     assert done.returncode == 0 or (done.returncode == 2 and "too many open files" in done.stderr)
+
+
+def test_a_workbook_of_more_ranks_than_descriptors(tmp_path):
+    run = write_arrays(tmp_path / "run", {f"step{s}/rank{r}/w": [s, r] for s in range(2) for r in range(150)})
+    done = limited(resource.RLIMIT_NOFILE, 64, run, "--jobs", "0", "--export", tmp_path / "rows.xlsx")
+    assert (done.returncode, done.stderr) == (0, "")
+    book = openpyxl.load_workbook(tmp_path / "rows.xlsx")
+    assert book.sheetnames == [f"rank {rank}" for rank in range(150)]
+    assert [row[:2] for row in book["rank 77"].values] == [("step", "rank"), (0, 77), (1, 77)]
 
 
 def test_a_worker_that_dies_as_it_starts_is_no_unreadable_row(equal_runs, monkeypatch):

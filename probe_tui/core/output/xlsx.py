@@ -3,6 +3,7 @@
 import math
 import tempfile
 import traceback
+from collections.abc import Sequence
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -10,7 +11,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import XlsxFileError
 
 from probe_tui.core.output.printable import printable
-from probe_tui.core.output.sheets import Sheet
+from probe_tui.core.output.sheets import Highlight, Sheet
 from probe_tui.core.table.cells import Cell
 from probe_tui.parsers.errors import ProbeError, describe
 
@@ -49,23 +50,36 @@ class _Writer:
         self._marked = book.add_format({"bg_color": "#FFE0A3"})
         self._tabs: dict[tuple[Cell, int], Any] = {}
         self._written: dict[Cell, int] = {}
+        self._open_tab: Any = None
 
     def write(self) -> None:
         sheet = self._sheet
         rank_column = sheet.header.index("rank") if "rank" in sheet.header else None
         for page in sheet.pages():
+            by_rank: dict[Cell, list[tuple[Sequence[Cell], Highlight]]] = {}
             rows = zip(*sheet.columns(page), strict=True)
-            for values, highlight in zip(rows, sheet.highlights(page), strict=True):
-                tab, y = self._next_line(None if rank_column is None else values[rank_column])
-                for x, (name, value) in enumerate(zip(sheet.header, values, strict=True)):
-                    style = self._failing if name in highlight.failing else None
-                    _write_cell(
-                        tab, y, x, value, style or (self._marked if name in highlight.marked else None)
-                    )
+            for row in zip(rows, sheet.highlights(page), strict=True):
+                by_rank.setdefault(None if rank_column is None else row[0][rank_column], []).append(row)
+            for rank, own_rows in by_rank.items():
+                for values, highlight in own_rows:
+                    self._write_line(*self._next_line(rank), values, highlight)
         if not self._tabs:
             self._next_line(None)
         for tab in self._tabs.values():
             tab.autofilter(0, 0, tab.dim_rowmax, len(sheet.header) - 1)
+
+    def _write_line(self, tab: Any, y: int, values: Sequence[Cell], highlight: Highlight) -> None:
+        for x, (name, value) in enumerate(zip(self._sheet.header, values, strict=True)):
+            style = self._failing if name in highlight.failing else None
+            _write_cell(tab, y, x, value, style or (self._marked if name in highlight.marked else None))
+
+    def _turn_to(self, tab: Any) -> None:
+        """Each tab has a scratch file, and a thousand ranks have more than a process may hold open."""
+        if tab is not self._open_tab:
+            if self._open_tab is not None:
+                self._open_tab._opt_close()
+            tab._opt_reopen()
+            self._open_tab = tab
 
     def _next_line(self, rank: Cell) -> tuple[Any, int]:
         count = self._written.get(rank, 0)
@@ -78,7 +92,8 @@ class _Writer:
                 tab.set_column(x, x, 44 if name in _WIDE_COLUMNS else max(len(name) + 3, 10))
                 tab.write_string(0, x, name, self._bold)
             tab.freeze_panes(1, 0)
-        return self._tabs[rank, overflow], y + 1
+        self._turn_to(self._tabs[rank, overflow])
+        return self._open_tab, y + 1
 
 
 def _write_cell(tab: Any, y: int, x: int, value: Cell, style: Any) -> None:
