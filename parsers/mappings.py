@@ -9,6 +9,7 @@ from typing import Any
 
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.layouts.msprobe.names import api_signature
+from probe_tui.parsers.patterns import Pattern
 from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.text import read_text
 
@@ -30,7 +31,7 @@ class Renames:
 
     paths: list[str] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)  # a whole name, or a part of one
-    patterns: list[tuple[re.Pattern[str], str]] = field(default_factory=list)
+    patterns: list[tuple[Pattern, str]] = field(default_factory=list)
     apis: dict[str, ApiRule] = field(default_factory=dict)
     layers: dict[str, dict[str, str]] = field(default_factory=dict)  # parent class, then attribute
 
@@ -43,7 +44,7 @@ class Renames:
             return self.texts[name]
         name = self._replace_words(name)
         for pattern, replacement in self.patterns:
-            name = pattern.sub(replacement, name)
+            name = pattern.replace(name, replacement)
         return name
 
     def _replace_words(self, name: str) -> str:
@@ -104,7 +105,7 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
             if not lines:
                 raise DumpError("it holds no rules")
             if _ARROW in f"{lines[0][1]} ":
-                renames.patterns += [_pattern_rule(n, line) for n, line in lines]
+                renames.patterns += [_pattern_rule(path, n, line) for n, line in lines]
             else:
                 _read_yaml(text, renames)
         except (OSError, DumpError) as error:
@@ -112,13 +113,13 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
     return renames
 
 
-def _pattern_rule(number: int, line: str) -> tuple[re.Pattern[str], str]:
+def _pattern_rule(path: str | PathLike[str], number: int, line: str) -> tuple[Pattern, str]:
     left, arrow, right = f"{line} ".partition(_ARROW)
     if not arrow:
         raise DumpError(f"line {number} is not `PATTERN -> REPLACEMENT`")
     try:
-        pattern = re.compile(left.strip())
-        pattern.sub(right.strip(), "")
+        pattern = Pattern(left.strip(), f"mapping file {path}: line {number}: the regular expression")
+        re.sub(left.strip(), right.strip(), "")  # which checks the replacement
     except (re.error, IndexError, OverflowError, RecursionError, ValueError) as error:
         raise DumpError(f"line {number}: {error}") from None
     return pattern, right.strip()

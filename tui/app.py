@@ -18,6 +18,7 @@ from probe_tui.core.table.filter import Filter
 from probe_tui.core.table.modules import module_of
 from probe_tui.core.table.selection import Identity, Scope, Selection, find_row, identity
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.patterns import SlowPatternError
 from probe_tui.tui.background import Latest
 from probe_tui.tui.commands.moving import show_suspect
 from probe_tui.tui.glyphs import wants_ascii
@@ -155,9 +156,17 @@ class Explorer(App[None]):
         self._poller.resume()
 
     def select(self, keep_row: bool = True, **changes: Any) -> None:
-        self.selection = replace(self.selection, **changes)
+        before, self.selection = self.selection, replace(self.selection, **changes)
         self._lister.cancel()
-        self._show(self._list(self.results), self.table.row if keep_row and self.has_moved else None)
+        try:
+            listing = self._list(self.results)
+        except SlowPatternError as error:
+            if "filter" in changes:  # the prompt stays open, and shows why
+                self.selection = before
+                raise
+            self._drop_filter(error)
+            return
+        self._show(listing, self.table.row if keep_row and self.has_moved else None)
 
     def go_to(self, row: int) -> None:
         """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
@@ -238,16 +247,25 @@ class Explorer(App[None]):
         if results is not self.results and not self._lister.busy:
             self._lister.submit(
                 lambda _: self._prepare(results),
-                lambda listing: self._take(results, listing),
+                lambda made: (
+                    self._take(results, made) if isinstance(made, Listing) else self._drop_filter(made)
+                ),
                 lambda problem: self.bottom.say(problem, BAD),
             )
 
-    def _prepare(self, results: Results) -> Listing:
+    def _prepare(self, results: Results) -> Listing | SlowPatternError:
         self._shorten = Shortener(results.table.words("name"))
         if self.by_module:
             _ = results.module_tallies
         headline(results)  # which it remembers
-        return self._list(results)
+        try:
+            return self._list(results)
+        except SlowPatternError as error:  # on names that came in after the filter was set
+            return error
+
+    def _drop_filter(self, error: SlowPatternError) -> None:
+        self.select(filter=Filter())
+        self.bottom.say(f"The filter was cleared: {error}", BAD)
 
     def _take(self, results: Results, listing: Listing) -> None:
         self.results = results

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from probe_tui.core.table.columns import COLUMNS, ENUMS, TEXTS, label
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.patterns import Pattern
 
 Test = Callable[[Table], Array]
 
@@ -153,15 +155,15 @@ def _text_matcher(value: str) -> Callable[[str], bool]:
     """A regular expression searches. Otherwise one of the comma-separated wildcards must cover the text."""
     if _is_regex(value):
         try:
-            find = re.compile(value[1:-1]).search
+            # Remembered, since the explorer filters again whenever the tree's cursor moves.
+            return cache(Pattern(value[1:-1], f"the regular expression {value}").is_in)
         except (re.error, RecursionError, OverflowError, ValueError) as error:
             raise ProbeError(f"bad regular expression: {error}") from None
-    else:
-        whole = '"' in value or value.startswith("[")  # a shape has commas of its own
-        choices = [value.replace('"', "")] if whole else value.split(",")
-        # Brackets are common in names, so they are no character class here.
-        patterns = (fnmatch.translate(choice.replace("[", "[[]")) for choice in choices)
-        find = re.compile("|".join(patterns), re.IGNORECASE).match
+    whole = '"' in value or value.startswith("[")  # a shape has commas of its own
+    choices = [value.replace('"', "")] if whole else value.split(",")
+    # Brackets are common in names, so they are no character class here.
+    patterns = (fnmatch.translate(choice.replace("[", "[[]")) for choice in choices)
+    find = re.compile("|".join(patterns), re.IGNORECASE).match
     return lambda text: find(text) is not None
 
 
