@@ -178,7 +178,7 @@ def test_an_interrupted_save_is_named(dump):
 
 
 def test_what_the_settings_promise_and_the_dump_lacks_is_told(dump):
-    assert notices(dump) == ""
+    assert notices(dump) == "04dump_op: of each op, only what it looked up or added is compared"
     shutil.rmtree(dump / "01dump_dataset")
     shutil.rmtree(dump / "02dump_model/sparse-model-2")
     (dump / "03dump_loss/0_rank_loss.json").write_text('{"1": NaN}')

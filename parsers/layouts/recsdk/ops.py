@@ -89,6 +89,8 @@ def list_sources(listing: Listing, info: DumpInfo) -> Iterator[Ops]:
                 for model in listing.subfolders(graph):
                     for iteration, folder in _numbered(listing, model):
                         folders[iteration + 1, device].append(folder)
+    if folders:
+        listing.notices.append(f"{FOLDER}: of each op, only what it looked up or added is compared")
     ranks = _ranks(sorted({device for _, device in folders}), info.rank_count, listing.notices)
     for stage, tensor in _TENSORS.items():
         op_names = info.op_names(tensor)

@@ -93,7 +93,7 @@ class Trace:
             (parent := int(flow.parent[call])) >= 0 and parent not in seen and self._was_handed(parent, row)
         ):
             seen.add(call := parent)
-        if parent < 0 or parent in seen or flow.worst_output[parent] < 0:
+        if parent < 0 or parent in seen or not flow.made[parent]:  # a result that agrees takes no blame
             return lead
         module = call_lead(flow, parent)
         module.growth, module.alias = max(module.growth, growth), row
