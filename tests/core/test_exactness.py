@@ -130,7 +130,7 @@ def test_a_budget_of_zero_is_for_the_rows_that_differ(tmp_path):
         ("layer_norm", -1.9, "fp32", (0, 7500), "differs"),
         ("layer_norm", -1.9, "fp32", (0, 100), "differs"),  # one token of a hundred
         ("layer_norm", -1.9, "fp16", (0, 7500), "differs"),
-        ("layer_norm", -1.9, "fp16", (0, 30), "close"),
+        ("layer_norm", -1.9, "fp16", (0, 300), "close"),
         ("dropout", -1.9, "fp32", (1000, 0), "differs"),
         ("relu", 0.0, "fp32", (5000, 5001), "close"),
         ("relu", 0.0, "fp32", (5000, 7500), "differs"),

@@ -31,7 +31,8 @@ def zero_errors(table: Table) -> Array:
     golden_is_narrow, test_is_narrow = (_has_16_bits(table, side) for side in SIDES)
     may_flush = np.where(gained[rows] > 0, test_is_narrow, golden_is_narrow)
     may_flush &= table["eps"][rows] > LEVELS["fp32"].eps
-    errors[rows] = np.where(spreads | ~may_flush & (share > FLUSHED_SHARE), share, 0)
+    allowed = np.select([spreads & ~may_flush, spreads | ~may_flush], [0, FLUSHED_SHARE], np.inf)
+    errors[rows] = np.where(share > allowed, share, 0)
     return errors
 
 
