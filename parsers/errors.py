@@ -2,8 +2,11 @@
 
 import errno
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _SPARE_BYTES = 1 << 26  # more than a sound read asks for at once
+_PASSING = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN)  # as on a network file system
 _SHORTAGES = {
     errno.EMFILE: "too many open files (see ulimit -n)",
     errno.ENFILE: "too many open files in the system",
@@ -69,6 +72,19 @@ def file_problem(error: BaseException) -> str:
     """Why a file cannot be read, for its row or notice. Raises FatalError if the file is not to blame."""
     raise_if_fatal(error)
     return describe(error)
+
+
+@contextmanager
+def unless_unreadable() -> Iterator[None]:
+    """For a look at a file whose own row will report what is wrong with it.
+
+    An error that may not recur is raised, so that no result which it has changed is cached.
+    """
+    try:
+        yield
+    except (OSError, DumpError) as error:
+        if isinstance(error, OSError) and error.errno in (*_SHORTAGES, *_PASSING):
+            raise
 
 
 def describe(error: BaseException) -> str:

@@ -170,6 +170,19 @@ def test_a_passing_read_error_is_not_kept(pair, monkeypatch):
     assert cached(*pair).passed
 
 
+def test_nor_is_a_guess_about_ranks_that_such_an_error_changed(tmp_path, monkeypatch):
+    golden = write_arrays(tmp_path / "golden", {"w": VALUES + VALUES**2})
+    test = write_arrays(tmp_path / "test", {"rank0/w": VALUES, "rank1/w": VALUES**2})
+
+    def refuse(*arguments):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("probe_tui.parsers.containers.strided.StridedArray.window", refuse)
+        assert set(failing(cached(golden, test)).values()) == {"unreadable"}
+    assert cached(golden, test).passed
+
+
 @pytest.mark.parametrize("spoil", [lambda data: b"", lambda data: data[:-9] + b"?" + data[-8:]])
 def test_damaged_entries_are_rebuilt(pair, ran, cache_home, spoil):
     expected, work = csv_of(cached(*pair)), ran.total()

@@ -110,7 +110,7 @@ def test_too_many_files_are_said_to_be(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("folder", ["", "model/"])
 def test_a_models_config_becomes_settings(tmp_path, folder):
-    configs = ({"width": 8, "rope": {"theta": theta}} for theta in (1e4, 5e5))
+    configs = {"width": 8, "rope": {"theta": 1e4}}, {"width": 8.0, "rope": {"theta": 5e5}}
     runs = write_runs(tmp_path, *({f"{folder}config.json": json.dumps(config)} for config in configs))
     name = f"{folder}rope.theta"
     assert summary(*runs) == f"What was compared is equal: 1 row, judged by values; 1 changed setting: {name}"

@@ -38,10 +38,10 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
     ]
     lines += ["row = next(", "    r for r in comparison.rows", *(f"    if {test}" for test in tests), ")"]
     dtype, narrow = widening(table, row)
-    load = (
-        f'row.load(dtype="{dtype}")  # stored as {narrow}, which NumPy sums badly' if dtype else "row.load()"
-    )
-    return "\n".join([*lines, f"golden, test = {load}"])
+    if dtype is None:
+        return "\n".join([*lines, "golden, test = row.load()"])
+    lines.append(f"# Stored as {narrow}, which NumPy sums badly.")
+    return "\n".join([*lines, f'golden, test = row.load(dtype="{dtype}")'])
 
 
 def widening(table: Table, row: int) -> tuple[str | None, str]:

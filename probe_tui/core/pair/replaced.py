@@ -15,7 +15,7 @@ import numpy as np
 
 from probe_tui.core.measure.sums import widen
 from probe_tui.core.pair.pairs import Pair, Pairing
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.lazy import Array
 from probe_tui.parsers.records import HOUSEKEEPING, Call, Record, Role
 
@@ -41,12 +41,11 @@ class _Result:
         """The origin's first elements."""
         if self.origin is None or self.origin.array is None:
             return None
-        try:
+        with unless_unreadable():
             array = self.origin.array.resolve()
             is_numeric = array.size and array.dtype.kind not in "USO"
             return np.real(widen(next(array.chunks(_SAMPLE_ELEMENTS)))) if is_numeric else None
-        except (OSError, DumpError):  # its own row reports it
-            return None
+        return None
 
 
 def pair_replaced_calls(pairing: Pairing, has_inputs: bool) -> None:

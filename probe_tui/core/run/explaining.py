@@ -17,7 +17,7 @@ from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.core.table.twins import fingerprints
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.lazy import ArrayRef
 from probe_tui.parsers.printed import PrintedArray
 
@@ -55,12 +55,11 @@ class ExplainJob(Job):
         return [ExplainJob([item]) for item in self.items]
 
     def _explain(self, item: _Item) -> Explanation | None:
-        try:
+        with unless_unreadable():
             return explain_arrays(
                 item.golden.resolve(), item.test.resolve(), item.case, item.worst, item.gap_norm
             )
-        except (OSError, DumpError):
-            return None
+        return None
 
 
 def _updates(found: Iterator[tuple[list[int], Explanation | None]]) -> list[Update]:

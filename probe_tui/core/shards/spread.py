@@ -16,7 +16,7 @@ from probe_tui.core.pair import Pair
 from probe_tui.core.shards.combine import MEAN, REPLICA, SUM, Way, combine, with_length
 from probe_tui.core.table.batch import Replicas
 from probe_tui.parsers.dtypes import is_float
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.lazy import SLAB_ELEMENTS, ArrayRef, LazyArray, MemoryArray, Shape, Window
 from probe_tui.parsers.printed import PrintedArray
 from probe_tui.parsers.records import Call, Record
@@ -99,12 +99,11 @@ class Spread:
             # Cells tell the ways apart even where a fault has spoilt the row sums of every layer.
             figures = measure_printed(golden, test, None)
             return float(np.fmin(figures.get("rel_l2", math.nan), figures.get("drift", math.nan)))
-        try:
+        samples = []
+        with unless_unreadable(), suppress(ValueError):
             arrays = [golden.resolve(), test.resolve()]
             window = _sample(arrays[0].shape, way)
             samples = [MemoryArray(array.window(window)) for array in arrays]
-        except (OSError, DumpError, ValueError):  # measuring will report it
-            return math.nan
         if not any(sample.values.any() for sample in samples):  # every way fits zeros
             return math.nan
         return float(measure(samples[0], samples[1]).get("drift", math.nan))
@@ -141,7 +140,7 @@ class Spread:
 def _without_replicas(records: Sequence[Record], bits: Callable[[LazyArray], Hashable]) -> list[int]:
     """The ranks that differ, if each has as many copies as the others. Any other likeness is chance."""
     copies: dict[Hashable, list[int]] = {}
-    with suppress(OSError, DumpError):  # measuring will report it
+    with unless_unreadable():
         for rank, record in enumerate(records if len(records) > 1 else ()):
             assert record.array is not None
             array = record.array.resolve()
