@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 
-_LITTER = frozenset(("__macosx", "__pycache__", "lost+found", "thumbs.db"))
+_LITTER = frozenset(("__macosx", "__pycache__", "lost+found", "thumbs.db", ".ds_store"))
 _NOTE = re.compile(r"(?:^|/)(?:readme|license|notes)(?:\.(?:txt|md|rst))?$", re.IGNORECASE)
 _DIGITS = re.compile(r"([0-9]{1,30})")
 
@@ -42,10 +42,11 @@ def natural_key(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))]
 
 
-def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """A folder's entries in natural order, without hidden files and what systems leave behind."""
+def entries(folder: str | Path, hidden: bool = False) -> list[os.DirEntry[str]]:
+    """A folder's entries in natural order, without what systems leave behind."""
+    skipped = ("._", ".nfs") if hidden else "."
     with os.scandir(folder) as found:
-        visible = [entry for entry in found if entry.name[0] != "." and entry.name.lower() not in _LITTER]
+        visible = [e for e in found if not e.name.startswith(skipped) and e.name.lower() not in _LITTER]
     return sorted(visible, key=lambda entry: natural_key(entry.name))
 
 

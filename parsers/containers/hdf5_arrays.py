@@ -29,6 +29,7 @@ from probe_tui.parsers.lazy import (
 
 _SLAB_BYTES = 1 << 24  # few calls into HDF5, little memory
 _BAND_BYTES = 1 << 26  # a larger band of chunks is kept on disk
+_HEAP_BYTES = 1 << 8  # reckoned for an element of varying length
 _CHUNKS_PER_READ = 1 << 10  # HDF5 takes kilobytes for each chunk of a read, even for an unwritten one
 
 
@@ -81,7 +82,7 @@ class Hdf5Array(LazyArray):
             return
         axes = list(zip(index, unit, strict=True))
         cells = tuple(slice(part.start // length, -(-part.stop // length)) for part, length in axes)
-        fitting = _SLAB_BYTES // (math.prod(unit) * self.element_bytes)
+        fitting = _SLAB_BYTES // (math.prod(unit) * (self.element_bytes + _HEAP_BYTES * self.in_heap))
         for tile in slabs(_lengths(cells), max(1, min(most, fitting))):
             yield tuple(
                 slice(max(along.start * length, part.start), min(along.stop * length, part.stop))
@@ -105,7 +106,10 @@ class Hdf5Array(LazyArray):
         return self._read(self._dataset(file), index)
 
     def _read(self, dataset: Any, index: Window) -> Array:
-        tiles = list(self._tiles(self.chunk_shape, index, _CHUNKS_PER_READ)) if self.chunk_shape else [index]
+        if self.chunk_shape:
+            tiles = list(self._tiles(self.chunk_shape, index, _CHUNKS_PER_READ))
+        else:
+            tiles = list(self._tiles((1,) * len(index), index))
         if len(tiles) == 1 and 0 not in _lengths(index):
             return self._read_tile(dataset, index)
         values = np.empty(_lengths(index), self.dtype)

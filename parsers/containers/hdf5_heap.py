@@ -17,6 +17,7 @@ from probe_tui.parsers.worker.serve import WorkerError
 
 T = TypeVar("T")
 
+STALL_SECONDS = 3.0  # of CPU time; a sound read takes a small part of that
 _ENDLESS = "damaged HDF5 data (reading its strings used the CPU without progress, and was stopped)"
 
 _lock = threading.Lock()
@@ -48,7 +49,7 @@ def read_isolated(path: str, read: Callable[..., T], *arguments: Any) -> T:
 
 def _worker() -> Worker:
     if os.getpid() not in _workers or _workers[os.getpid()].is_closed:
-        _workers[os.getpid()] = Worker("h5py")
+        _workers[os.getpid()] = Worker("h5py", STALL_SECONDS)
     return _workers[os.getpid()]
 
 

@@ -39,10 +39,14 @@ def read(file: OpenFile) -> Contents:
     if not (_is_legacy(file) or file.head.startswith(b"PK")):
         raise DumpError("not a file of torch.save")
     saved = _open_legacy(file) if _is_legacy(file) else _open_zip(file)
-    members = list(flatten(saved.top, saved.storages))
+    found = list(flatten(saved.top, saved.storages))
+    unread = sum(saved.unread.values())
+    # An attribute may be any object, such as a function. It is a problem only if it hides a tensor.
+    members = [m for m in found if not m.attribute or m.array is not None or (m.problem and unread)]
     if not any(member.problem for member in members):  # an object that cannot be read hides its tensors
-        members += unread_bytes(sum(saved.unread.values()), "that no tensor uses")
-    return Contents(members, saved.end)
+        members += unread_bytes(unread, "that no tensor uses")
+    settings = {m.key: str(m.scalar) for m in found if m.attribute and m.scalar is not None}
+    return Contents(members, saved.end, settings)
 
 
 def _is_legacy(file: OpenFile) -> bool:

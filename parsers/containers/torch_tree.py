@@ -59,8 +59,8 @@ class _Walk:
         if isinstance(value, Instance) and len(ancestors) < MAX_NESTING:
             for name, child in _attributes(value):
                 found = self.members(f"{key}@{_key_text(name)}", child, (*ancestors, id(value)))
-                # Frameworks attach many flags, which are no results.
-                yield from (member._replace(attribute=True) for member in found if member.array is not None)
+                is_private = _key_text(name).startswith("_")  # such as a state dict's `_metadata`
+                yield from (m._replace(attribute=True) for m in found if m.scalar is None or not is_private)
 
     def _leaf(self, key: str, value: Any) -> Member:
         if isinstance(value, Instance) and value.maker in TENSOR_MAKERS:

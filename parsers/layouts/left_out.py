@@ -26,7 +26,7 @@ def uncovered_files(run: Run, wants: Wants) -> Iterator[str]:
     for folder, place in folders:
         try:
             status = os.stat(folder)  # noqa: PTH116
-            found = [] if (status.st_dev, status.st_ino) in seen else entries(folder)
+            found = [] if (status.st_dev, status.st_ino) in seen else entries(folder, hidden=True)
         except OSError as error:
             raise_if_fatal(error)
             yield folder
@@ -39,6 +39,6 @@ def uncovered_files(run: Run, wants: Wants) -> Iterator[str]:
             inner = Place() if run.path.is_relative_to(entry.path) else place.enter(entry.name)
             if wants(inner.step, inner.rank):
                 if is_folder(entry):
-                    folders.append((entry.path, inner))
+                    folders += [(entry.path, inner)] * (entry.name[0] != ".")  # not .git or .cache
                 elif entry.name not in stood_for and os.path.isfile(entry):  # noqa: PTH113
                     yield entry.path

@@ -42,11 +42,11 @@ class WorkerKilled(WorkerError):
 class Worker:
     """Starts at once, and imports `module` while its parent goes on. One thread at a time may call it."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, stall_seconds: float) -> None:
         paths = (str(Path(entry).absolute()) for entry in sys.path)
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, module, str(watchdog.STALL_SECONDS), *paths],
+                [sys.executable, "-c", _START, module, str(stall_seconds), *paths],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STALL_SECONDS = 15.0
 STALL_SIGNAL = getattr(signal, "SIGVTALRM", None)  # Windows has no CPU timers
 _SECONDS_PER_GB = 10.0  # parsing or sorting all that the process holds is one call too
 _TICK_SECONDS = 0.1

@@ -63,6 +63,7 @@ def test_one_step_of_a_small_block_scale_fails(tmp_path):
         ("ids", [*range(20), 4e6], [*range(20), 4e6 + 1], {}, "differs"),
         ("loss", 8e6, 8e6 + 1, {}, "close"),  # fp32 has hardly a fraction left there
         ("loss", 130, 131, {"precision": "bf16"}, "close"),
+        ("train_loss_epoch", 200, 201, {"precision": "bf16"}, "close"),
         ("loss", 100_000.5, 100_001, {}, "close"),
         ("ids", [1, 100_000], [1, 100_001], {"rtol": 1e-3}, "close"),
         ("time_step", 0.1, 0.1000001, {}, "close"),
@@ -101,6 +102,11 @@ def test_each_dtypes_own_mask_still_passes(tmp_path, test):
     assert compare_pair(tmp_path, with_ends([lowest, lowest], "f4"), with_ends(test, "f2")).verdict == "close"
 
 
+def test_beside_a_mask_fp32_has_room_for_large_scores(tmp_path):
+    golden, test = (with_ends([2e4, mask], "f4") for mask in (np.finfo("f4").min, -inf))
+    assert compare_pair(tmp_path, golden, test).verdict == "close"
+
+
 @pytest.mark.parametrize(
     ("golden", "passes"), [([-65504, 3], True), ([-65000, 3], False), ([-65504, 6e4], False)]
 )
@@ -137,6 +143,8 @@ def test_a_budget_of_zero_is_for_the_rows_that_differ(tmp_path):
         ("relu", 0.0, "fp16", (5000, 2500), "differs"),  # 16 bits make more zeros, not fewer
         ("softmax", 0.0, "fp16", (0, 7500), "close"),
         ("matmul_grad", -1.9, "fp16", (0, 7500), "close"),
+        ("matmul_grad", -1.9, "bf16", (0, 7500), "differs"),
+        ("matmul_grad", -1.9, "bf16", (0, 2000), "close"),
         ("matmul_grad", -1.9, "fp32", (0, 7500), "differs"),
     ],
 )

@@ -35,7 +35,9 @@ def summary(*runs, **options):
     return comparison.as_dict()["summary"]
 
 
-@pytest.mark.parametrize("name", ["output.txt", "out/logits.csv", "raw.bin", "other/raw.bin", "notes"])
+@pytest.mark.parametrize(
+    "name", ["output.txt", "out/logits.csv", "raw.bin", "other/raw.bin", "notes", ".metadata"]
+)
 @pytest.mark.parametrize("text", ["1 3", "1 2 3"])
 def test_a_file_that_was_not_read_and_differs_is_in_the_first_line(tmp_path, name, text):
     line = summary(*write_runs(tmp_path, {name: "1 2"}, {name: text}))
@@ -115,6 +117,11 @@ def test_a_models_config_becomes_settings(tmp_path, folder):
     name = f"{folder}rope.theta"
     assert summary(*runs) == f"What was compared is equal: 1 row, judged by values; 1 changed setting: {name}"
     assert compare(*runs, jobs=0).as_dict()["changed_settings"] == {name: ["10000.0", "500000.0"]}
+
+
+def test_so_does_a_config_that_only_one_run_has(tmp_path):
+    line = summary(*write_runs(tmp_path, {}, {"config.json": '{"eps": 1}'}))
+    assert line == "What was compared is equal: 1 row, judged by values; 1 changed setting: eps"
 
 
 def test_a_damaged_config_is_named_with_its_cause(tmp_path):

@@ -132,3 +132,21 @@ def test_partial_sums_that_begin_alike_are_still_added(tmp_path):
     golden = {f"layer{n}": parts[:, n].sum(0) for n in range(3)}
     test = {f"rank{rank}/layer{n}": parts[rank, n] for n in range(3) for rank in range(2)}
     assert compare_arrays(tmp_path, golden, test).counts["identical"] == 3
+
+
+def test_replicas_need_agree_only_to_rounding(tmp_path):
+    whole = values(50)
+    test = {f"rank{rank}/w": whole / 4 for rank in range(4)}
+    test["rank3/w"][7] = np.nextafter(test["rank3/w"][7], np.float32(9))
+    assert failing(compare_arrays(tmp_path, {"w": whole}, test)) == {"w": "differs"}
+
+
+def test_counts_that_are_equal_by_chance_and_ranks_with_nothing_are_added(tmp_path):
+    parts = {
+        "tokens": np.float32([7, 7, 9, 12]),
+        "rows": np.float32([1, 0, 0, 0])[:, None] + 0 * values(4, 20),
+    }
+    parts["rows"][1] = values(20)
+    test = {f"rank{rank}/{name}": held[rank] for name, held in parts.items() for rank in range(4)}
+    comparison = compare_arrays(tmp_path, {name: held.sum(0) for name, held in parts.items()}, test)
+    assert comparison.passed and all("sum of 4" in note for note in comparison.rows.column("note"))

@@ -97,3 +97,41 @@ def test_real_recordings(tmp_path, statistics_only):
     )
     assert failing(wrong) == {"Tensor.softmax.0.forward.output.0": "differs"}
     assert right.passed and right.filter("softmax role:output")[0].verdict == "close"
+
+
+def then_softmax(aside):
+    return lambda torch, y, x: (aside(torch, y), y.softmax(-1))
+
+
+ENDINGS = {
+    "max for argmax": (lambda torch, y, x: y.argmax(-1), lambda torch, y, x: y.max(-1).indices, True),
+    "sort for argsort": (lambda torch, y, x: y.argsort(-1), lambda torch, y, x: y.sort(-1)[1], True),
+    "one op for two": (lambda torch, y, x: (y.mean(), y.var()), lambda torch, y, x: torch.var_mean(y), True),
+    "unbind for an index": (lambda torch, y, x: y[-1], lambda torch, y, x: y.unbind(0)[-1], True),
+    "two checks": (lambda torch, y, x: y.isnan().any(), lambda torch, y, x: y.isfinite().all(), True),
+    "logging": (then_softmax(lambda torch, y: y.norm()), then_softmax(lambda torch, y: y.abs().max()), True),
+    "sum for mean": (lambda torch, y, x: y.mean(), lambda torch, y, x: y.sum(), False),
+    "min for argmax": (lambda torch, y, x: y.argmax(-1), lambda torch, y, x: y.min(-1).indices, False),
+    "operands swapped": (lambda torch, y, x: torch.add(y, x), lambda torch, y, x: torch.mul(x, y), False),
+    "a constant first": (
+        lambda torch, y, x: y.softmax(-1),
+        lambda torch, y, x: torch.ones(8, 8) / (1 + (-y).exp()),
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("statistics_only", [False, True])
+@pytest.mark.parametrize("case", ENDINGS)
+def test_endings_as_people_write_them(tmp_path, case, statistics_only):
+    torch = pytest.importorskip("torch")
+    *endings, passes = ENDINGS[case]
+    for side, ending in zip("ab", endings, strict=True):
+        torch.manual_seed(0)
+        model, x = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(6))), torch.randn(8, 8)
+        with (
+            torch.no_grad(),
+            probe_tui.record(model, tmp_path / side, ops=True, statistics_only=statistics_only),
+        ):
+            ending(torch, model(x), x)
+    assert probe_tui.compare(tmp_path / "a", tmp_path / "b", jobs=0).passed == passes

@@ -21,7 +21,6 @@ from probe_tui.core.run import ledger
 from probe_tui.core.run.pool import WorkerError, WorkerPool
 from probe_tui.core.run.scheduler import Job, Scheduler
 from probe_tui.parsers import files
-from probe_tui.parsers.worker import watchdog
 
 COMMAND = Path(sys.executable).with_name("probe-tui")
 MACHINE = "a fault of the machine, not of the dumps"
@@ -127,13 +126,13 @@ def test_a_crash_is_the_files_fault_and_a_kill_the_machines():
 
 
 def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch):
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr("probe_tui.core.run.pool.STALL_SECONDS", 0.2)
     (reason,) = outcome_of(sum, range(1 << 60))
     assert "without progress" in reason
 
 
 def test_waiting_and_long_work_are_no_stall(monkeypatch):
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr("probe_tui.core.run.pool.STALL_SECONDS", 0.2)
     busy = "import time\nend = time.process_time() + 2\nwhile time.process_time() < end: sum(range(9999))"
     with WorkerPool(1) as pool:
         worker = pool.submit(os.getpid).result()

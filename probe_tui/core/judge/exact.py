@@ -11,7 +11,10 @@ from probe_tui.parsers.dtypes import is_integer
 from probe_tui.parsers.lazy import Array
 
 _EXPONENTS = "float8_e8m0"  # a block's scale in MX formats: its smallest step is a factor of 2
-_COUNTER = re.compile(r"(?:^|[/._@])(?:steps?|iter|iterations?|epochs?|count)(?:\.[0-9]+)?$", re.IGNORECASE)
+# The whole of a name's last part, since `train_loss_step` is a loss.
+_COUNTER = re.compile(
+    r"(?:^|[/.@])(?:global_)?(?:steps?|iter|iterations?|epochs?|count)(?:\.[0-9]+)?$", re.IGNORECASE
+)
 # Below this, fp32 has room for a fraction, so a result is whole on both sides only if it is meant to be.
 _ROOM_FOR_ONE, _ROOM_FOR_MANY = 2.0**20, 2.0**23
 _MANY = 16

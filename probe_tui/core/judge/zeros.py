@@ -4,12 +4,15 @@ import numpy as np
 
 from probe_tui.core.judge.budgets import LEVELS, eps_of
 from probe_tui.core.measure.shares import moved_share
-from probe_tui.core.table.columns import SIDES, Evidence
-from probe_tui.core.table.ratios import FLUSHED_SHARE
+from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.lazy import Array
 
 _LOPSIDED = 8  # one sign reaches this many times further than the other, as after an activation
+# The share that rounding may explain, by what the run with more zeros computes in: fp32, bf16 or fp16.
+# Healthy transformers of three layers reach 0.6% in an activation, and 6%, 1.4% and 25% in a gradient.
+_ALLOWED_IF_SPREAD = np.array([0.0, 0.05, 0.05])
+_ALLOWED_OTHERWISE = np.array([0.1, 0.25, np.inf])
 
 
 def zero_errors(table: Table) -> Array:
@@ -28,14 +31,17 @@ def zero_errors(table: Table) -> Array:
     reach = np.array([-table["golden_min"][rows], table["golden_max"][rows]])
     is_forward = table.map_text("category", lambda category: category == "forward")[rows]
     spreads = is_forward & (_LOPSIDED * reach.min(axis=0) >= reach.max(axis=0))
-    golden_is_narrow, test_is_narrow = (_has_16_bits(table, side) for side in SIDES)
-    may_flush = np.where(gained[rows] > 0, test_is_narrow, golden_is_narrow)
-    may_flush &= table["eps"][rows] > LEVELS["fp32"].eps
-    allowed = np.select([spreads & ~may_flush, spreads | ~may_flush], [0, FLUSHED_SHARE], np.inf)
+    narrowness = np.where(gained[rows] > 0, _narrowness(table, "test"), _narrowness(table, "golden"))
+    narrowness *= table["eps"][rows] > LEVELS["fp32"].eps  # not before the first narrow op
+    allowed = np.where(spreads, _ALLOWED_IF_SPREAD[narrowness], _ALLOWED_OTHERWISE[narrowness])
     errors[rows] = np.where(share > allowed, share, 0)
     return errors
 
 
-def _has_16_bits(table: Table, side: str) -> bool:
-    narrow = table.map_text(f"{side}_dtype", lambda dtype: eps_of(dtype) > LEVELS["fp32"].eps)
-    return bool((narrow & table[f"{side}_present"]).any())
+def _narrowness(table: Table, side: str) -> int:
+    """0 for a run in fp32. 1 with bf16, which has the range of fp32. 2 with a type that underflows."""
+
+    def of_dtype(dtype: str) -> int:
+        return 0 if eps_of(dtype) <= LEVELS["fp32"].eps else 1 if dtype == "bfloat16" else 2
+
+    return int(table.map_text(f"{side}_dtype", of_dtype, int)[table[f"{side}_present"]].max(initial=0))

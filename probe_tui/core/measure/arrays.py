@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, LARGEST_UNMASKED, mask_floor, mask_level
+from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, largest_unmasked, mask_floor, mask_level
 from probe_tui.core.measure.sums import Difference, Side, widen
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Evidence, State
@@ -123,10 +123,8 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
     if sums.n_diff and tolerance is None:
         if _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype)):
             rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
-            if (
-                sums.first_nonfinite < 0
-                or max(rest.golden.magnitude, rest.test.magnitude) <= LARGEST_UNMASKED
-            ):
+            largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
+            if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
                 judged = rest
         elif (
             is_float(golden.dtype)

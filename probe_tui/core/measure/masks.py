@@ -5,11 +5,10 @@ import math
 # Models also mask with -1e4 or -1e9, beside scores far smaller than that.
 FINITE_MASK = -5e3
 LARGEST_SCORE = 1e3
-# A tensor that is about to overflow fp16 has values of all sizes. A masked one has none near its mask.
-LARGEST_UNMASKED = 2.0**14
 
 _LOWEST = {"float16": -65504.0, "bfloat16": -3.3895e38, "float32": -3.4028e38, "float64": -1.7976e308}
 _SMALL_SCORE = 64.0
+_NEAR_FP16_OVERFLOW = 2.0**14
 
 
 def mask_level(dtype: str) -> float:
@@ -20,6 +19,11 @@ def mask_level(dtype: str) -> float:
 def mask_floor(dtype: str) -> float:
     """A tensor is masked only if it reaches this. Real values in fp16 can come within 1% of the lowest."""
     return _LOWEST[dtype] + _SMALL_SCORE if dtype == "float16" else mask_level(dtype)
+
+
+def largest_unmasked(dtype: str) -> float:
+    """A tensor about to overflow fp16 has values of all sizes. A masked one has none near its mask."""
+    return _NEAR_FP16_OVERFLOW if dtype == "float16" else math.inf
 
 
 def is_mask_value(value: float) -> bool:

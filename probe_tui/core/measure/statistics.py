@@ -1,8 +1,10 @@
 """The error that recorded statistics reveal, for all rows of a block at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from probe_tui.core.measure.masks import LARGEST_UNMASKED, mask_floor
+from probe_tui.core.measure.masks import largest_unmasked, mask_floor
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import SIDES
@@ -13,7 +15,9 @@ from probe_tui.parsers.records import HAS_NEGATIVE_INF
 def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Array]:
     """Gaps are held against the tensor's magnitude: the ratio of two means near zero says nothing."""
     scale = batch.get("scale")
-    masked = np.logical_and.reduce([_holds_mask(batch, side) for side in SIDES])
+    masked = np.logical_and.reduce(
+        [batch.get(f"{side}_min") <= _by_dtype(batch, side, mask_floor) for side in SIDES]
+    )
 
     def recorded(name: str) -> tuple[Array, Array]:
         # A norm or mean computed in 16 bits can overflow although every element is finite.
@@ -31,7 +35,8 @@ def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Ar
         )
         nonfinite = [batch.get(f"{side}_nonfinite") for side in SIDES]
         # One side may mask with -inf and the other with its lowest number. That excuses no +inf.
-        excused = masked & ~(np.fmax(*high) > LARGEST_UNMASKED)
+        largest = np.minimum(*(_by_dtype(batch, side, largest_unmasked) for side in SIDES))
+        excused = masked & ~(np.fmax(*high) > largest)
         differs = (nonfinite[0] ^ nonfinite[1]) & ~np.where(excused, HAS_NEGATIVE_INF, 0) != 0
         for count in ("nan", "inf"):
             differs |= np.abs(batch.get(f"golden_{count}") - batch.get(f"test_{count}")) > 0
@@ -43,8 +48,7 @@ def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Ar
     return columns
 
 
-def _holds_mask(batch: Batch, side: str) -> Array:
+def _by_dtype(batch: Batch, side: str, figure: Callable[[str], float]) -> Array:
     name = f"{side}_dtype"
-    levels = np.array([mask_floor(dtype) for dtype in batch.words.get(name, [""])])[batch.get(name)]
-    holds: Array = batch.get(f"{side}_min") <= levels
-    return holds
+    figures: Array = np.array(list(map(figure, batch.words.get(name, [""]))))[batch.get(name)]
+    return figures

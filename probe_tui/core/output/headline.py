@@ -65,10 +65,9 @@ def has_losses(results: Results) -> bool:
 
 
 def _changed_settings(results: Results) -> list[str]:
-    """Their names, first those that both runs state. Runs that share no setting have none to compare."""
-    shared = {s.name for s in results.settings if s.golden is not None and s.test is not None}
-    changed = [setting.name for setting in results.settings if setting.changed and shared]
-    return sorted(changed, key=lambda name: name not in shared)
+    """Their names, first those that both runs state."""
+    changed = [setting for setting in results.settings if setting.changed]
+    return [s.name for s in sorted(changed, key=lambda s: s.golden is None or s.test is None)]
 
 
 def _caveats(results: Results) -> Iterator[str]:

@@ -43,7 +43,7 @@ class LeftOutJob(Job):
         for name in sorted(golden | test, key=lambda name: (name.endswith(_LOG_ENDINGS), natural_key(name))):
             if name in golden and name in test:
                 findings[name] = self._compare(golden[name], test[name])
-            elif is_alike and not is_note(name):
+            elif is_alike and not is_note(name) and not name.rpartition("/")[2].startswith("."):
                 findings[name] = f"is only in the {'golden' if name in golden else 'test'} run"
         notices = list(_notices({name: finding for name, finding in findings.items() if finding}))
         if is_cut:

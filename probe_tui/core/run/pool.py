@@ -22,6 +22,7 @@ from probe_tui.parsers.worker.serve import WorkerError
 __all__ = ["MAX_DEFAULT_WORKERS", "WorkerError", "WorkerPool", "start_early", "usable_cores"]
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
+STALL_SECONDS = 15.0  # of CPU time in one call of a library; a job is tried twice
 _EAGER = 2  # the others start when there is work for them
 _JOBS_MODULE = "probe_tui.core.run.jobs"
 _started_early: list[Worker] = []
@@ -47,7 +48,7 @@ def start_early(jobs: int | None) -> None:
     """Start the next pool's first workers now, so that their imports overlap with the caller's."""
     with contextlib.suppress(MachineError):  # the pool will meet the same error, and report it
         while len(_started_early) < min(_EAGER, usable_cores() if jobs is None else jobs):
-            _started_early.append(Worker(_JOBS_MODULE))
+            _started_early.append(Worker(_JOBS_MODULE, STALL_SECONDS))
 
 
 class WorkerPool(Executor):
@@ -108,6 +109,6 @@ class WorkerPool(Executor):
         with self._lock:
             if self._closed:
                 raise WorkerError("the pool is closed")
-            worker = _started_early.pop() if _started_early else Worker(_JOBS_MODULE)
+            worker = _started_early.pop() if _started_early else Worker(_JOBS_MODULE, STALL_SECONDS)
             self._workers = {worker, *(other for other in self._workers if not other.is_closed)}
         return worker

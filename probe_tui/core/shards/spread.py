@@ -1,9 +1,8 @@
 """One tensor as the ranks of both runs hold it, and how well each way of joining them fits."""
 
-import hashlib
 import math
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,11 +12,12 @@ import numpy as np
 from probe_tui.core.measure.arrays import measure
 from probe_tui.core.measure.printed import measure_printed
 from probe_tui.core.pair import Pair
+from probe_tui.core.shards import replicas
 from probe_tui.core.shards.combine import MEAN, REPLICA, SUM, Way, combine, with_length
 from probe_tui.core.table.batch import Replicas
 from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import unless_unreadable
-from probe_tui.parsers.lazy import SLAB_ELEMENTS, ArrayRef, LazyArray, MemoryArray, Shape, Window
+from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, MemoryArray, Shape, Window, rechunk
 from probe_tui.parsers.printed import PrintedArray
 from probe_tui.parsers.records import Call, Record
 
@@ -76,15 +76,15 @@ class Spread:
     @cached_property
     def _sampled_copies(self) -> tuple[list[int], list[int]]:
         """For each side, one rank of each set of replicas, as far as a sample shows."""
-        return _without_replicas(self.golden, _sample_bits), _without_replicas(self.test, _sample_bits)
+        return _without_replicas(self.golden, whole=False), _without_replicas(self.test, whole=False)
 
     @property
     def is_replicated(self) -> bool:
-        """Whether a sample has the same bits on all ranks of each side."""
-        return self.ways[0] == REPLICA and all(len(ranks) == 1 for ranks in self._sampled_copies)
+        """Whether a sample is the same on all ranks of each side."""
+        return SUM in self.ways and all(len(ranks) == 1 for ranks in self._sampled_copies)
 
     def _combined(self, way: Way, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
-        """Ranks that hold the same bits are replicas, so a sum takes one of them."""
+        """Ranks that hold the same tensor are replicas, so a sum takes one of them."""
         wholes = []
         for side, (records, ranks) in enumerate(zip((self.golden, self.test), self.ranks(way), strict=True)):
             if way == SUM:
@@ -113,7 +113,7 @@ class Spread:
         added = None
         if way == SUM:
             sides = zip((self.golden, self.test), self._sampled_copies, strict=True)
-            added = [r if len(r) == len(side) else _without_replicas(side, _all_bits) for side, r in sides]
+            added = [r if len(r) == len(side) else _without_replicas(side, whole=True) for side, r in sides]
             way = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
         for records, array, ranks in zip(
@@ -137,33 +137,26 @@ class Spread:
             self.pair.note = way.describe(ranks) + printed
 
 
-def _without_replicas(records: Sequence[Record], bits: Callable[[LazyArray], Hashable]) -> list[int]:
-    """The ranks that differ, if each has as many copies as the others. Any other likeness is chance."""
-    copies: dict[Hashable, list[int]] = {}
-    with unless_unreadable():
-        for rank, record in enumerate(records if len(records) > 1 else ()):
-            assert record.array is not None
-            array = record.array.resolve()
-            key = (
-                array.values.tobytes() + array.sums.tobytes()
-                if isinstance(array, PrintedArray)
-                else bits(array)
+def _without_replicas(records: Sequence[Record], whole: bool) -> list[int]:
+    """The ranks whose tensors are to be added, going by the whole of them or by a sample."""
+    if len(records) > 1:
+        with unless_unreadable():
+            arrays = [record.array.resolve() for record in records if record.array]
+            sketches = [replicas.sketch(_pieces(array, whole)) for array in arrays]
+            ranks = replicas.without_replicas(sketches, arrays[0].size)
+            # Ranks that have nothing to add are no replicas, though a sample of zeros proves nothing.
+            return sorted(
+                {*ranks, *(rank for rank, found in enumerate(sketches) if whole and not found.any())}
             )
-            copies.setdefault(key, []).append(rank)
-        if len({len(ranks) for ranks in copies.values()}) == 1:
-            return [ranks[0] for ranks in copies.values()]
     return list(range(len(records)))
 
 
-def _sample_bits(array: LazyArray) -> bytes:
-    return array.window(_sample(array.shape, REPLICA)).tobytes()
-
-
-def _all_bits(array: LazyArray) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in array.chunks(SLAB_ELEMENTS):
-        digest.update(chunk.tobytes())
-    return digest.digest()
+def _pieces(array: LazyArray, whole: bool) -> Iterator[Array]:
+    if isinstance(array, PrintedArray):
+        return rechunk([array.values, array.sums], replicas.CHUNK)
+    if whole:
+        return array.chunks(replicas.CHUNK)
+    return rechunk([array.window(_sample(array.shape, REPLICA))], replicas.CHUNK)
 
 
 def _sample(shape: Shape, way: Way) -> Window:

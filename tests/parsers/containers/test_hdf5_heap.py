@@ -11,7 +11,6 @@ from builders import by_name
 
 from probe_tui import ProbeError, compare
 from probe_tui.parsers.containers import hdf5_heap
-from probe_tui.parsers.worker import watchdog
 
 WORDS = np.array(["a", "bb", "ccc"], h5py.string_dtype())
 
@@ -30,7 +29,7 @@ def write_pair(folder, fill):
 @pytest.fixture
 def impatient(monkeypatch):
     hdf5_heap._close_worker()
-    monkeypatch.setattr(watchdog, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(hdf5_heap, "STALL_SECONDS", 0.5)
     yield
     hdf5_heap._close_worker()
 

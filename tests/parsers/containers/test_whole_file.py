@@ -136,14 +136,17 @@ def test_tensors_that_hang_on_others_are_rows(tmp_path):
     def save(name, scale):
         weight, plain, state = torch.nn.Parameter(torch.ones(3)), torch.ones(3), torch.nn.ReLU().state_dict()
         weight.scale = plain.scale = state.scale = torch.tensor(scale)
-        weight.is_sharded = scale > 1
+        weight.gain, weight.loader = scale, Path(name)
         torch.save(
             {"weight": weight, "plain": plain, "state": state, torch.tensor(scale): 1}, tmp_path / name
         )
         return tmp_path / name
 
-    wrong = failing(compare(save("a.pt", 1.0), save("b.pt", 2.0), jobs=0))
-    assert wrong == dict.fromkeys(["weight@scale", "plain@scale", "state@scale", "?@key"], "differs")
+    comparison = compare(save("a.pt", 1.0), save("b.pt", 2.0), jobs=0)
+    assert comparison.as_dict()["changed_settings"] == {"weight@gain": ["1.0", "2.0"]}
+    assert failing(comparison) == dict.fromkeys(
+        ["weight@scale", "plain@scale", "state@scale", "?@key"], "differs"
+    )
 
 
 def test_a_hole_in_a_safetensors_file_fails(tmp_path):
