@@ -93,8 +93,10 @@ class Trace:
             (parent := int(flow.parent[call])) >= 0 and parent not in seen and self._was_handed(parent, row)
         ):
             seen.add(call := parent)
-        if parent < 0 or parent in seen or not flow.made[parent]:  # a result that agrees takes no blame
+        if parent < 0 or parent in seen or flow.worst_output[parent] < 0:
             return lead
+        if not flow.made[parent] and self.table["verdict"][flow.worst_output[parent]] == Verdict.IDENTICAL:
+            return lead  # whatever went wrong inside it, its result shows none of that
         module = call_lead(flow, parent)
         module.growth, module.alias = max(module.growth, growth), row
         # In a module without submodules, an op's later inputs are the module's own weights.
