@@ -42,11 +42,15 @@ def natural_key(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))]
 
 
-def entries(folder: str | Path, hidden: bool = False) -> list[os.DirEntry[str]]:
-    """A folder's entries in natural order, without what systems leave behind."""
-    skipped = ("._", ".nfs") if hidden else "."
+def unsorted_entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """A folder's entries, without what systems leave behind."""
     with os.scandir(folder) as found:
-        visible = [e for e in found if not e.name.startswith(skipped) and e.name.lower() not in _LITTER]
+        return [e for e in found if not e.name.startswith(("._", ".nfs")) and e.name.lower() not in _LITTER]
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """Those that are not hidden, in natural order."""
+    visible = (entry for entry in unsorted_entries(folder) if entry.name[0] != ".")
     return sorted(visible, key=lambda entry: natural_key(entry.name))
 
 

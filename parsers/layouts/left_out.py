@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from probe_tui.parsers.containers.tf_files import companions
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
-from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.files import is_folder, unsorted_entries
 from probe_tui.parsers.layouts.places import Place
 from probe_tui.parsers.runs import Run
 
@@ -26,19 +26,19 @@ def uncovered_files(run: Run, wants: Wants) -> Iterator[str]:
     for folder, place in folders:
         try:
             status = os.stat(folder)  # noqa: PTH116
-            found = [] if (status.st_dev, status.st_ino) in seen else entries(folder, hidden=True)
+            found = [] if (status.st_dev, status.st_ino) in seen else unsorted_entries(folder)
         except OSError as error:
             raise_if_fatal(error)
             yield folder
             continue
         seen.add((status.st_dev, status.st_ino))
-        others = [entry for entry in found if entry.path not in covered]
+        others = sorted((entry for entry in found if entry.path not in covered), key=os.fspath)
         stood_for = companions(entry.name for entry in found) if others else set()
         for entry in others:
             # The names of the folders around the dump say nothing about its steps.
-            inner = Place() if run.path.is_relative_to(entry.path) else place.enter(entry.name)
+            inner = Place() if f"{run.path}/".startswith(f"{entry.path}/") else place.enter(entry.name)
             if wants(inner.step, inner.rank):
-                if is_folder(entry):
-                    folders += [(entry.path, inner)] * (entry.name[0] != ".")  # not .git or .cache
+                if is_folder(entry) and entry.name[0] != ".":  # not .git or .cache
+                    folders.append((entry.path, inner))
                 elif entry.name not in stood_for and os.path.isfile(entry):  # noqa: PTH113
                     yield entry.path
