@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from probe_tui.core.cache.lasting import figures_last, kinds_last, pairing_lasts
+from probe_tui.core.cache.lasting import figures_last, pairing_lasts
 from probe_tui.core.cache.origin import Origin, digest, find_origin
 from probe_tui.core.cache.shelf import Shelf
 from probe_tui.core.run.explaining import ExplainJob
@@ -118,7 +118,7 @@ class CachedRowJob(Job):
         if key is not None and (stored := unpack(self.shelf.load(key), list)) is not None:
             return stored
         updates: list[Update] = self.job.run()
-        if key is not None and self.origin.stands() and self._lasts(updates):
+        if key is not None and self.origin.stands() and figures_last(updates):
             self.shelf.store(key, pickle.dumps(updates, pickle.HIGHEST_PROTOCOL))
         return updates
 
@@ -133,9 +133,6 @@ class CachedRowJob(Job):
             return digest((_versions(), self.origin.key, self.job)) if version_is_certain() else None
         except (OSError, ValueError, RecursionError):  # a cycle cannot be taken by value
             return None
-
-    def _lasts(self, updates: list[Update]) -> bool:
-        return kinds_last(self.job, updates) if isinstance(self.job, ExplainJob) else figures_last(updates)
 
 
 def unpack(packed: bytes | None, kind: type[T]) -> T | None:

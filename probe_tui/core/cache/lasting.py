@@ -5,11 +5,10 @@ import os
 from collections.abc import Iterable
 from functools import cache
 
-from probe_tui.core.run.explaining import ExplainJob
 from probe_tui.core.run.jobs import PairResult
 from probe_tui.core.table.batch import Batch, Update
 from probe_tui.core.table.columns import State
-from probe_tui.parsers.errors import DumpError, describe
+from probe_tui.parsers.errors import describe
 
 
 def pairing_lasts(result: PairResult) -> bool:
@@ -22,18 +21,6 @@ def pairing_lasts(result: PairResult) -> bool:
 
 def figures_last(updates: list[Update]) -> bool:
     return not any((update.batch.get("state") == State.UNREADABLE).any() for update in updates)
-
-
-def kinds_last(job: ExplainJob, updates: list[Update]) -> bool:
-    """A read error leaves a row without a kind, so such rows must prove readable."""
-    explained = {row for update in updates for row in update.rows}
-    refs = [ref for item in job.items if item.rows[0] not in explained for ref in (item.golden, item.test)]
-    try:
-        for array in (ref.resolve() for ref in refs):
-            array.window(tuple(slice(0, min(length, 1)) for length in array.shape))
-    except (OSError, DumpError):
-        return False
-    return True
 
 
 def _remarks(batches: Iterable[Batch]) -> Iterable[str]:
