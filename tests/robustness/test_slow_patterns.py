@@ -80,7 +80,7 @@ PARTS = [
 
 
 @settings(max_examples=300, suppress_health_check=list(HealthCheck))
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=6).map("".join))
 def test_a_pattern_means_what_it_means_to_re(text):
     expected, name = None, "aab1_a{i}.b[1]-A{e<=1}"
