@@ -69,6 +69,10 @@ def whole(shape: Shape) -> Window:
     return tuple(slice(0, length) for length in shape)
 
 
+def shape_of(index: Window) -> Shape:
+    return tuple(max(part.stop - part.start, 0) for part in index)
+
+
 def slabs(shape: Shape, limit: int) -> Iterator[Window]:
     """Windows of at most `limit` elements that cover an array in C order."""
     if 0 in shape:

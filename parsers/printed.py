@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window
+from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window, shape_of
 
 
 def _nothing(dtype: type) -> Array:
@@ -34,7 +34,7 @@ class PrintedArray(LazyArray):
         return self._scatter(index, np.ones(len(self.places), bool), False)
 
     def _scatter(self, index: Window, values: Array, fill: float | bool) -> Array:
-        result = np.full([part.stop - part.start for part in index], fill, values.dtype)
+        result = np.full(shape_of(index), fill, values.dtype)
         if not self.shape:
             return values.reshape(()) if len(values) else result
         if not result.size:

@@ -9,7 +9,7 @@ import numpy as np
 
 from probe_tui.parsers.containers.limits import MAX_PIECES
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape, Window, rechunk
+from probe_tui.parsers.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape, Window, rechunk, shape_of
 
 
 class Piece(NamedTuple):
@@ -50,7 +50,7 @@ class AssembledArray(LazyArray):
         )
 
     def window(self, index: Window) -> Array:
-        values = np.empty([max(part.stop - part.start, 0) for part in index], self.dtype)
+        values = np.empty(shape_of(index), self.dtype)
         for origin, array in self.pieces:
             overlap = [
                 (max(part.start, start), min(part.stop, start + length))

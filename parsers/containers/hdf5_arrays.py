@@ -23,6 +23,7 @@ from probe_tui.parsers.lazy import (
     Shape,
     Window,
     rechunk,
+    shape_of,
     slabs,
     whole,
 )
@@ -62,7 +63,7 @@ class Hdf5Array(LazyArray):
         return self._tiles((*chunk_shape[: axis + 1], *self.shape[axis + 1 :]), whole(self.shape))
 
     def _scan(self, read: Callable[[Window], Array], band: Window) -> Iterator[Array]:
-        shape = _lengths(band)
+        shape = shape_of(band)
         if self.chunk_shape is None or math.prod(shape) * self.element_bytes <= _BAND_BYTES:
             yield read(band)
         elif self.dtype.hasobject:  # objects have no bytes to put on disk
@@ -78,12 +79,12 @@ class Hdf5Array(LazyArray):
 
     def _tiles(self, unit: Shape, index: Window, most: int = SLAB_ELEMENTS) -> Iterator[Window]:
         """Cuts a window along a grid with cells of shape `unit`, into tiles of at least one cell."""
-        if 0 in _lengths(index):
+        if 0 in shape_of(index):
             return
         axes = list(zip(index, unit, strict=True))
         cells = tuple(slice(part.start // length, -(-part.stop // length)) for part, length in axes)
         fitting = _SLAB_BYTES // (math.prod(unit) * (self.element_bytes + _HEAP_BYTES * self.in_heap))
-        for tile in slabs(_lengths(cells), max(1, min(most, fitting))):
+        for tile in slabs(shape_of(cells), max(1, min(most, fitting))):
             yield tuple(
                 slice(max(along.start * length, part.start), min(along.stop * length, part.stop))
                 for along, (part, length) in zip(_moved(tile, cells), axes, strict=True)
@@ -110,10 +111,10 @@ class Hdf5Array(LazyArray):
             tiles = list(self._tiles(self.chunk_shape, index, _CHUNKS_PER_READ))
         else:
             tiles = list(self._tiles((1,) * len(index), index))
-        if len(tiles) == 1 and 0 not in _lengths(index):
+        if len(tiles) == 1:
             return self._read_tile(dataset, index)
-        values = np.empty(_lengths(index), self.dtype)
-        for tile in tiles if values.size else ():
+        values = np.empty(shape_of(index), self.dtype)
+        for tile in tiles:
             values[_inside(tile, index)] = self._read_tile(dataset, tile)
         return values
 
@@ -122,7 +123,7 @@ class Hdf5Array(LazyArray):
         for name in self.fields:
             values = values[name]
         values = values[(..., *index[dataset.ndim :])]
-        if values.shape != _lengths(index):
+        if values.shape != shape_of(index):
             raise DumpError("the dataset has changed since it was listed")
         if self.dtype.hasobject:
             return np.asarray(values, object)
@@ -131,10 +132,6 @@ class Hdf5Array(LazyArray):
 
 def chunk_counts(shape: Shape, chunk_shape: Shape) -> Shape:
     return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
-
-
-def _lengths(index: Window) -> Shape:
-    return tuple(max(part.stop - part.start, 0) for part in index)
 
 
 def _moved(inner: Window, outer: Window) -> Window:

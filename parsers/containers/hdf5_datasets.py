@@ -44,14 +44,13 @@ def _array(dataset: Any, field: Field, root: str) -> LazyArray:
         strides = c_strides(dataset.shape, itemsize) + field.strides
         return StridedArray(extent, shape, dtype, strides, field.offset, swapped=not field.dtype.isnative)
     require_filters(dataset)
-    check_expansion(dataset.shape, itemsize, MAX_DEFLATE_RATIO * require_regular(path))
+    file_bytes = require_regular(path)
+    check_expansion(dataset.shape, itemsize, MAX_DEFLATE_RATIO * file_bytes)
     if dataset.chunks and math.prod(dataset.chunks) * itemsize > MAX_HDF5_CHUNK_BYTES:
         raise DumpError(f"its chunks are larger than {MAX_HDF5_CHUNK_BYTES >> 30} GB")
     name = h5py.h5i.get_name(dataset.id)
     chunk_shape = dataset.chunks and dataset.chunks + field.shape
-    if chunk_shape and math.prod(chunk_counts(shape, chunk_shape)) > max(
-        MAX_HDF5_CHUNKS, require_regular(path)
-    ):
+    if chunk_shape and math.prod(chunk_counts(shape, chunk_shape)) > max(MAX_HDF5_CHUNKS, file_bytes):
         raise DumpError(f"it has more than {MAX_HDF5_CHUNKS:,} chunks, most of which were never written")
     return Hdf5Array(path, name, field.names, shape, dtype, itemsize, chunk_shape, dataset.dtype.hasobject)
 

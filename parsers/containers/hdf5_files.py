@@ -10,7 +10,7 @@ from typing import Any
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import open_binary, require_regular
 
-# Holds a band of chunks across a large array, so that a scan inflates each of them once.
+# Spares inflating a chunk again when neighbouring reads cut through it.
 _CHUNK_CACHE = {"rdcc_nbytes": 1 << 25, "rdcc_nslots": 10_007}
 _PLAIN_CAUSES = {
     "truncated file": "the file is cut short",

@@ -58,9 +58,9 @@ def unread_bytes(count: int, where: str) -> list[Member]:
     return [Member(UNREAD, problem=f"{amount} {where} could not be read as an array")] if count > 0 else []
 
 
-def uncovered(spans: Iterable[tuple[int, int]], start: int, stop: int) -> int:
-    """The bytes from `start` to `stop` that lie in no span."""
-    count = 0
+def uncovered(spans: Iterable[tuple[int, int]], stop: int) -> int:
+    """The bytes before `stop` that lie in no span."""
+    count = start = 0
     for first, after in (*sorted(spans), (stop, stop)):
         count += max(min(first, stop) - start, 0)
         start = max(start, after)

@@ -45,7 +45,7 @@ def read(file: OpenFile) -> Contents:
         return Contents(members, file.size)
     spans = [_entry(entry)[2] for entry in table.values()]
     length = max((end for _, end in spans), default=0)
-    members += unread_bytes(uncovered(spans, 0, length), "between its tensors")
+    members += unread_bytes(uncovered(spans, length), "between its tensors")
     named = metadata.items() if isinstance(metadata, dict) else ()
     # `format` only says which framework saved the file.
     return Contents(members, start + length, {f"@{k}": str(text) for k, text in named if k != "format"})

@@ -10,7 +10,7 @@ from probe_tui.parsers.containers.elements import c_strides, decode
 from probe_tui.parsers.containers.extents import Extent, ReadAt
 from probe_tui.parsers.containers.limits import MAX_AXES, check_expansion
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window, rechunk, slabs
+from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window, rechunk, shape_of, slabs
 
 _PIECE_BYTES = 1 << 22  # the most that is read at once in order to pick elements from it
 _GAP_BYTES = 1 << 13  # reading through a smaller gap costs less than another system call
@@ -69,7 +69,7 @@ class StridedArray(LazyArray):
         return self._decode(np.ndarray(self.shape, self.dtype, mapping, self.offset, self.strides))
 
     def _window(self, read: ReadAt, index: Window) -> Array:
-        values = np.empty([max(part.stop - part.start, 0) for part in index], self.dtype)
+        values = np.empty(shape_of(index), self.dtype)
         if values.size:
             start = sum(part.start * stride for part, stride in zip(index, self.strides, strict=True))
             _gather(read, self.offset + start, self.strides, values)

@@ -85,7 +85,7 @@ class _Bundle:
         for shard in shards_beside(Path(self._index)):
             # A shard of another count is left over from an earlier save.
             if shard.name.endswith(f"-of-{count:05}") and shard.is_file():
-                gaps = uncovered(self._spans.get(shard.name, ()), 0, require_regular(shard))
+                gaps = uncovered(self._spans.get(shard.name, ()), require_regular(shard))
                 members += unread_bytes(gaps, f"of {shard.name}")
         return members
 

@@ -36,9 +36,12 @@ class _Saved(NamedTuple):
 
 
 def read(file: OpenFile) -> Contents:
-    if not (_is_legacy(file) or file.head.startswith(b"PK")):
+    if _is_legacy(file):
+        saved = _open_legacy(file)
+    elif file.head.startswith(b"PK"):
+        saved = _open_zip(file)
+    else:
         raise DumpError("not a file of torch.save")
-    saved = _open_legacy(file) if _is_legacy(file) else _open_zip(file)
     found = list(flatten(saved.top, saved.storages))
     unread = sum(saved.unread.values())
     # An attribute may be any object, such as a function. It is a problem only if it hides a tensor.

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from probe_tui.core.run.pool import WorkerError, WorkerPool, usable_cores
+from probe_tui.core.run.pool import WorkerPool, usable_cores
 from probe_tui.core.run.scheduler import Job, Scheduler
+from probe_tui.parsers.worker.serve import WorkerError
 
 
 @dataclass

@@ -18,9 +18,10 @@ from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
 from probe_tui.core.run import ledger
-from probe_tui.core.run.pool import WorkerError, WorkerPool
+from probe_tui.core.run.pool import WorkerPool
 from probe_tui.core.run.scheduler import Job, Scheduler
 from probe_tui.parsers import files
+from probe_tui.parsers.worker.serve import WorkerError
 
 COMMAND = Path(sys.executable).with_name("probe-tui")
 MACHINE = "a fault of the machine, not of the dumps"

@@ -42,12 +42,11 @@ class WorkerFolder(Source):
     def read(self) -> Iterable[Block]:
         folder = self.root / self.folder
         block = Block(self.step, self.rank, stage=self.stage)
-        index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
         prefix = f"{self.folder}/" if self.folder else ""
         files = _tensor_files(folder / TENSOR_FOLDER)
         if links := _links_out(files, self.root):
             block.notices.append(f"{prefix}{TENSOR_FOLDER}/{first_of(links)}: linked from outside the dump")
-        read_block(block, folder, index_name, prefix)
+        read_block(block, folder, self._index_file(), prefix)
         if files and all(record.category != DAMAGED for record in block.records):
             named = {record.source for record in block.records}
             block.left_out = [
@@ -61,14 +60,12 @@ class WorkerFolder(Source):
 
     def covers(self) -> Iterator[str]:
         folder = self.root / self.folder
-        index_name = self.index_name or _index_in(folder) or _INDEX_FILES[0]
-        return (f"{folder}/{name}" for name in (index_name, *_CONTEXT_FILES, TENSOR_FOLDER))
+        return (f"{folder}/{name}" for name in (self._index_file(), *_CONTEXT_FILES, TENSOR_FOLDER))
 
     def recipes(self) -> Iterable["Recipe"]:
         from probe_tui.parsers.layouts.msprobe.recipes import read_recipes
 
-        folder = self.root / self.folder
-        return read_recipes(folder, self.index_name or _index_in(folder) or _INDEX_FILES[0])
+        return read_recipes(self.root / self.folder, self._index_file())
 
     def files(self) -> Iterator[Path]:
         folder = self.root / self.folder
@@ -78,6 +75,9 @@ class WorkerFolder(Source):
             yield from (Path(entry.path) for entry in entries(folder) if not is_folder(entry))
         if (folder / TENSOR_FOLDER).is_dir():
             yield from _all_files(folder / TENSOR_FOLDER, set())
+
+    def _index_file(self) -> str:
+        return self.index_name or _index_in(self.root / self.folder) or _INDEX_FILES[0]
 
 
 def _tensor_files(folder: Path) -> list[os.DirEntry[str]]:

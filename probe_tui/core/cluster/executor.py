@@ -16,10 +16,10 @@ from contextlib import suppress
 from typing import Any
 
 from probe_tui.core.cluster.remote import OTHER_VERSION, Call
-from probe_tui.core.run.pool import WorkerError
 from probe_tui.core.run.version import code_version
 from probe_tui.parsers.errors import DumpError, FatalError, describe
 from probe_tui.parsers.runs import Run
+from probe_tui.parsers.worker.serve import WorkerError
 
 CONNECT_SECONDS = 10.0  # for the scheduler, and again for its first worker
 PATIENCE_SECONDS = 60.0  # for an answer, or for a replacement of the last worker
@@ -29,11 +29,7 @@ _JOBS_PER_THREAD = 2  # one runs while the other travels
 
 
 class ClusterError(FatalError):
-    def __rich__(self) -> str:
-        """The explorer shows this in place of a traceback."""
-        from probe_tui.core.output.printable import printable
-
-        return "probe-tui: " + printable(str(self)).replace("[", r"\[")
+    """The cluster cannot be reached or used, or was lost."""
 
 
 class ClusterExecutor(Executor):

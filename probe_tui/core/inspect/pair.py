@@ -14,7 +14,7 @@ from probe_tui.core.table.cells import cell
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.lazy import Array, LazyArray, MemoryArray, Shape, Window
+from probe_tui.parsers.lazy import Array, LazyArray, MemoryArray, Shape, Window, shape_of
 from probe_tui.parsers.printed import PrintedArray
 
 # How an element compares, from best to worst.
@@ -139,13 +139,13 @@ class OpenPair:
 
 
 def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
-    extent = tuple(part.stop - part.start for part in window)
+    extent = shape_of(window)
     if array is None:
         return np.zeros(extent), np.zeros(extent, bool)
     missing_axes = len(window) - len(array.shape)
     shape = (1,) * missing_axes + array.shape
     inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, shape, strict=True))
-    found = tuple(part.stop - part.start for part in inside)
+    found = shape_of(inside)
     if found == extent:
         return array.window(inside[missing_axes:]).reshape(extent), _known(
             array, inside[missing_axes:]
@@ -161,7 +161,7 @@ def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
 def _known(array: LazyArray, window: Window) -> Array:
     if isinstance(array, PrintedArray):
         return array.known(window)
-    return np.ones([part.stop - part.start for part in window], bool)
+    return np.ones(shape_of(window), bool)
 
 
 def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:

@@ -8,12 +8,13 @@ from functools import cache
 import numpy as np
 
 from probe_tui.core.replay.prepare import Prepared
-from probe_tui.core.run.pool import WorkerError, WorkerPool
+from probe_tui.core.run.pool import WorkerPool
 from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, MemoryArray
 from probe_tui.parsers.recipes import Operand
 from probe_tui.parsers.worker.process import last_line
+from probe_tui.parsers.worker.serve import WorkerError
 
 
 def load(operand: Operand) -> Array:

@@ -11,7 +11,7 @@ from probe_tui.core.replay.check import check
 from probe_tui.core.replay.findings import describe_error
 from probe_tui.core.replay.prepare import Prepared, Unreplayable, prepare
 from probe_tui.core.run.plan import make_plan
-from probe_tui.core.run.pool import WorkerError, WorkerPool
+from probe_tui.core.run.pool import WorkerPool
 from probe_tui.core.run.scan import Scan
 from probe_tui.core.table.batch import Batch, Part
 from probe_tui.core.table.columns import SIDES, Evidence, Verdict
@@ -21,6 +21,7 @@ from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.records import MODULE
 from probe_tui.parsers.runs import Source
 from probe_tui.parsers.worker.process import last_line
+from probe_tui.parsers.worker.serve import WorkerError
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1

@@ -84,14 +84,15 @@ class Ledger:
         from probe_tui.core.run.jobs import PairResult
 
         sent, origin = outcome
-        if not isinstance(sent, bytes):
-            self._take_blocks(scheduler, sent, origin)
-        elif job.rebuild:  # made just now, so an error in loading it is not the cache's
-            self._take_blocks(scheduler, pickle.loads(sent), origin)
-        elif (result := unpack(sent, PairResult)) is not None:
-            self._take_blocks(scheduler, result, origin)
+        if isinstance(sent, bytes):
+            # What was rebuilt is fresh, so an error in loading it is not the cache's.
+            result = pickle.loads(sent) if job.rebuild else unpack(sent, PairResult)
         else:
+            result = sent
+        if result is None:
             self._schedule_pairing(scheduler, replace(job, rebuild=True))
+        else:
+            self._take_blocks(scheduler, result, origin)
 
     def _take_blocks(self, scheduler: Scheduler, result: "PairResult", origin: Origin | None) -> None:
         from probe_tui.core.cache.jobs import CachedRowJob

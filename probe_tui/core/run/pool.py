@@ -19,8 +19,6 @@ from probe_tui.parsers.errors import MachineError
 from probe_tui.parsers.worker.process import Worker
 from probe_tui.parsers.worker.serve import WorkerError
 
-__all__ = ["MAX_DEFAULT_WORKERS", "WorkerError", "WorkerPool", "start_early", "usable_cores"]
-
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
 STALL_SECONDS = 15.0  # of CPU time in one call of a library; a job is tried twice
 _EAGER = 2  # the others start when there is work for them

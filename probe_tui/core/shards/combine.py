@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.measure.sums import widen
-from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape, Window
+from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray, Shape, Window, shape_of
 from probe_tui.parsers.printed import PrintedArray
 
 
@@ -74,7 +74,7 @@ class _Concatenated(LazyArray):
                 inner = (*index[:axis], slice(start + first, start + stop), *index[axis + 1 :])
                 pieces.append(self.parts[part].window(inner))
         if not pieces:
-            return np.zeros([part.stop - part.start for part in index], self.dtype)
+            return np.zeros(shape_of(index), self.dtype)
         return np.concatenate(pieces, axis)
 
 
