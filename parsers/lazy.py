@@ -88,6 +88,12 @@ def slabs(shape: Shape, limit: int) -> Iterator[Window]:
             yield from ((slice(start, start + 1), *rest) for rest in slabs(shape[1:], limit))
 
 
+def slabs_in(region: Window, limit: int) -> Iterator[Window]:
+    """Windows of at most `limit` elements that cover a region of an array in C order."""
+    for slab in slabs(shape_of(region), limit):
+        yield tuple(slice(r.start + s.start, r.start + s.stop) for r, s in zip(region, slab, strict=True))
+
+
 def rechunk(pieces: Iterable[Array], size: int) -> Iterator[Array]:
     """Cut a stream of arrays into flat ones of exactly `size` elements, except the last."""
     rest: Array | None = None

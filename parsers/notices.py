@@ -15,9 +15,9 @@ class FirstLineNotice(LossNotice):
     __slots__ = ()
 
 
-def first_of(names: Sequence[str], shown: int = 1) -> str:
+def first_of(names: Sequence[str | int], shown: int = 1) -> str:
     """Such as "a.npy and 3 more"."""
-    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)
+    return ", ".join(map(str, names[:shown])) + f" and {len(names) - shown:,} more" * (len(names) > shown)
 
 
 def prefixed(prefix: str, notice: str) -> str:

@@ -24,7 +24,7 @@ from probe_tui.parsers.lazy import (
     Window,
     rechunk,
     shape_of,
-    slabs,
+    slabs_in,
     whole,
 )
 
@@ -67,7 +67,7 @@ class Hdf5Array(LazyArray):
         if self.chunk_shape is None or math.prod(shape) * self.element_bytes <= _BAND_BYTES:
             yield read(band)
         elif self.dtype.hasobject:  # objects have no bytes to put on disk
-            yield from (read(_moved(slab, band)) for slab in slabs(shape, SLAB_ELEMENTS))
+            yield from map(read, slabs_in(band, SLAB_ELEMENTS))
         else:
             # As when it is chunked by columns. Reading a few rows at a time would inflate it again for each.
             pieces = (
@@ -84,10 +84,10 @@ class Hdf5Array(LazyArray):
         axes = list(zip(index, unit, strict=True))
         cells = tuple(slice(part.start // length, -(-part.stop // length)) for part, length in axes)
         fitting = _SLAB_BYTES // (math.prod(unit) * (self.element_bytes + _HEAP_BYTES * self.in_heap))
-        for tile in slabs(shape_of(cells), max(1, min(most, fitting))):
+        for tile in slabs_in(cells, max(1, min(most, fitting))):
             yield tuple(
                 slice(max(along.start * length, part.start), min(along.stop * length, part.stop))
-                for along, (part, length) in zip(_moved(tile, cells), axes, strict=True)
+                for along, (part, length) in zip(tile, axes, strict=True)
             )
 
     @contextmanager
@@ -134,11 +134,6 @@ def chunk_counts(shape: Shape, chunk_shape: Shape) -> Shape:
     return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
 
 
-def _moved(inner: Window, outer: Window) -> Window:
-    """A window that was counted from the corner of another, counted from the array's."""
-    return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(inner, outer, strict=True))
-
-
 def _inside(inner: Window, outer: Window) -> Window:
-    """The reverse of `_moved`."""
+    """The inner window, counted from the corner of the outer one."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))

@@ -67,7 +67,7 @@ class _Bundle:
         self._index, self._table = index, table
         self._header = Message(table[b""])
         self._shards: dict[int, Extent] = {}
-        self._spans: dict[str, list[tuple[int, int]]] = {}  # by shard's name: where its tensors lie
+        self._spans: dict[str, list[tuple[int, int]]] = {}  # by shard's path: where its tensors lie
 
     def variable(self, key: bytes) -> LazyArray:
         entry = Message(self._table[key])
@@ -82,10 +82,11 @@ class _Bundle:
     def unread(self) -> list[Member]:
         """What the shards hold beyond the variables that were asked for."""
         count, members = self._header.number(_SHARD_COUNT), []
+        spans = {Path(path).name: found for path, found in self._spans.items()}
         for shard in shards_beside(Path(self._index)):
             # A shard of another count is left over from an earlier save.
             if shard.name.endswith(f"-of-{count:05}") and shard.is_file():
-                gaps = uncovered(self._spans.get(shard.name, ()), require_regular(shard))
+                gaps = uncovered(spans.get(shard.name, ()), require_regular(shard))
                 members += unread_bytes(gaps, f"of {shard.name}")
         return members
 
@@ -107,7 +108,7 @@ class _Bundle:
             raise DumpError(
                 f"{Path(shard.path).name} is cut short: needs {start + size:,} bytes, but has {shard.size:,}"
             )
-        self._spans.setdefault(Path(shard.path).name, []).append((start, start + size))
+        self._spans.setdefault(shard.path, []).append((start, start + size))
         if code == _STRING:
             return StringArray(Extent(shard.path, start, size), shape, entry.number(_CRC))
         dtype = numpy_dtype(_DTYPES[code])

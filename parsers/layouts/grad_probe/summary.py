@@ -11,7 +11,7 @@ from pathlib import Path
 from probe_tui.parsers.containers.limits import checked_sizes
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.lazy import Shape
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.notices import LossNotice, first_of
 from probe_tui.parsers.records import HAS_NAN, Record, Stats, nonfinite_bits
 from probe_tui.parsers.text import read_lines
 
@@ -74,8 +74,7 @@ def read_summary(path: Path, source: str) -> Summary:
         (rounded, f"a spreadsheet seems to have rounded the figures; {_USE_ORIGINAL}"),
     ):
         if lines:
-            others = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
-            summary.notices.append(LossNotice(f"{source}:{lines[0]}{others}: {remark}"))
+            summary.notices.append(LossNotice(f"{source}:{first_of(lines)}: {remark}"))
     if columns.unknown:
         summary.notices.append(f"{source}: unknown columns are ignored: {', '.join(columns.unknown)[:200]}")
     if not records:

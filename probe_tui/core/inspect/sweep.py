@@ -6,7 +6,7 @@ import numpy as np
 
 from probe_tui.core.inspect.pair import BEYOND, EQUAL, NONFINITE, UNKNOWN, OpenPair, Patch
 from probe_tui.core.measure.sums import widen
-from probe_tui.parsers.lazy import Array, Window, shape_of, slabs
+from probe_tui.parsers.lazy import Array, Window, slabs_in
 
 Cancelled = Callable[[], bool]
 
@@ -23,10 +23,10 @@ def never() -> bool:
 
 def windows(region: Window, cancelled: Cancelled) -> Iterator[Window]:
     """Pieces that cover a region in C order."""
-    for slab in slabs(shape_of(region), SLAB):
+    for slab in slabs_in(region, SLAB):
         if cancelled():
             raise Abandoned
-        yield tuple(slice(r.start + s.start, r.start + s.stop) for r, s in zip(region, slab, strict=True))
+        yield slab
 
 
 def grade(pair: OpenPair, patch: Patch) -> tuple[Array, Array]:
