@@ -27,6 +27,8 @@ def unpack(case, folder):
         for member in filter(tarfile.TarInfo.isfile, archive):
             (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.name).write_bytes(archive.extractfile(member).read())
+    if case == "l1_healthy_bf16":  # its golden run is the sample's, which has one more step
+        shutil.copytree(SAMPLE / "golden", folder / "golden", ignore=shutil.ignore_patterns("*10", "*10.csv"))
     return folder / "golden", folder / "test"
 
 
