@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from probe_tui import open_run
+from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import Options
-from probe_tui.core.run.scan import Scan
 from probe_tui.tui.app import Explorer
 
 DOCS = Path(__file__).parent

@@ -9,8 +9,8 @@ from typing import Any
 
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.layouts.msprobe.names import api_signature
+from probe_tui.parsers.model.slots import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.patterns import Pattern
-from probe_tui.parsers.records import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.text import read_text
 
 MAX_ALIASES = 1000  # each repeats a whole table of rules

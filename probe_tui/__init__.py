@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from probe_tui.core.api import Comparison, Row, Rows, compare
     from probe_tui.parsers.errors import ProbeError
     from probe_tui.parsers.layouts import open_run
-    from probe_tui.parsers.runs import Run
+    from probe_tui.parsers.model.runs import Run
     from probe_tui.recording.recorder import Recorder, record
 
 __version__ = "0.1.0"
@@ -19,7 +19,7 @@ __all__ = ["Comparison", "ProbeError", "Recorder", "Row", "Rows", "Run", "compar
 _HOMES = {
     "ProbeError": "parsers.errors",
     "Recorder": "recording.recorder",
-    "Run": "parsers.runs",
+    "Run": "parsers.model.runs",
     "open_run": "parsers.layouts",
     "record": "recording.recorder",
 }

@@ -7,8 +7,8 @@ from pathlib import Path
 from textual.geometry import Region
 
 from probe_tui import open_run
+from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import make_options
-from probe_tui.core.run.scan import Scan
 from probe_tui.tui.app import Explorer
 
 SAMPLES = Path(__file__).parents[1] / "sample_dumps"

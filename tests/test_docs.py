@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 import probe_tui
+from probe_tui.core.query.filter import parse_filter
 from probe_tui.core.table.columns import COLUMNS
-from probe_tui.core.table.filter import parse_filter
 from probe_tui.tui.cli import main
 from probe_tui.tui.keys import COMMANDS
 

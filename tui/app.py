@@ -11,12 +11,12 @@ from textual.containers import Horizontal
 from textual.filter import LineFilter
 from textual.widgets import Static
 
-from probe_tui.core.output.headline import headline
-from probe_tui.core.run.results import Results
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.filter import Filter
-from probe_tui.core.table.modules import module_of
-from probe_tui.core.table.selection import Identity, Scope, Selection, find_row, identity
+from probe_tui.core.engine.scan import Scan
+from probe_tui.core.query.filter import Filter
+from probe_tui.core.query.modules import module_of
+from probe_tui.core.query.selection import Identity, Scope, Selection, find_row, identity
+from probe_tui.core.report.headline import headline
+from probe_tui.core.report.results import Results
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.patterns import SlowPatternError
 from probe_tui.tui.background import Latest

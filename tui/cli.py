@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from probe_tui import __version__
-from probe_tui.core.output.printable import printable
+from probe_tui.core.printable import printable
 from probe_tui.parsers.errors import ProbeError, as_fatal, describe, has_room
 from probe_tui.tui.streams import replace_closed_streams, tell
 
@@ -136,10 +136,10 @@ def main(
         if not has_room(_NUMPY_BYTES):
             raise MemoryError
         if headless and choices["scheduler"] is None:
-            from probe_tui.core.run.pool import start_early
+            from probe_tui.core.engine.pool import start_early
 
             start_early(choices["jobs"])
-        from probe_tui.core.table.filter import parse_filter
+        from probe_tui.core.query.filter import parse_filter
         from probe_tui.parsers.layouts import open_run
 
         parsed_filter = parse_filter(row_filter)
@@ -151,8 +151,8 @@ def main(
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
             sys.exit(run_headless(runs, outputs, **choices))
+        from probe_tui.core.engine.scan import Scan
         from probe_tui.core.options import make_options
-        from probe_tui.core.run.scan import Scan
         from probe_tui.tui.launch import explore
 
         scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)

@@ -11,11 +11,11 @@ from typing import Any
 import click
 
 from probe_tui import Run, compare
-from probe_tui.core.output.export import check_export_path
-from probe_tui.core.output.plots import check_plot_folder
-from probe_tui.core.output.printable import printable
-from probe_tui.core.output.wording import counted
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.core.printable import printable
+from probe_tui.core.report.export import check_export_path
+from probe_tui.core.report.plots import check_plot_folder
+from probe_tui.core.report.wording import counted
+from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.tui.glyphs import to_ascii, wants_ascii
 from probe_tui.tui.streams import tell, writing_stdout
 

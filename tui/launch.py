@@ -5,8 +5,8 @@ import gc
 import signal
 import sys
 
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.filter import Filter
+from probe_tui.core.engine.scan import Scan
+from probe_tui.core.query.filter import Filter
 from probe_tui.tui.app import Explorer
 
 _SWITCH_SECONDS = 0.0005

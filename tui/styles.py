@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from probe_tui.core.output.printable import printable
-from probe_tui.core.output.wording import SYMBOLS
+from probe_tui.core.printable import printable
+from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
 
 QUIET = "dim"

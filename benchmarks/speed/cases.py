@@ -17,8 +17,8 @@ from programs import Setup
 from results import Result, faster, leaner, megabytes, seconds, slower, within_memory, within_time
 
 import probe_tui
-from probe_tui.core.table.filter import parse_filter
-from probe_tui.core.table.selection import Selection
+from probe_tui.core.query.filter import parse_filter
+from probe_tui.core.query.selection import Selection
 
 _MILLION_STEPS = "0-19"
 _FILTERS = ("attn", "*.weight", r"/blocks\.\d+\.fc/", "error>1e-7 step:3-15", "!category:backward")

@@ -1,7 +1,7 @@
 """Containers: each module reads arrays out of one kind of file."""
 
 from probe_tui.parsers.containers.members import Contents, Member
-from probe_tui.parsers.containers.registry import (
+from probe_tui.parsers.containers.reading import (
     Container,
     StoredArray,
     container_by_content,

@@ -10,8 +10,8 @@ from probe_tui.parsers.containers.limits import MAX_OP_HEADER_BYTES, checked_siz
 from probe_tui.parsers.containers.members import Contents, OpenFile, array_member
 from probe_tui.parsers.containers.protobuf import Message
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.model.dtypes import numpy_dtype
 
 # Only the op's type and name are the same in every run: task and stream ids and microseconds follow.
 FILE_NAME = re.compile(

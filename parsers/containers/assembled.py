@@ -9,7 +9,7 @@ import numpy as np
 
 from probe_tui.parsers.containers.limits import MAX_PIECES
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape, Window, rechunk, shape_of
+from probe_tui.parsers.model.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape, Window, rechunk, shape_of
 
 
 class Piece(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, Shape
+from probe_tui.parsers.model.dtypes import numpy_dtype
+from probe_tui.parsers.model.lazy import Array, Shape
 
 
 class Field(NamedTuple):

@@ -15,7 +15,7 @@ from probe_tui.parsers.containers.hdf5_files import open_hdf5, plain_errors, req
 from probe_tui.parsers.containers.hdf5_heap import read_isolated
 from probe_tui.parsers.containers.spill import spilled
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import (
+from probe_tui.parsers.model.lazy import (
     SLAB_ELEMENTS,
     Array,
     LazyArray,

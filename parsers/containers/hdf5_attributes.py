@@ -10,7 +10,7 @@ from probe_tui.parsers.containers.hdf5_files import plain_errors
 from probe_tui.parsers.containers.hdf5_heap import read_isolated
 from probe_tui.parsers.containers.members import Member
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.lazy import MemoryArray
+from probe_tui.parsers.model.lazy import MemoryArray
 
 _Place = tuple[bytes, str | bytes]  # an object's path in its file, and the attribute's name
 

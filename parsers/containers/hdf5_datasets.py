@@ -20,7 +20,7 @@ from probe_tui.parsers.containers.members import Member, array_member, join_key
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import require_regular
-from probe_tui.parsers.lazy import LazyArray, MemoryArray
+from probe_tui.parsers.model.lazy import LazyArray, MemoryArray
 
 
 def dataset_members(key: str, dataset: Any, root: str) -> list[Member]:

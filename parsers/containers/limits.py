@@ -4,7 +4,7 @@ import math
 import sys
 
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.lazy import Shape
 
 MAX_AXES = 32  # all that NumPy 1 can hold
 MAX_NESTING = 64  # checkpoints and HDF5 groups nest fewer than ten deep

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import BinaryIO, NamedTuple
 
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import LazyArray
-from probe_tui.parsers.records import Scalar
+from probe_tui.parsers.model.lazy import LazyArray
+from probe_tui.parsers.model.slots import Scalar
 
 UNREAD = "(unread bytes)"  # the key of the member that stands for them
 

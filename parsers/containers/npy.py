@@ -15,9 +15,9 @@ from probe_tui.parsers.containers.extents import Extent, ReadAt
 from probe_tui.parsers.containers.limits import MAX_NPY_HEADER_BYTES, checked_sizes
 from probe_tui.parsers.containers.members import Contents, Member, OpenFile, array_member, join_key
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.dtypes import numpy_dtype
+from probe_tui.parsers.model.lazy import Shape
 
 _MAGIC = b"\x93NUMPY"
 _LENGTH_BYTES = {1: 2, 2: 4, 3: 4}  # by major version

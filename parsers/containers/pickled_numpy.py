@@ -11,7 +11,7 @@ from probe_tui.parsers.containers.elements import decode, plain_dtype
 from probe_tui.parsers.containers.limits import check_expansion, checked_sizes
 from probe_tui.parsers.containers.pickles import Instance
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import MemoryArray, Shape
+from probe_tui.parsers.model.lazy import MemoryArray, Shape
 
 _TYPE_CODE = re.compile(r"[biufcSUO][0-9]{1,6}")
 

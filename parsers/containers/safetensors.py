@@ -9,10 +9,10 @@ from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_SAFETENSORS_HEADER_BYTES, checked_sizes
 from probe_tui.parsers.containers.members import Contents, OpenFile, array_member, uncovered, unread_bytes
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import natural_key
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.dtypes import numpy_dtype
+from probe_tui.parsers.model.lazy import Shape
 
 _LENGTH_BYTES = 8
 _DTYPES = {

@@ -13,7 +13,7 @@ from probe_tui.parsers.containers.elements import c_strides
 from probe_tui.parsers.containers.extents import Extent, ReadAt
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import MachineError, describe
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.lazy import Shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from probe_tui.parsers.containers.elements import c_strides, decode
 from probe_tui.parsers.containers.extents import Extent, ReadAt
 from probe_tui.parsers.containers.limits import MAX_AXES, check_expansion
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window, rechunk, shape_of, slabs
+from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, rechunk, shape_of, slabs
 
 _PIECE_BYTES = 1 << 22  # the most that is read at once in order to pick elements from it
 _GAP_BYTES = 1 << 13  # reading through a smaller gap costs less than another system call

@@ -22,10 +22,10 @@ from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shard_name, shards_beside
 from probe_tui.parsers.containers.tf_index import has_footer, read_table
 from probe_tui.parsers.containers.tf_strings import StringArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import natural_key, require_regular
-from probe_tui.parsers.lazy import LazyArray, Shape
+from probe_tui.parsers.model.dtypes import numpy_dtype
+from probe_tui.parsers.model.lazy import LazyArray, Shape
 
 # Field numbers of BundleHeaderProto, BundleEntryProto, and a slice's extent.
 _SHARD_COUNT, _BIG_ENDIAN = 1, 2

@@ -10,7 +10,7 @@ from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_STRING_TENSOR_BYTES, check_expansion
 from probe_tui.parsers.containers.protobuf import read_varint
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, LazyArray, Shape, Window
+from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window
 
 _CHECKSUM_BYTES = 4
 

@@ -9,8 +9,8 @@ from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_NESTING, checked_sizes
 from probe_tui.parsers.containers.pickles import Global, Instance, Persistent
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.model.dtypes import numpy_dtype
 
 _STORAGE_DTYPES = {
     "DoubleStorage": "float64",

@@ -16,8 +16,8 @@ from probe_tui.parsers.containers.torch_tensors import (
     tensor_attributes,
 )
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, MemoryArray
-from probe_tui.parsers.records import Scalar
+from probe_tui.parsers.model.lazy import Array, MemoryArray
+from probe_tui.parsers.model.slots import Scalar
 
 _MAPPINGS = (DICT, "collections.OrderedDict", "collections.defaultdict", "collections.Counter")
 _NAMESPACES = ("argparse.Namespace", "types.SimpleNamespace")

@@ -11,7 +11,7 @@ from probe_tui.parsers.containers.tf_files import index_if_checkpoint
 from probe_tui.parsers.errors import ProbeError, describe, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.surroundings import left_beside, why_no_dump
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.runs import Run
 
 # Tried in this order. Plain files come last, since most other dumps contain some.
 FORMATS = ("msprobe", "recording", "grad_probe", "recsdk", "paddle", "rtp_llm", "plain")

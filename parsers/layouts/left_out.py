@@ -8,7 +8,7 @@ from probe_tui.parsers.containers.tf_files import companions
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import is_folder, unsorted_entries
 from probe_tui.parsers.layouts.places import Place
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.runs import Run
 
 Wants = Callable[[int | None, int | None], bool]  # of a step and a rank
 

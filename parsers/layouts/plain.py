@@ -20,14 +20,14 @@ from probe_tui.parsers.containers import (
 )
 from probe_tui.parsers.containers.members import join_key
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
-from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder, is_note, require_regular
 from probe_tui.parsers.layouts.places import Place
 from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
-from probe_tui.parsers.notices import LossNotice, first_of
-from probe_tui.parsers.records import Block, Record
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.slots import Block, Slot
 from probe_tui.parsers.settings import read_settings
 
 CATEGORY = "tensors"
@@ -103,14 +103,14 @@ class PlainSource(Source):
             return read_contents(path, self.root)
         return None
 
-    def _records(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Record]:
+    def _records(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
         stem, ending = _split_ending(entry.relative)
         prefix = entry.name
         if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
             prefix += ending
         records = []
         for key, array, scalar, problem, is_attribute in members:
-            record = Record(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+            record = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
             record.optional = is_attribute
             if not record.name:
                 record.name, record.key = (stem, "") if self.single else (_NAMELESS, None)
@@ -119,14 +119,14 @@ class PlainSource(Source):
             records.append(record)
         return records
 
-    def _unreadable(self, entry: _Entry, problem: str) -> Record:
+    def _unreadable(self, entry: _Entry, problem: str) -> Slot:
         """A key that ends in a slash stands for every name under it, since those cannot be listed."""
         container = None if entry.problem else container_by_ending(entry.relative)
         name = entry.name or _split_ending(entry.relative)[0]
         key: str | None = entry.name + "/"
         if container and not container.keyed:
             name, key = (name, "") if self.single else (entry.name or _NAMELESS, None)
-        return Record(name, CATEGORY, entry.relative, key, problem=problem)
+        return Slot(name, CATEGORY, entry.relative, key, problem=problem)
 
 
 def find_run(path: Path) -> Run | None:
@@ -270,7 +270,7 @@ def _split_ending(name: str) -> tuple[str, str]:
     return name, ""
 
 
-def _distinct(records: list[Record], taken: Counter[str]) -> list[Record]:
+def _distinct(records: list[Slot], taken: Counter[str]) -> list[Slot]:
     """Number the records whose name is in use, so that none hides another."""
     for record in records:
         name = record.name

@@ -7,8 +7,8 @@ from pathlib import Path
 from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.notices import LossNotice, first_of
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.runs import Run
 
 _FOLDER_FORMATS = ("msprobe", "grad_probe", "recsdk")
 _LOG_FORMATS = ("paddle", "rtp_llm")

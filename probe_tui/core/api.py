@@ -8,22 +8,22 @@ from typing import IO, Any, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
+from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import AnyPath, as_run, make_options
-from probe_tui.core.output.export import export, write_csv
-from probe_tui.core.output.plots import write_plots
-from probe_tui.core.output.report import counts_by_verdict, json_report, text_report
-from probe_tui.core.output.sheets import make_sheet
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.cells import Cell, cell, cells
+from probe_tui.core.query.cells import Cell, cell, cells
+from probe_tui.core.query.filter import parse_filter
+from probe_tui.core.query.selection import Selection
+from probe_tui.core.query.trend import Trend
+from probe_tui.core.report.export import export, write_csv
+from probe_tui.core.report.plots import write_plots
+from probe_tui.core.report.sheets import make_sheet
+from probe_tui.core.report.summary import counts_by_verdict, json_report, text_report
 from probe_tui.core.table.columns import COLUMNS, SIDES
-from probe_tui.core.table.filter import parse_filter
-from probe_tui.core.table.selection import Selection
 from probe_tui.core.table.table import Table
-from probe_tui.core.table.trend import Trend
-from probe_tui.parsers.dtypes import name_of, numpy_dtype
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.dtypes import name_of, numpy_dtype
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.runs import Run
 
 
 class Row:
@@ -213,7 +213,7 @@ def _why_nothing_was_judged(scan: Scan) -> str:
     results = scan.results
     chosen = scan.options.categories
     if scan.options.replay and (not chosen or chosen & scan.categories):
-        from probe_tui.core.replay.findings import what_was_not_replayed
+        from probe_tui.core.report.replays import what_was_not_replayed
 
         return what_was_not_replayed(results.table)
     if results.tally.total:

@@ -10,7 +10,7 @@ from pathlib import Path
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.layouts import open_run
 from probe_tui.parsers.mappings import Renames, read_renames
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.runs import Run
 
 AnyPath = str | PathLike[str]
 

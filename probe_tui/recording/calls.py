@@ -6,18 +6,18 @@ from typing import Any
 
 
 @dataclass(eq=False)
-class Call:
+class RecordedCall:
     kind: str  # module, op or saved
     op: str  # a module's class, an op's name, or the name of a saved value
     module: str
     phase: str = "forward"  # or backward, or parameters_grad
-    parent: "Call | None" = None  # a forward call, in every phase
-    forward: "Call | None" = None
+    parent: "RecordedCall | None" = None  # a forward call, in every phase
+    forward: "RecordedCall | None" = None
     content: dict[str, Any] = field(default_factory=dict)  # further fields of its entry in the trace
     name: str = ""
     number: int = 0
-    repeats: "Call | None" = None  # the earlier call that this one recomputed, bit for bit
-    backward: "Call | None" = None  # the latest
+    repeats: "RecordedCall | None" = None  # the earlier call that this one recomputed, bit for bit
+    backward: "RecordedCall | None" = None  # the latest
     backward_count: int = 0
 
     @property
@@ -29,15 +29,15 @@ class CallList:
     """In the order in which they ended, which has causes before their effects."""
 
     def __init__(self) -> None:
-        self._parents: dict[Call, Call | None] = {}
+        self._parents: dict[RecordedCall, RecordedCall | None] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._by_content: dict[str, list[Call]] = {}
-        self._unindexed: list[Call] = []
+        self._by_content: dict[str, list[RecordedCall]] = {}
+        self._unindexed: list[RecordedCall] = []
 
     def __bool__(self) -> bool:
         return bool(self._parents)
 
-    def add(self, call: Call) -> None:
+    def add(self, call: RecordedCall) -> None:
         """A forward call or a saved value."""
         number = call.number = self._counts[call.kind, call.stem]
         self._counts[call.kind, call.stem] += 1
@@ -46,7 +46,7 @@ class CallList:
         self._parents[call] = call.parent
         self._unindexed.append(call)
 
-    def add_recomputed(self, call: Call) -> Call:
+    def add_recomputed(self, call: RecordedCall) -> RecordedCall:
         """The call that checkpointing has just repeated. If the values differ, this is a new call."""
         for earlier in self._unindexed:
             self._by_content.setdefault(_content_key(earlier), []).append(earlier)
@@ -57,18 +57,18 @@ class CallList:
         self.add(call)
         return call
 
-    def new_backward(self, forward: Call) -> Call:
+    def new_backward(self, forward: RecordedCall) -> RecordedCall:
         number = forward.number
         name = forward.stem + (f".backward.{number}" if forward.kind == "module" else f".{number}.backward")
         forward.backward_count += 1
         if forward.backward_count > 1:
             name += f".pass{forward.backward_count}"
-        forward.backward = Call(
+        forward.backward = RecordedCall(
             forward.kind, forward.op, forward.module, "backward", forward.parent, forward, name=name
         )
         return forward.backward
 
-    def touch(self, call: Call) -> None:
+    def touch(self, call: RecordedCall) -> None:
         """A gradient has come: its call moves to the end, followed by those around it."""
         around = _listed(call.parent)
         while around is not None and around.backward is None:
@@ -80,7 +80,7 @@ class CallList:
             self.touch(parent)
 
     def entries(self) -> list[dict[str, Any]]:
-        index: dict[Call | None, int] = {call: number for number, call in enumerate(self._parents)}
+        index: dict[RecordedCall | None, int] = {call: number for number, call in enumerate(self._parents)}
         entries = []
         for call, parent in self._parents.items():
             entry: dict[str, Any] = {"name": call.name, "kind": call.kind, "phase": call.phase, "op": call.op}
@@ -90,12 +90,12 @@ class CallList:
         return entries
 
 
-def _listed(call: Call | None) -> Call | None:
+def _listed(call: RecordedCall | None) -> RecordedCall | None:
     """What stands for a call in the trace. One that raised has no name, and gives way to its parent."""
     while call is not None and not call.name:
         call = call.repeats or call.parent
     return call
 
 
-def _content_key(call: Call) -> str:
+def _content_key(call: RecordedCall) -> str:
     return repr([call.stem, *map(call.content.get, ("input", "kwargs", "output"))])

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
 from probe_tui.recording import graph
-from probe_tui.recording.calls import Call, CallList
-from probe_tui.recording.graph import Edge, Slot
+from probe_tui.recording.calls import CallList, RecordedCall
+from probe_tui.recording.graph import Edge, GradientSlot
 from probe_tui.recording.tensors import TensorTable, unobserved
 
 Gradients = Sequence[Tensor | None]
@@ -20,7 +20,7 @@ Gradients = Sequence[Tensor | None]
 class _User(NamedTuple):
     """The call under which a parameter's gradient is listed."""
 
-    call: Call
+    call: RecordedCall
     name: str
     owns: bool
 
@@ -33,15 +33,19 @@ class GradientHooks:
         self._table = table
         self._lock = lock
         self._handles: list[RemovableHandle] = []
-        self._passes: dict[Call, tuple[int, Call]] = {}
-        self._sums: dict[tuple[Call, str], tuple[int, Tensor | None]] = {}
+        self._passes: dict[RecordedCall, tuple[int, RecordedCall]] = {}
+        self._sums: dict[tuple[RecordedCall, str], tuple[int, Tensor | None]] = {}
         self._users: dict[int, _User] = {}  # by parameter: the latest call of the first module to use it
         self._parameters: list[Tensor] = []  # keeps those ids taken
         self._arrivals: Counter[int] = Counter()
-        self._parameter_calls: dict[str, Call] = {}
+        self._parameter_calls: dict[str, RecordedCall] = {}
 
     def watch_call(
-        self, call: Call, inputs: dict[Edge, Slot], outputs: Mapping[str, Tensor], first_node: int
+        self,
+        call: RecordedCall,
+        inputs: dict[Edge, GradientSlot],
+        outputs: Mapping[str, Tensor],
+        first_node: int,
     ) -> None:
         edges = graph.output_edges(outputs, first_node)
         returned = {edge: inputs[edge] for edge, _ in edges if edge in inputs}
@@ -58,7 +62,9 @@ class GradientHooks:
             wanted = [(place, slot, shares[slot.path]) for place, slot in found if slot.path not in whole]
             self._handles.append(node.register_hook(self._hook(self._leave, call, wanted)))
 
-    def watch_parameters(self, call: Call, own: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]) -> None:
+    def watch_parameters(
+        self, call: RecordedCall, own: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]
+    ) -> None:
         for name, parameter in {**borrowed, **own}.items():
             if not parameter.requires_grad:
                 continue
@@ -89,7 +95,14 @@ class GradientHooks:
         with self._lock, unobserved():
             method(gradients)
 
-    def _arrive(self, call: Call, place: int, slot: Slot, source: Slot | None, gradients: Gradients) -> None:
+    def _arrive(
+        self,
+        call: RecordedCall,
+        place: int,
+        slot: GradientSlot,
+        source: GradientSlot | None,
+        gradients: Gradients,
+    ) -> None:
         if (gradient := _shaped(gradients[place], slot)) is None:
             return
         backward = self._backward_of(call)
@@ -98,7 +111,9 @@ class GradientHooks:
             self._store(backward, "output", source.path, gradient)
         self._calls.touch(backward)
 
-    def _leave(self, call: Call, wanted: list[tuple[int, Slot, int]], gradients: Gradients) -> None:
+    def _leave(
+        self, call: RecordedCall, wanted: list[tuple[int, GradientSlot, int]], gradients: Gradients
+    ) -> None:
         backward = self._backward_of(call)
         for place, slot, share_count in wanted:
             count, total = self._sums.pop((backward, slot.path), (0, None))
@@ -119,26 +134,28 @@ class GradientHooks:
         user, name, _ = self._users[key]
         call_name = f"{user.stem}.parameters_grad.{self._arrivals[key]}"
         self._arrivals[key] += 1
-        new = Call(user.kind, user.op, user.module, "parameters_grad", user.parent, user, name=call_name)
+        new = RecordedCall(
+            user.kind, user.op, user.module, "parameters_grad", user.parent, user, name=call_name
+        )
         call = self._parameter_calls.setdefault(call_name, new)
         self._store(call, "output", name, gradient)
         self._calls.touch(call)
 
-    def _backward_of(self, call: Call) -> Call:
+    def _backward_of(self, call: RecordedCall) -> RecordedCall:
         """A retained graph is walked again, and a reentrant checkpoint walks its part in an inner pass."""
         number = graph.backward_pass()
         if call not in self._passes or self._passes[call][0] != number:
             self._passes[call] = number, self._calls.new_backward(call)
         return self._passes[call][1]
 
-    def _store(self, call: Call, side: str, path: str, gradient: Tensor | None) -> None:
+    def _store(self, call: RecordedCall, side: str, path: str, gradient: Tensor | None) -> None:
         if gradient is not None:
             # The gradient of `output.0` is the backward call's `input.0`, and the reverse.
             name = path if call.phase == "parameters_grad" else path.partition(".")[2]
             call.content.setdefault(side, {"dict": {}})["dict"][name] = {"tensor": self._table.add(gradient)}
 
 
-def _shaped(gradient: Tensor | None, slot: Slot) -> Tensor | None:
+def _shaped(gradient: Tensor | None, slot: GradientSlot) -> Tensor | None:
     if gradient is None:
         return None
     try:

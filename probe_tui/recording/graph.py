@@ -14,7 +14,7 @@ Node = Any
 Edge = tuple[Any, int]  # a node and which of its results is meant; for a leaf, the tensor's id and 0
 
 
-class Slot(NamedTuple):
+class GradientSlot(NamedTuple):
     """A tensor of a call, whose gradient is wanted."""
 
     path: str
@@ -31,34 +31,34 @@ def backward_pass() -> int:
     return int(torch._C._current_graph_task_id())
 
 
-def input_edges(tensors: Mapping[str, Tensor]) -> dict[Edge, Slot]:
+def input_edges(tensors: Mapping[str, Tensor]) -> dict[Edge, GradientSlot]:
     """Taken before the call, which may change its inputs in place. A repeated tensor counts once."""
-    edges: dict[Edge, Slot] = {}
+    edges: dict[Edge, GradientSlot] = {}
     for path, tensor in tensors.items():
         if edge := _edge(tensor):
-            edges.setdefault(edge, Slot(path))
+            edges.setdefault(edge, GradientSlot(path))
     for path, tensor in tensors.items():
         if edge := _base_edge(tensor):
-            edges.setdefault(edge, Slot(path, tensor.shape))
+            edges.setdefault(edge, GradientSlot(path, tensor.shape))
     return edges
 
 
-def output_edges(tensors: Mapping[str, Tensor], first_node: int) -> list[tuple[Edge, Slot]]:
+def output_edges(tensors: Mapping[str, Tensor], first_node: int) -> list[tuple[Edge, GradientSlot]]:
     edges = []
     for path, tensor in tensors.items():
         base = _base_edge(tensor)
         if base and _is_own(base[0], first_node):
-            edges.append((base, Slot(path, tensor.shape)))
+            edges.append((base, GradientSlot(path, tensor.shape)))
         elif (edge := _edge(tensor)) and not isinstance(edge[0], int):
-            edges.append((edge, Slot(path)))
+            edges.append((edge, GradientSlot(path)))
     return edges
 
 
 def exits(
-    outputs: Iterable[Edge], inputs: Mapping[Edge, Slot], first_node: int
-) -> dict[Node, list[tuple[int, Slot]]]:
+    outputs: Iterable[Edge], inputs: Mapping[Edge, GradientSlot], first_node: int
+) -> dict[Node, list[tuple[int, GradientSlot]]]:
     """The call's nodes that hand a gradient to one of its inputs, and which of their results that is."""
-    found: dict[Node, list[tuple[int, Slot]]] = {}
+    found: dict[Node, list[tuple[int, GradientSlot]]] = {}
     waiting = list(dict.fromkeys(node for node, _ in outputs if inputs and _is_own(node, first_node)))
     seen = set(waiting)
     while waiting:

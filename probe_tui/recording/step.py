@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from probe_tui.recording import graph
-from probe_tui.recording.calls import Call, CallList
+from probe_tui.recording.calls import CallList, RecordedCall
 from probe_tui.recording.gradients import GradientHooks
 from probe_tui.recording.settings import current_autocast, run_settings
 from probe_tui.recording.sites import Sites
@@ -21,8 +21,8 @@ from probe_tui.recording.values import Encoder
 class Begun(NamedTuple):
     """What must be known from before a call."""
 
-    call: Call
-    inputs: dict[graph.Edge, graph.Slot]
+    call: RecordedCall
+    inputs: dict[graph.Edge, graph.GradientSlot]
     first_node: int
 
 
@@ -36,10 +36,10 @@ class Step:
         self._gradients = GradientHooks(self._calls, self._table, self._lock)
         self._autocasts: set[str] = set()
         # The calls that an exception has left. Keeping the exception itself would keep its tensors alive.
-        self._raised: list[tuple[Call, type[BaseException], int]] = []
+        self._raised: list[tuple[RecordedCall, type[BaseException], int]] = []
         self._is_over = False
 
-    def begin_call(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Begun:
+    def begin_call(self, call: RecordedCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Begun:
         with self._lock, unobserved():
             encoder = Encoder(self._table)
             call.content["stack"] = self._sites.current()
@@ -83,7 +83,7 @@ class Step:
             if not torch.is_inference_mode_enabled():
                 self._gradients.watch_call(call, begun.inputs, encoder.tensors, begun.first_node)
 
-    def save(self, call: Call, value: object) -> None:
+    def save(self, call: RecordedCall, value: object) -> None:
         with self._lock, unobserved():
             output = Encoder(self._table).encode(value, "output")
             call.content = {"stack": self._sites.current(), "output": output}

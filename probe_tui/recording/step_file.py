@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from probe_tui.parsers.layouts.recording.files import FORMAT, VERSION, partial_path
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 
 Place = tuple[int, int]  # a segment's number, and a byte offset in it
 

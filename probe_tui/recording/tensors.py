@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.recording.step_file import StepFile
 from probe_tui.recording.subclasses import unwrapped
 

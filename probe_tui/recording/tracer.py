@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.recording.calls import Call
+from probe_tui.recording.calls import RecordedCall
 from probe_tui.recording.modules import (
     chosen_modules,
     may_run_fused,
@@ -25,7 +25,7 @@ from probe_tui.recording.step import Step
 
 
 class _Position(threading.local):
-    inside: Call | None = None  # the innermost recorded module
+    inside: RecordedCall | None = None  # the innermost recorded module
 
 
 class Tracer:
@@ -83,9 +83,9 @@ class Tracer:
         """`torch.jit.trace` would take our reads for a part of the model."""
         return None if torch._C._is_tracing() else self._current_step()
 
-    def _call_here(self, kind: str, op: str) -> Call:
+    def _call_here(self, kind: str, op: str) -> RecordedCall:
         inside = self._position.inside
-        return Call(kind, op, inside.module if inside else "", parent=inside)
+        return RecordedCall(kind, op, inside.module if inside else "", parent=inside)
 
     def _call_module(
         self, run: Callable[..., Any], module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -95,7 +95,7 @@ class Tracer:
             if step is None or id(module) not in self._modules:
                 return run(*args, **kwargs)
             outer = self._position.inside
-            call = Call("module", type(module).__name__, self._modules[id(module)][1], parent=outer)
+            call = RecordedCall("module", type(module).__name__, self._modules[id(module)][1], parent=outer)
             begun = step.begin_call(call, args, kwargs)
             self._position.inside = call
             try:

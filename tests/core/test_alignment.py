@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from probe_tui.core.pair.sequence import WINDOW, align
+from probe_tui.core.match.sequence import WINDOW, align
 
 LAYER = ["norm", "linear", "matmul", "softmax", "matmul", "linear", "add", "cast", "gelu", "linear", "add"]
 tokens = st.lists(st.integers(0, 8), max_size=40)

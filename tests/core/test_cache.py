@@ -14,11 +14,11 @@ from builders import csv_of, failing, forward, tensor, write_arrays, write_mspro
 from click.testing import CliRunner
 
 from probe_tui import compare
-from probe_tui.core.cache import jobs as cached_jobs
-from probe_tui.core.cache.shelf import Shelf
-from probe_tui.core.run import ledger
-from probe_tui.core.run.explaining import ExplainJob
-from probe_tui.core.run.jobs import MeasureJob, PairJob
+from probe_tui.core.engine import pending as ledger
+from probe_tui.core.engine.cache import cached_jobs
+from probe_tui.core.engine.cache.result_cache import ResultCache
+from probe_tui.core.engine.explain_jobs import ExplainJob
+from probe_tui.core.engine.jobs import MeasureJob, PairJob
 from probe_tui.tui.cli import main
 
 SAMPLES = Path(__file__).parents[2] / "sample_dumps"
@@ -196,7 +196,7 @@ def test_damaged_entries_are_rebuilt(pair, ran, cache_home, spoil):
 def test_entries_with_a_sound_checksum_that_will_not_load_are_rebuilt(pair, ran, cache_home, content):
     expected, work = csv_of(cached(*pair)), ran.total()
     for entry in entries(cache_home):
-        Shelf(entry.parent).store(entry.name, content)
+        ResultCache(entry.parent).store(entry.name, content)
     assert csv_of(cached(*pair)) == csv_of(cached(*pair)) == expected
     assert ran.total() == 2 * work
 

@@ -10,14 +10,14 @@ from dask_cluster import WITHOUT_PROBE_TUI, Cluster
 from explorer import exploring
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.cluster import executor
+from probe_tui.core.engine.cluster import executor
 from probe_tui.tui.cli import main
 
 pytest.importorskip("distributed", reason="needs the extra `cluster`: pip install -e '.[cluster]'")
 
 ON_MEASURING = """
 import os
-from probe_tui.core.run.jobs import MeasureJob
+from probe_tui.core.engine.jobs import MeasureJob
 MeasureJob.run = lambda job, run=MeasureJob.run: (os.kill({pid}, 9), run(job))[1]
 """
 
@@ -60,7 +60,7 @@ def test_the_command_gives_the_local_rows_and_no_noise(healthy, sample_pair, loc
 
 
 async def test_the_explorer_uses_it(healthy, sample_pair, monkeypatch):
-    monkeypatch.delattr("probe_tui.core.run.jobs.PairJob.run")  # so that nothing can be read here
+    monkeypatch.delattr("probe_tui.core.engine.jobs.PairJob.run")  # so that nothing can be read here
     async with exploring(*sample_pair, scheduler=healthy) as driver:
         assert "Starts at step 0, rank 1" in driver.text()
 
@@ -69,7 +69,7 @@ def test_a_worker_that_is_killed_in_a_job_changes_nothing(cluster, sample_pair, 
     doomed = cluster.add_worker(ON_MEASURING.format(pid="os.getpid()"))
     # The other worker measures nothing until then, so the doomed one is sure to get a job.
     cluster.add_worker(
-        "import psutil, time\nfrom probe_tui.core.run.jobs import MeasureJob\n"
+        "import psutil, time\nfrom probe_tui.core.engine.jobs import MeasureJob\n"
         "def run_after_the_death(job, run=MeasureJob.run):\n"
         f"    while psutil.Process({doomed.pid}).status() != psutil.STATUS_ZOMBIE:\n"
         "        time.sleep(0.01)\n"

@@ -6,7 +6,7 @@ import pytest
 from builders import compare_arrays
 
 from probe_tui import ProbeError
-from probe_tui.core.output.files import replacing
+from probe_tui.core.report.saving import replacing
 
 
 def exported(comparison):

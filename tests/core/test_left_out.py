@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.run import ledger, left_out
+from probe_tui.core.engine import pending as ledger
+from probe_tui.core.engine import unread_files as left_out
 from probe_tui.tui.cli import main
 
 ARRAYS = {"image": np.arange(4.0)}

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import array_shapes
 from probe_tui.core.measure.arrays import format_index, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import State
-from probe_tui.parsers.lazy import MemoryArray
+from probe_tui.parsers.model.lazy import MemoryArray
 
 INTEGERS = [np.bool_, np.int8, np.uint8, np.int32, np.int64, np.uint64]
 FLOATS = [

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from probe_tui.core.run.pool import WorkerPool, usable_cores
-from probe_tui.core.run.scheduler import Job, Scheduler
+from probe_tui.core.engine.pool import WorkerPool, usable_cores
+from probe_tui.core.engine.scheduler import Job, Scheduler
 from probe_tui.parsers.worker.serve import WorkerError
 
 

@@ -6,12 +6,12 @@ import pytest
 from builders import write_arrays
 
 from probe_tui import open_run
+from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import Options
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.cells import cells
+from probe_tui.core.query.cells import cells
+from probe_tui.core.query.filter import FilterError, parse_filter
+from probe_tui.core.query.selection import Scope, Selection, next_in_order
 from probe_tui.core.table.columns import COLUMNS, Verdict
-from probe_tui.core.table.filter import FilterError, parse_filter
-from probe_tui.core.table.selection import Scope, Selection, next_in_order
 
 ALL = ["Attn.weight", "layer_2", "layer_10", "a b[0]", "ids"]
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-from probe_tui.parsers.lazy import MemoryArray, rechunk, slabs
+from probe_tui.parsers.model.lazy import MemoryArray, rechunk, slabs
 
 GRIDS = array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5).map(
     lambda shape: np.arange(np.prod(shape, dtype=int)).reshape(shape)

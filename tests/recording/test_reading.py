@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import probe_tui
-from probe_tui.parsers.recipes import DType
+from probe_tui.parsers.model.recipes import DType
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "recording" / "version1"
 SAMPLES = Path(__file__).parents[2] / "sample_dumps" / "recording"

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import probe_tui
-from probe_tui.parsers.recipes import DType
-from probe_tui.parsers.records import HAS_NAN
+from probe_tui.parsers.model.recipes import DType
+from probe_tui.parsers.model.slots import HAS_NAN
 
 torch = pytest.importorskip("torch", reason="recording needs the extra `torch`")
 

@@ -9,9 +9,9 @@ from damage import SAMPLES
 
 import probe_tui
 from probe_tui import ProbeError, open_run
+from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import make_options
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.filter import Filter
+from probe_tui.core.query.filter import Filter
 from probe_tui.parsers import layouts
 from probe_tui.tui.app import Explorer
 from probe_tui.tui.launch import explore

@@ -17,9 +17,9 @@ from builders import write_arrays
 from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.run import ledger
-from probe_tui.core.run.pool import WorkerPool
-from probe_tui.core.run.scheduler import Job, Scheduler
+from probe_tui.core.engine import pending as ledger
+from probe_tui.core.engine.pool import WorkerPool
+from probe_tui.core.engine.scheduler import Job, Scheduler
 from probe_tui.parsers import files
 from probe_tui.parsers.worker.serve import WorkerError
 
@@ -127,13 +127,13 @@ def test_a_crash_is_the_files_fault_and_a_kill_the_machines():
 
 
 def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch):
-    monkeypatch.setattr("probe_tui.core.run.pool.STALL_SECONDS", 0.2)
+    monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     (reason,) = outcome_of(sum, range(1 << 60))
     assert "without progress" in reason
 
 
 def test_waiting_and_long_work_are_no_stall(monkeypatch):
-    monkeypatch.setattr("probe_tui.core.run.pool.STALL_SECONDS", 0.2)
+    monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     busy = "import time\nend = time.process_time() + 2\nwhile time.process_time() < end: sum(range(9999))"
     with WorkerPool(1) as pool:
         worker = pool.submit(os.getpid).result()

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.table.filter import parse_filter
+from probe_tui.core.query.filter import parse_filter
 from probe_tui.parsers import patterns
 from probe_tui.parsers.patterns import Pattern
 

@@ -8,7 +8,7 @@ import pytest
 from builders import write_arrays
 from explorer import SAMPLE_PAIR, SAMPLES, exploring
 
-from probe_tui.core.output.snippet import loading_snippet
+from probe_tui.core.report.snippet import loading_snippet
 from probe_tui.tui.keys import COMMANDS
 
 FAULT = "Functional.layer_norm.1.forward"

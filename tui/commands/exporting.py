@@ -4,8 +4,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probe_tui.core.output.export import ENDINGS, check_export_path, export
-from probe_tui.core.output.wording import counted
+from probe_tui.core.report.export import ENDINGS, check_export_path, export
+from probe_tui.core.report.wording import counted
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import BAD, GOOD
 from probe_tui.tui.widgets.bottom import Question

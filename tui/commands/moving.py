@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from probe_tui.core.table.filter import Filter
-from probe_tui.core.table.selection import neighbour, next_in_order
-from probe_tui.core.table.twins import distinct_failing
+from probe_tui.core.judge.copies import distinct_failing
+from probe_tui.core.query.filter import Filter
+from probe_tui.core.query.selection import neighbour, next_in_order
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import WARNING
 

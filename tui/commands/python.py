@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from textual.app import SuspendNotSupported
 
-from probe_tui.core.output.printable import printable
-from probe_tui.core.output.snippet import loading_snippet, widening
+from probe_tui.core.printable import printable
+from probe_tui.core.report.snippet import loading_snippet, widening
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import WARNING, plain
 from probe_tui.tui.widgets.popups import Reader

@@ -5,8 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probe_tui.core.output.files import replacing
 from probe_tui.core.replay import require_torch
+from probe_tui.core.report.saving import replacing
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Cancelled
 from probe_tui.tui.styles import BAD, GOOD, plain
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def replay_call(app: "Explorer") -> None:
-    from probe_tui.core.replay.selected import Outcome, in_worker, locate, replay_sides, summarise
+    from probe_tui.core.engine.replay_call import Outcome, in_worker, locate, replay_sides, summarise
 
     table, row, options = app.results.table, app.require_row(), app.scan.options
     sides, name = locate(app.scan, table, row), table.text("call_name", row)
@@ -40,8 +40,8 @@ def replay_call(app: "Explorer") -> None:
 
 
 def ask_script(app: "Explorer") -> None:
-    from probe_tui.core.replay.script import check_script_path, reproducing_script
-    from probe_tui.core.replay.selected import in_worker, locate
+    from probe_tui.core.engine.replay_call import in_worker, locate
+    from probe_tui.core.report.script import check_script_path, reproducing_script
 
     if app.exporter.busy:
         raise ProbeError("The last export is still being written")

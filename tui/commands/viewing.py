@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from probe_tui.core.output.sheets import VIEWS
-from probe_tui.core.table.cells import is_text
+from probe_tui.core.query.cells import is_text
+from probe_tui.core.query.filter import completions, parse_filter
+from probe_tui.core.report.sheets import VIEWS
 from probe_tui.core.table.columns import COLUMNS, ENUMS
-from probe_tui.core.table.filter import completions, parse_filter
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.listings.rows import RowListing
 from probe_tui.tui.widgets.bottom import Question

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 from rich.text import Text
 
-from probe_tui.core.output.sheets import Sheet
-from probe_tui.core.table.trend import Series
+from probe_tui.core.query.trend import Series
+from probe_tui.core.report.sheets import Sheet
 
 
 class Listing(ABC):

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from rich.text import Text
 
-from probe_tui.core.output.sheets import Sheet, make_sheet
-from probe_tui.core.output.wording import number
-from probe_tui.core.run.results import Results
-from probe_tui.core.table.cells import cell, is_text
+from probe_tui.core.query.cells import cell, is_text
+from probe_tui.core.query.ratios import marked_columns, marks
+from probe_tui.core.query.selection import Selection
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.sheets import Sheet, make_sheet
+from probe_tui.core.report.wording import number
 from probe_tui.core.table.columns import FIGURES, SIDES, Evidence, Verdict
-from probe_tui.core.table.ratios import marked_columns, marks
-from probe_tui.core.table.selection import Selection
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, fit, plain, verdict_style

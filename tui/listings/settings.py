@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from probe_tui.core.output.sheets import Sheet, make_sheet
-from probe_tui.core.run.results import Results
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.sheets import Sheet, make_sheet
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import GOOD, QUIET, WARNING, fit, plain

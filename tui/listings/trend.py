@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from probe_tui.core.output.sheets import Sheet, trend_sheet
-from probe_tui.core.output.wording import SYMBOLS, number
-from probe_tui.core.run.results import Results
+from probe_tui.core.query.selection import Selection
+from probe_tui.core.query.trend import Series, Trend
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.sheets import Sheet, trend_sheet
+from probe_tui.core.report.wording import SYMBOLS, number
 from probe_tui.core.table.columns import Verdict
-from probe_tui.core.table.selection import Selection
-from probe_tui.core.table.trend import Series, Trend
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import BAD, QUIET, badge, fit, plain

@@ -3,7 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from probe_tui.core.run.results import Results
+from probe_tui.core.report.results import Results
 from probe_tui.tui.overview.profile import ErrorProfile
 from probe_tui.tui.overview.suspects import SuspectList
 from probe_tui.tui.overview.verdicts import VerdictGrid

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from probe_tui.core.run.results import Results
+from probe_tui.core.report.results import Results
 from probe_tui.tui.widgets.lines import Document
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 from rich.text import Text
 
-from probe_tui.core.inspect.scatter import Axis
-from probe_tui.core.output.wording import SYMBOLS, number, place
-from probe_tui.core.table.cells import cell
+from probe_tui.core.detail.scatter import Axis
+from probe_tui.core.query.cells import cell
+from probe_tui.core.query.overview import Profile, error_profile
+from probe_tui.core.report.wording import SYMBOLS, number, place
 from probe_tui.core.table.columns import Verdict
-from probe_tui.core.table.overview import Profile, error_profile
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.overview.base import Part, within

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from probe_tui.core.output.wording import place
+from probe_tui.core.report.wording import place
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.overview.base import Part, within
 from probe_tui.tui.styles import BAD, CURSOR, KEY, QUIET, plain

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from probe_tui.core.output.wording import SYMBOLS
+from probe_tui.core.query.overview import VerdictMap, verdict_map
+from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
-from probe_tui.core.table.overview import VerdictMap, verdict_map
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import spaced_labels
 from probe_tui.tui.overview.base import Part, within

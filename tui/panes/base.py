@@ -6,12 +6,12 @@ from typing import Any
 
 from rich.text import Text
 
-from probe_tui.core.run.results import Results
-from probe_tui.core.run.scan import Scan
-from probe_tui.core.table.cells import cell
+from probe_tui.core.engine.scan import Scan
+from probe_tui.core.query.cells import cell
+from probe_tui.core.query.trend import Series
+from probe_tui.core.report.results import Results
 from probe_tui.core.table.columns import SIDES, Verdict
 from probe_tui.core.table.table import Table
-from probe_tui.core.table.trend import Series
 from probe_tui.tui.styles import GOLDEN, TEST, fit
 from probe_tui.tui.widgets.lines import Document, Lines
 

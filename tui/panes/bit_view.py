@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from probe_tui.core.inspect.bits import bits_of
-from probe_tui.core.output.wording import counted
+from probe_tui.core.detail.bits import bits_of
+from probe_tui.core.report.wording import counted
 from probe_tui.tui.panes.value_grid import Viewport
 from probe_tui.tui.styles import BAD, GOLDEN, QUIET, TEST, fit, plain
 

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from probe_tui.core.output.wording import number
-from probe_tui.core.table.cells import cell
+from probe_tui.core.query.cells import cell
+from probe_tui.core.report.wording import number
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.listings.rows import compact_shape

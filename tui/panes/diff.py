@@ -7,8 +7,8 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from probe_tui.core.inspect.pair import OpenPair, open_pair
-from probe_tui.core.inspect.plane import Plane
+from probe_tui.core.detail.overlay import OpenPair, open_pair
+from probe_tui.core.detail.plane import Plane
 from probe_tui.core.table.columns import Verdict
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest

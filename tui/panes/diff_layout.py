@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from probe_tui.core.inspect.pair import OpenPair
-from probe_tui.core.inspect.plane import Plane
+from probe_tui.core.detail.overlay import OpenPair
+from probe_tui.core.detail.plane import Plane
 from probe_tui.tui.panes.bit_view import BIT_LINES
 from probe_tui.tui.panes.value_grid import CELL, label_width
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from textual.message_pump import MessagePump
 
-from probe_tui.core.inspect.heat import Heat, measure_heat
-from probe_tui.core.inspect.pair import OpenPair
-from probe_tui.core.inspect.plane import Plane
-from probe_tui.core.inspect.worst import WORST_COUNT, find_worst
+from probe_tui.core.detail.heat import Heat, measure_heat
+from probe_tui.core.detail.overlay import OpenPair
+from probe_tui.core.detail.plane import Plane
+from probe_tui.core.detail.worst import WORST_COUNT, find_worst
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest
 

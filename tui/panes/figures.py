@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from probe_tui.core.output.wording import number
+from probe_tui.core.report.wording import number
 from probe_tui.core.table.columns import STATISTICS, TALLIES, Verdict
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid

@@ -4,9 +4,9 @@ import math
 
 from rich.text import Text
 
-from probe_tui.core.inspect.census import FORMATS
-from probe_tui.core.inspect.survey import Survey
-from probe_tui.core.output.wording import number
+from probe_tui.core.detail.census import FORMATS
+from probe_tui.core.detail.survey import Survey
+from probe_tui.core.report.wording import number
 from probe_tui.tui.panes.base import Subject, grid
 from probe_tui.tui.styles import ALARM, KEY, QUIET, WARNING, plain
 

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from probe_tui.core.inspect.heat import HIGH, LOW, MIDDLE, SPOILT, Heat
-from probe_tui.core.inspect.pair import EQUAL, UNKNOWN, WITHIN, OpenPair
-from probe_tui.core.inspect.plane import Plane
-from probe_tui.core.output.wording import number
+from probe_tui.core.detail.heat import HIGH, LOW, MIDDLE, SPOILT, Heat
+from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, WITHIN, OpenPair
+from probe_tui.core.detail.plane import Plane
+from probe_tui.core.report.wording import number
 from probe_tui.tui.panes.figures import flow
 from probe_tui.tui.styles import ALARM, BAD, GOOD, KEY, QUIET, fit, plain
 

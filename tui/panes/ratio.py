@@ -5,8 +5,8 @@ import math
 import numpy as np
 from rich.text import Text
 
-from probe_tui.core.output.wording import number
-from probe_tui.core.table.ratios import RATIO_BAND, marked_columns, marks
+from probe_tui.core.query.ratios import RATIO_BAND, marked_columns, marks
+from probe_tui.core.report.wording import number
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
 from probe_tui.tui.panes.figures import side_table
 from probe_tui.tui.styles import GOOD, QUIET, WARNING, plain

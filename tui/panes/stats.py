@@ -4,8 +4,8 @@ import math
 
 from rich.text import Text
 
-from probe_tui.core.inspect.pair import open_pair
-from probe_tui.core.inspect.survey import Survey, survey
+from probe_tui.core.detail.overlay import open_pair
+from probe_tui.core.detail.survey import Survey, survey
 from probe_tui.tui.background import Latest
 from probe_tui.tui.panes.base import DocumentPane, Subject, side_by_side, widest
 from probe_tui.tui.panes.figures import (

@@ -3,9 +3,9 @@
 import numpy as np
 from rich.text import Text
 
-from probe_tui.core.inspect.scatter import Axis
-from probe_tui.core.output.wording import number
-from probe_tui.core.table.trend import series_of
+from probe_tui.core.detail.scatter import Axis
+from probe_tui.core.query.trend import series_of
+from probe_tui.core.report.wording import number
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.panes.base import DocumentPane, Subject
 from probe_tui.tui.styles import BAD, CURSOR, GOLDEN, GOOD, QUIET, TEST, plain

@@ -5,11 +5,11 @@ from typing import Any
 
 from rich.text import Text
 
-from probe_tui.core.inspect.elements import brief, in_full
-from probe_tui.core.inspect.pair import BEYOND, EQUAL, NONFINITE, WITHIN, OpenPair, Patch
-from probe_tui.core.inspect.plane import Plane
-from probe_tui.core.output.wording import number
-from probe_tui.parsers.lazy import Array
+from probe_tui.core.detail.element_text import brief, in_full
+from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, WITHIN, OpenPair, Patch
+from probe_tui.core.detail.plane import Plane
+from probe_tui.core.report.wording import number
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.tui.styles import ALARM, BAD, CURSOR, GOLDEN, QUIET, TEST, fit, plain
 
 CELL = 10  # a space, eight characters and a mark

@@ -3,11 +3,11 @@
 from rich.text import Text
 from textual.geometry import Size
 
-from probe_tui.core.output.headline import has_losses, headline
-from probe_tui.core.output.wording import counted
-from probe_tui.core.run.results import Results
+from probe_tui.core.report.headline import has_losses, headline
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.wording import counted
 from probe_tui.core.table.columns import Verdict, label
-from probe_tui.parsers.runs import Run
+from probe_tui.parsers.model.runs import Run
 from probe_tui.tui.styles import BAD, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, badge, fit, plain
 from probe_tui.tui.widgets.lines import Lines
 

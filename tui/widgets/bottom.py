@@ -13,7 +13,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Input, Label, Static
 
-from probe_tui.core.table.filter import FilterError
+from probe_tui.core.query.filter import FilterError
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import BAD, KEY, QUIET, hints, plain
 from probe_tui.tui.widgets.lines import Lines

@@ -6,10 +6,10 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
+from probe_tui.core.query.modules import lineage
+from probe_tui.core.query.selection import Scope
+from probe_tui.core.query.tally import Tally
 from probe_tui.core.table.columns import Verdict
-from probe_tui.core.table.modules import lineage
-from probe_tui.core.table.selection import Scope
-from probe_tui.core.table.tally import Tally
 from probe_tui.tui.styles import QUIET, badge, fit, plain
 from probe_tui.tui.widgets.lines import CursorList
 

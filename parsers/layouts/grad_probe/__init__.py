@@ -9,9 +9,9 @@ from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import Block
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.slots import Block
 
 _RANK = re.compile(r"rank_?([0-9]{1,9})")
 _STEP = re.compile(r"step_?([0-9]{1,9})")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from probe_tui.parsers.containers.limits import checked_sizes
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Shape
-from probe_tui.parsers.notices import LossNotice, first_of
-from probe_tui.parsers.records import HAS_NAN, Record, Stats, nonfinite_bits
+from probe_tui.parsers.model.lazy import Shape
+from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.slots import HAS_NAN, Slot, Stats, nonfinite_bits
 from probe_tui.parsers.text import read_lines
 
 _FIGURES = ("max", "min", "norm")
@@ -29,15 +29,15 @@ _USE_ORIGINAL = "use the file as msprobe wrote it"
 
 @dataclass
 class Summary:
-    records: list[Record] = field(default_factory=list)  # in the file's order
+    records: list[Slot] = field(default_factory=list)  # in the file's order
     bounds: tuple[float, ...] = ()  # the upper one of each interval
     has_checksums: bool = False
     graph_mode: bool = False
     notices: list[str] = field(default_factory=list)
 
 
-def gradient_record(name: str, source: str) -> Record:
-    return Record(name, "gradients", source, gradient=True)
+def gradient_record(name: str, source: str) -> Slot:
+    return Slot(name, "gradients", source, gradient=True)
 
 
 def read_summary(path: Path, source: str) -> Summary:
@@ -46,7 +46,7 @@ def read_summary(path: Path, source: str) -> Summary:
     summary = Summary(
         [], tuple(sorted(columns.intervals)), "md5" in columns.headings, "Param_name" in spelled
     )
-    records: dict[str, Record] = {}
+    records: dict[str, Slot] = {}
     repeated, mangled, rounded = [], [], []
     for line, cells in rows:
         if cells == spelled:
@@ -115,7 +115,7 @@ class _Columns:
         places = [self.headings.index(figure) for figure in _FIGURES]
         self._has_points = any("." in row[place] for row in rows for place in places if place < len(row))
 
-    def fill(self, record: Record, cells: list[str]) -> None:
+    def fill(self, record: Slot, cells: list[str]) -> None:
         row = dict.fromkeys(self.headings, "") | dict(zip(self.headings, cells, strict=False))
         if any(cells[self._width :]) or len(cells) < self._width:
             raise DumpError(f"its row is cut or damaged: {len(cells)} cells under {self._width} headings")

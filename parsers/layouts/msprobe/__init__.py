@@ -12,13 +12,13 @@ from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
-from probe_tui.parsers.notices import first_of
-from probe_tui.parsers.records import DAMAGED, Block
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.notices import first_of
+from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.slots import DAMAGED, Block
 from probe_tui.parsers.text import read_head
 
 if TYPE_CHECKING:
-    from probe_tui.parsers.recipes import Recipe
+    from probe_tui.parsers.model.recipes import Recipe
 
 _STEP = re.compile(r"step([0-9]{1,9})")
 _RANK = re.compile(r"rank([0-9]{1,9})")

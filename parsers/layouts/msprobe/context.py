@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.text import read_json
 
 _FRAME = re.compile(r"File (.*), line (\d+), in (.*?),\s*\n(.*)", re.DOTALL)

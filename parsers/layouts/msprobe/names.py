@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES, UPDATES
+from probe_tui.parsers.model.slots import COLLECTIVE, HOUSEKEEPING, MODULE, UNSCALES, UPDATES
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(.+)\.(forward|backward|parameters_grad)(?:\.(\d+))?")
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))

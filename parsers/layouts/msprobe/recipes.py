@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.dtypes import canonical_name
 from probe_tui.parsers.layouts.msprobe.names import parse_entry
 from probe_tui.parsers.layouts.msprobe.values import MAX_NESTING, ValueReader
-from probe_tui.parsers.recipes import Device, DType, Lost, Operand, Recipe, Value
-from probe_tui.parsers.records import MODULE, Role
+from probe_tui.parsers.model.dtypes import canonical_name
+from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value
+from probe_tui.parsers.model.slots import MODULE, Role
 from probe_tui.parsers.text import read_json
 
 

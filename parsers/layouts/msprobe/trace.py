@@ -8,8 +8,8 @@ from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.msprobe.context import Site, read_parents, read_sites
 from probe_tui.parsers.layouts.msprobe.names import Entry, leftover_slots, parse_entry
 from probe_tui.parsers.layouts.msprobe.values import ValueReader, parameter_key
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import (
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.slots import (
     BORROWED_OUTPUTS,
     DAMAGED,
     HOUSEKEEPING,
@@ -17,8 +17,8 @@ from probe_tui.parsers.records import (
     PARAMETER_GRADIENTS,
     Block,
     Call,
-    Record,
     Role,
+    Slot,
 )
 from probe_tui.parsers.text import read_json
 
@@ -34,7 +34,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
             raise DumpError("not an msprobe dump: it has no `data` object")
     except (OSError, DumpError) as error:
         source = prefix + index_name
-        block.records.append(Record(index_name, DAMAGED, source, key="/", problem=file_problem(error)))
+        block.records.append(Slot(index_name, DAMAGED, source, key="/", problem=file_problem(error)))
         return block
     if (folder / "dump_error_info.log").exists():
         block.notices.append(
@@ -51,7 +51,7 @@ def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Bloc
     if content.get("task") == "structure":
         _read_calls(dict.fromkeys([*sites, *parents], {}), block, reader, sites, parents)  # noqa: RUF024
         block.records += [
-            Record(call.name, "structure", prefix + "construct.json", "", call=index)
+            Slot(call.name, "structure", prefix + "construct.json", "", call=index)
             for index, call in enumerate(block.calls)
         ]
     else:
@@ -133,7 +133,7 @@ def _read_entry(name: str, entry: Entry, content: Any, reader: ValueReader) -> N
     reader.add(content.get("output"), f"{name}.output", "output", Role.OUTPUT)
 
 
-def _excuse_leftover_memory(op: str, records: list[Record]) -> None:
+def _excuse_leftover_memory(op: str, records: list[Slot]) -> None:
     slots = leftover_slots(op)
     for record in records:
         if record.shape is not None and f"{record.key}.".startswith(slots):

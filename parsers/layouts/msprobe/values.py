@@ -6,10 +6,10 @@ from operator import itemgetter
 from typing import Any
 
 from probe_tui.parsers.containers import StoredArray
-from probe_tui.parsers.dtypes import canonical_name
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import check_relative
-from probe_tui.parsers.records import HAS_NAN, Record, Role, Stats, nonfinite_bits
+from probe_tui.parsers.model.dtypes import canonical_name
+from probe_tui.parsers.model.slots import HAS_NAN, Role, Slot, Stats, nonfinite_bits
 
 TENSOR_FOLDER = "dump_tensor_data"
 MAX_NESTING = 64  # msprobe itself stops at 50
@@ -27,7 +27,7 @@ def parameter_key(name: str) -> str:
 class ValueReader:
     """Appends to `records`. Set `call`, `category` and `gradient` before each entry."""
 
-    def __init__(self, records: list[Record], folder: str, prefix: str, index_name: str) -> None:
+    def __init__(self, records: list[Slot], folder: str, prefix: str, index_name: str) -> None:
         self.records = records
         self.call = -1
         self.category = ""
@@ -61,11 +61,9 @@ class ValueReader:
     def add_problem(self, name: str, problem: str) -> None:
         self._record(name, "", Role.NONE).problem = problem
 
-    def _record(self, name: str, key: str, role: Role) -> Record:
+    def _record(self, name: str, key: str, role: Role) -> Slot:
         key = self._shared.setdefault(key, key)
-        record = Record(
-            name, self.category, self._index_source, key, None, "", self.call, role, self.gradient
-        )
+        record = Slot(name, self.category, self._index_source, key, None, "", self.call, role, self.gradient)
         self.records.append(record)
         return record
 
@@ -92,7 +90,7 @@ class ValueReader:
         self._shared[shape] = shape
         return shape
 
-    def _fill_scalar(self, record: Record, type_name: str, content: Any) -> None:
+    def _fill_scalar(self, record: Slot, type_name: str, content: Any) -> None:
         if record.role == Role.INPUT:
             record.role = Role.ARGUMENT
         if not isinstance(content, bool | int | float | str):

@@ -9,9 +9,9 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.paddle.lines import MAX_DAMAGED_ROWS, LogReader
 from probe_tui.parsers.layouts.paddle.trace import read_steps
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import DAMAGED, Block, Record
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
 from probe_tui.parsers.text import read_head, read_lines
 
 LOOK_CHARS = 1 << 22  # a launcher and a model's summary can print much before the first op runs
@@ -42,7 +42,7 @@ class Log(Source):
         yield from self._blocks(reader)
         if not reader.devices:
             problem = "no [PRECISION] line. Below FLAGS_check_nan_inf_level=3, a healthy run writes none"
-            yield Block(None, self.rank, [Record(self.label, DAMAGED, self.label, problem=problem)])
+            yield Block(None, self.rank, [Slot(self.label, DAMAGED, self.label, problem=problem)])
 
     def files(self) -> Iterable[Path]:
         return [self.path]

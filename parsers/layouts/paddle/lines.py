@@ -13,7 +13,7 @@ import numpy as np
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.paddle.sites import Site, make_site
-from probe_tui.parsers.records import HAS_INF, HAS_NAN, HAS_POSITIVE_INF, Stats, nonfinite_bits
+from probe_tui.parsers.model.slots import HAS_INF, HAS_NAN, HAS_POSITIVE_INF, Stats, nonfinite_bits
 
 MARKER = "[PRECISION]"
 MAX_ENTRY_CHARS = 4096  # real ones stay under 400

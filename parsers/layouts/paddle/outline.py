@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from probe_tui.parsers.layouts.paddle.sites import Kind, Site
-from probe_tui.parsers.records import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call
+from probe_tui.parsers.model.slots import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call
 
 _CAST_SUFFIX = re.compile(r"\.cast_(?:fp16|bf16|fp32)")
 _PARAMETER = re.compile(r"\.[wb]_[0-9]+$")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 
-from probe_tui.parsers.dtypes import canonical_name
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.dtypes import canonical_name
+from probe_tui.parsers.model.lazy import Shape
 
 
 class Kind(IntEnum):

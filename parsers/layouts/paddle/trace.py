@@ -8,7 +8,7 @@ from probe_tui.parsers.layouts.paddle.lines import Lines
 from probe_tui.parsers.layouts.paddle.outline import Outline, outline_step, program_order
 from probe_tui.parsers.layouts.paddle.sites import Kind, Site
 from probe_tui.parsers.layouts.paddle.steps import eager_starts, is_static, static_starts
-from probe_tui.parsers.records import DAMAGED, Block, Record, Role
+from probe_tui.parsers.model.slots import DAMAGED, Block, Role, Slot
 
 _FP16_MAX = 65504
 _OUTLINES_KEPT = 8  # the first step, a usual one, one without an update, and a few batch sizes
@@ -44,7 +44,7 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
         output = Role.OUTPUT
         records = [
             # Keywords would double the cost of a line.
-            Record(call.name, category, source, "", site.shape, site.dtype, at, output, gradient, line, stat)
+            Slot(call.name, category, source, "", site.shape, site.dtype, at, output, gradient, line, stat)
             for at, (call, category, gradient, site, line, stat) in enumerate(
                 zip(calls, categories, gradients, own, numbers, stats, strict=True)
             )
@@ -52,7 +52,7 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
         whole = len(records)
         while damaged and (stop == len(sites) or damaged[-1][0] < lines.numbers[stop]):
             line, cause = damaged.pop()
-            records.append(Record(f"{source}:{line}", DAMAGED, source, line=line, problem=cause))
+            records.append(Slot(f"{source}:{line}", DAMAGED, source, line=line, problem=cause))
         block = Block(None if partial or not sites else step, rank, records, calls, stage, flat=True)
         block.outline = calls if len(records) == whole else None
         if step == 0 and sites:

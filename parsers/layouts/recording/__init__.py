@@ -17,12 +17,12 @@ from probe_tui.parsers.layouts.recording.files import (
 )
 from probe_tui.parsers.layouts.recording.trace import fill_block
 from probe_tui.parsers.layouts.recording.values import Tensors
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import DAMAGED, Block, Record
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
 
 if TYPE_CHECKING:
-    from probe_tui.parsers.recipes import Recipe
+    from probe_tui.parsers.model.recipes import Recipe
 
 
 @dataclass
@@ -40,7 +40,7 @@ class RecordedStep(Source):
             trace, segments = read_file(str(self.path))
         except (OSError, DumpError) as error:
             block.records.append(
-                Record(self.path.name, DAMAGED, self.name, key="/", problem=file_problem(error))
+                Slot(self.path.name, DAMAGED, self.name, key="/", problem=file_problem(error))
             )
         else:
             fill_block(block, trace, Tensors(trace.get("tensors"), segments), self.name)

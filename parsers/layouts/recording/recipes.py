@@ -5,7 +5,7 @@ from typing import Any
 
 from probe_tui.parsers.containers.limits import MAX_NESTING
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, tagged, text
-from probe_tui.parsers.recipes import Device, DType, Lost, Operand, Recipe, Value
+from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value
 
 
 def read_recipes(entries: list[Any], tensors: Tensors) -> Iterator[Recipe]:

@@ -6,8 +6,8 @@ from typing import Any
 from probe_tui.parsers.layouts.msprobe.context import Site
 from probe_tui.parsers.layouts.msprobe.names import leftover_slots, parse_entry
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
-from probe_tui.parsers.notices import FirstLineNotice
-from probe_tui.parsers.records import (
+from probe_tui.parsers.model.notices import FirstLineNotice
+from probe_tui.parsers.model.slots import (
     MODULE,
     PARAMETER_GRADIENTS,
     ROUNDS_TO_BF16,
@@ -15,8 +15,8 @@ from probe_tui.parsers.records import (
     SAVED,
     Block,
     Call,
-    Record,
     Role,
+    Slot,
 )
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
@@ -41,7 +41,7 @@ def fill_block(block: Block, trace: dict[str, Any], tensors: Tensors, source: st
         except MALFORMED:
             call = Call(f"call {index}", "", "")
             problem = "its entry in the trace is damaged"
-            records = [Record(call.name, "forward", source, "", call=index, problem=problem)]
+            records = [Slot(call.name, "forward", source, "", call=index, problem=problem)]
         block.calls.append(call)
         block.records += records
     if isinstance(cause := trace.get("cut_short"), str):
@@ -73,7 +73,7 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
     return call
 
 
-def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Record]:
+def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Slot]:
     category = _CATEGORIES[entry["phase"]]
     gradient = category != "forward"
     leftovers = leftover_slots(call.op) if entry["kind"] == "op" and not gradient else ()
@@ -86,7 +86,7 @@ def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, so
         found = list(leaves(value, "" if is_bare else f".{side}"))
         # Gradients are listed as they came, which can vary.
         for path, tag, content in sorted(found, key=lambda leaf: leaf[0]) if gradient else found:
-            record = Record(call.name + path, category, source, path[1:], None, "", index, role, gradient)
+            record = Slot(call.name + path, category, source, path[1:], None, "", index, role, gradient)
             if role == Role.PARAMETER:
                 record.category = "parameters"
             if tag == "tensor":
@@ -103,7 +103,7 @@ def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, so
     return records
 
 
-def _fill_scalar(record: Record, tag: str, content: Any) -> None:
+def _fill_scalar(record: Slot, tag: str, content: Any) -> None:
     if record.role == Role.INPUT:
         record.role = Role.ARGUMENT
     if tag == "float":

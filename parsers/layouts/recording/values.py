@@ -10,10 +10,10 @@ from probe_tui.parsers.containers.elements import c_strides
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_NESTING, checked_sizes
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.dtypes import numpy_dtype
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import LazyArray, MemoryArray, Shape
-from probe_tui.parsers.records import Stats, nonfinite_bits
+from probe_tui.parsers.model.dtypes import numpy_dtype
+from probe_tui.parsers.model.lazy import LazyArray, MemoryArray, Shape
+from probe_tui.parsers.model.slots import Stats, nonfinite_bits
 
 # What JSON of the wrong form raises when it is taken apart.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)

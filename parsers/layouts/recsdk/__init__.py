@@ -10,8 +10,8 @@ from probe_tui.parsers.files import entries
 from probe_tui.parsers.layouts.recsdk import batches, losses, models, ops
 from probe_tui.parsers.layouts.recsdk.common import Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, read_info
-from probe_tui.parsers.notices import LossNotice, first_of
-from probe_tui.parsers.runs import Run, Source
+from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.runs import Run, Source
 
 _FOLDERS = {
     batches.FOLDER: (batches.list_sources, (Stage.BATCH,)),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
-from probe_tui.parsers.records import Record
+from probe_tui.parsers.model.slots import Slot
 
 FOLDER = "01dump_dataset"
 # The checker's prototype wrote no rank.
@@ -19,7 +19,7 @@ _FILE = re.compile(rf"data_(?:rank_(?P<rank>{NUMBER})_)?batch_(?P<step>{NUMBER})
 class Batch(StepSource):
     features: tuple[str, ...]
 
-    def records(self, notices: list[str]) -> Iterator[Record]:
+    def records(self, notices: list[str]) -> Iterator[Slot]:
         for feature, relative in zip(self.features, self.paths, strict=True):
             yield self.array_record(feature, relative, StoredArray(str(self.root / relative)).resolve)
 

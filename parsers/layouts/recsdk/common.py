@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.lazy import LazyArray
-from probe_tui.parsers.records import DAMAGED, Block, Record
-from probe_tui.parsers.runs import Source
+from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.lazy import LazyArray
+from probe_tui.parsers.model.runs import Source
+from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
 
 NUMBER = "[0-9]{1,9}"
 
@@ -56,15 +56,15 @@ class StepSource(Source):
         return [block]
 
     @abstractmethod
-    def records(self, notices: list[str]) -> Iterator[Record]: ...
+    def records(self, notices: list[str]) -> Iterator[Slot]: ...
 
-    def array_record(self, name: str, source: str, build: Callable[[], LazyArray]) -> Record:
+    def array_record(self, name: str, source: str, build: Callable[[], LazyArray]) -> Slot:
         """The array, or its problem: one damaged file does not cost the others."""
         try:
             array = build()
         except (DumpError, OSError) as error:
-            return Record(name, self.category, source, problem=file_problem(error))
-        return Record(name, self.category, source, shape=array.shape, dtype=name_of(array.dtype), array=array)
+            return Slot(name, self.category, source, problem=file_problem(error))
+        return Slot(name, self.category, source, shape=array.shape, dtype=name_of(array.dtype), array=array)
 
 
 @dataclass
@@ -83,7 +83,7 @@ class DamagedSource(Source):
         return [self.root / self.relative]
 
     def read(self) -> list[Block]:
-        return [Block(None, None, [Record(self.relative, DAMAGED, self.relative, problem=self.problem)])]
+        return [Block(None, None, [Slot(self.relative, DAMAGED, self.relative, problem=self.problem)])]
 
 
 class Listing:

@@ -10,10 +10,10 @@ import numpy as np
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
-from probe_tui.parsers.lazy import MemoryArray
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import Block, Record
-from probe_tui.parsers.runs import Source
+from probe_tui.parsers.model.lazy import MemoryArray
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.runs import Source
+from probe_tui.parsers.model.slots import Block, Slot
 from probe_tui.parsers.text import read_json
 
 FOLDER = "03dump_loss"
@@ -55,7 +55,7 @@ class LossFile(Source):
             raise DumpError("holds no loss")
         return {int(key): loss for key, loss in content.items()}
 
-    def _record(self, step: int, loss: object) -> Record:
+    def _record(self, step: int, loss: object) -> Slot:
         if not (isinstance(loss, float) or (type(loss) is int and loss.bit_length() < 64)):
             return self._unreadable(f"the loss of step {step} is not a number")
         exact = np.array(loss, np.float64)
@@ -64,12 +64,12 @@ class LossFile(Source):
         # The writer widens a float32. Narrowing any other number could hide a difference.
         value = narrow if np.array_equal(narrow, exact, equal_nan=True) else exact
         category, dtype = Stage.LOSS.category, value.dtype.name
-        return Record(_NAME, category, self.relative, shape=(), dtype=dtype, array=MemoryArray(value))
+        return Slot(_NAME, category, self.relative, shape=(), dtype=dtype, array=MemoryArray(value))
 
-    def _unreadable(self, problem: str) -> Record:
-        return Record(_NAME, Stage.LOSS.category, self.relative, problem=problem)
+    def _unreadable(self, problem: str) -> Slot:
+        return Slot(_NAME, Stage.LOSS.category, self.relative, problem=problem)
 
-    def _block(self, step: int | None, record: Record) -> Block:
+    def _block(self, step: int | None, record: Slot) -> Block:
         return Block(step, self.rank, [record], stage=int(self.stage))
 
 

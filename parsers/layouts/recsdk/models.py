@@ -8,13 +8,13 @@ from pathlib import Path
 
 from probe_tui.parsers.containers import linked_files, read_members
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
-from probe_tui.parsers.dtypes import name_of
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
 from probe_tui.parsers.layouts.recsdk.sparse import SparseModel
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import Record
+from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.slots import Slot
 
 FOLDER = "02dump_model"
 _SPARSE = re.compile(rf"(?P<delta>delta-)?sparse-(?:model-)?(?P<step>{NUMBER})")
@@ -27,16 +27,16 @@ class DenseModel(StepSource):
         yield self.root / self.label
         yield from linked_files(self.root / self.label, self.root)
 
-    def records(self, notices: list[str]) -> Iterator[Record]:
+    def records(self, notices: list[str]) -> Iterator[Slot]:
         try:
             members = read_members(self.root / self.label, self.root)
         except (DumpError, OSError) as error:
-            yield Record(self.label, self.category, self.label, "/", problem=file_problem(error))
+            yield Slot(self.label, self.category, self.label, "/", problem=file_problem(error))
             return
         if not members:
             notices.append(LossNotice(f"{self.label}: holds no variables"))
         for name, array, _, problem, _ in members:
-            record = Record(name, self.category, self.label, problem=problem)
+            record = Slot(name, self.category, self.label, problem=problem)
             if array is not None:
                 record.array, record.shape, record.dtype = array, array.shape, name_of(array.dtype)
             yield record

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.notices import LossNotice
+from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.text import read_lines
 
 _CONVERTED_FOLDER = "dump_op_np"

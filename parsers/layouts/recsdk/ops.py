@@ -12,8 +12,8 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, OpNames
 from probe_tui.parsers.layouts.recsdk.op_files import OpFiles
-from probe_tui.parsers.lazy import LazyArray
-from probe_tui.parsers.records import Record
+from probe_tui.parsers.model.lazy import LazyArray
+from probe_tui.parsers.model.slots import Slot
 
 FOLDER = "04dump_op"
 _TENSORS = {Stage.LOOKUP: "lookup_table", Stage.UPDATE: "update_grad"}
@@ -30,10 +30,10 @@ class Ops(StepSource):
         yield self.root / INFO_FILE
         yield from super().files()
 
-    def records(self, notices: list[str]) -> Iterator[Record]:
+    def records(self, notices: list[str]) -> Iterator[Slot]:
         if not self.tensors:
             name = _TENSORS[Stage(self.stage)]
-            yield Record(name, self.category, INFO_FILE, "/", problem="the names of the ops are missing")
+            yield Slot(name, self.category, INFO_FILE, "/", problem="the names of the ops are missing")
             return
         # Both stages list the same folders; one of them tells what is wrong there.
         files = OpFiles(self.root, self.paths, notices if self.stage == Stage.LOOKUP else [])
@@ -41,27 +41,27 @@ class Ops(StepSource):
             if op_names:
                 yield from self._joined([self._part(name, op, files, notices) for op in op_names])
             else:
-                yield Record(name, self.category, INFO_FILE, problem="names no op for this tensor")
+                yield Slot(name, self.category, INFO_FILE, problem="names no op for this tensor")
 
-    def _part(self, name: str, op_name: str, files: OpFiles, notices: list[str]) -> Record:
+    def _part(self, name: str, op_name: str, files: OpFiles, notices: list[str]) -> Slot:
         found = files.of(op_name)
         if not found:
-            return Record(name, self.category, self.label, problem=f"no file of the op {op_name}")
+            return Slot(name, self.category, self.label, problem=f"no file of the op {op_name}")
         op_type = found[-1].op_type
         slot = _LOOKUP_SLOT if self.stage == Stage.LOOKUP else _UPDATE_SLOTS.get(op_type)
         if slot is None:
             notices.append(f"{found[-1].relative}: which input of {op_type} holds the update is not known")
-            return Record(name, self.category, found[-1].relative)
+            return Slot(name, self.category, found[-1].relative)
         # Converted files may be stale or partial, so they count only where the raw one is gone.
         usable = [file for file in found if not file.slot] or [file for file in found if file.slot == slot]
         if not usable:
-            return Record(name, self.category, self.label, problem=f"{slot} of {op_name} was not converted")
+            return Slot(name, self.category, self.label, problem=f"{slot} of {op_name} was not converted")
         relative = usable[-1].relative
         if len(usable) > 1:
             notices.append(f"{relative}: the latest of {len(usable)} files of this op; only it is compared")
         return self.array_record(name, relative, lambda: _tensor(self.root, relative, slot))
 
-    def _joined(self, parts: list[Record]) -> list[Record]:
+    def _joined(self, parts: list[Slot]) -> list[Slot]:
         arrays = [part.array.resolve() for part in parts if part.array is not None]
         if len(parts) == 1 or len(arrays) < len(parts):
             return [min(parts, key=lambda part: (not part.problem, part.array is not None))]

@@ -17,8 +17,8 @@ from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder, open_binary, require_regular
 from probe_tui.parsers.layouts.recsdk.common import StepSource
-from probe_tui.parsers.lazy import LazyArray, Shape
-from probe_tui.parsers.records import Record
+from probe_tui.parsers.model.lazy import LazyArray, Shape
+from probe_tui.parsers.model.slots import Slot
 
 _DATA, _ATTRIBUTE = "slice.data", "slice.attribute"
 _KEY, _EMBEDDING = "key", "embedding"
@@ -29,25 +29,25 @@ _UNMERGED = re.compile(r"slice_[0-9]+\.data")
 class SparseModel(StepSource):
     prefixes: tuple[str, ...]  # of the names under each folder
 
-    def records(self, notices: list[str]) -> Iterator[Record]:
+    def records(self, notices: list[str]) -> Iterator[Slot]:
         for folder, prefix in zip(self.paths, self.prefixes, strict=True):
             try:
                 tables = _subfolders(self.root / folder)
                 if not tables:
                     raise DumpError("holds no table")
             except (DumpError, OSError) as error:
-                yield Record(folder, self.category, folder, prefix or "/", problem=file_problem(error))
+                yield Slot(folder, self.category, folder, prefix or "/", problem=file_problem(error))
                 continue
             for table in tables:
                 yield from self._table(prefix + table, f"{folder}/{table}")
 
-    def _table(self, name: str, folder: str) -> Iterator[Record]:
+    def _table(self, name: str, folder: str) -> Iterator[Slot]:
         try:
             parts = _subfolders(self.root / folder)
             if "HBM" in parts or "DDR" in parts:
                 raise DumpError("saved in the layout of the 2023 releases, which is not supported")
         except (DumpError, OSError) as error:
-            yield Record(name, self.category, folder, f"{name}/", problem=file_problem(error))
+            yield Slot(name, self.category, folder, f"{name}/", problem=file_problem(error))
             return
         parts = [_EMBEDDING, *(part for part in parts if part not in (_KEY, _EMBEDDING))]
         try:
@@ -55,7 +55,7 @@ class SparseModel(StepSource):
         except (DumpError, OSError) as error:
             source = f"{folder}/{_KEY}/{_DATA}"
             yield from (
-                Record(f"{name}/{p}", self.category, source, problem=file_problem(error)) for p in parts
+                Slot(f"{name}/{p}", self.category, source, problem=file_problem(error)) for p in parts
             )
             return
         for part in parts:

@@ -12,9 +12,9 @@ from probe_tui.parsers.layouts.rtp_llm.log import Log
 from probe_tui.parsers.layouts.rtp_llm.passes import Named, split_passes
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
 from probe_tui.parsers.layouts.rtp_llm.stdout_lines import StdoutLines
-from probe_tui.parsers.lazy import Shape
-from probe_tui.parsers.notices import LossNotice
-from probe_tui.parsers.records import DAMAGED, Block, Call, Record, Role
+from probe_tui.parsers.model.lazy import Shape
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.slots import DAMAGED, Block, Call, Role, Slot
 from probe_tui.parsers.text import read_lines
 
 _LINES_NAMED = 5
@@ -25,13 +25,13 @@ _LAYER_PREFIX = re.compile(r"^layers?[_. ]?[0-9]+[_. ]")
 def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
     by_rank: dict[int, list[Printout]] = defaultdict(list)
     notices: list[str] = []
-    failures: list[Record] = []
+    failures: list[Slot] = []
     for name, rank in logs:
         log = Log(name)
         try:
             _read_lines(log, root / name, rank)
         except (DumpError, OSError) as error:
-            failures.append(Record(name, DAMAGED, name, line=log.line + 1, problem=file_problem(error)))
+            failures.append(Slot(name, DAMAGED, name, line=log.line + 1, problem=file_problem(error)))
         _settle(log)
         notices += _notices(log)
         for printout in log.printouts:
@@ -124,7 +124,7 @@ def _trace(step: int, rank: int, tensors: list[Named]) -> Block:
         op = _LAYER_PREFIX.sub("", printout.name)
         # The name is the signature too: the same tensor of another layer is no partner.
         block.calls.append(Call(name, op, name, key=name, module="" if layer is None else f"layer_{layer}"))
-        record = Record(name, "forward", printout.source, key="output", call=index, role=Role.OUTPUT)
+        record = Slot(name, "forward", printout.source, key="output", call=index, role=Role.OUTPUT)
         record.shape, record.dtype, record.line = printout.shape, printout.dtype, printout.line
         record.array, record.stats, record.problem = printout.array, printout.stats, printout.problem
         block.records.append(record)

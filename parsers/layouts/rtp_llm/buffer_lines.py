@@ -2,7 +2,6 @@
 
 import re
 
-from probe_tui.parsers.dtypes import canonical_name
 from probe_tui.parsers.layouts.rtp_llm import libtorch
 from probe_tui.parsers.layouts.rtp_llm.grammar import (
     INDEX,
@@ -15,6 +14,7 @@ from probe_tui.parsers.layouts.rtp_llm.grammar import (
 )
 from probe_tui.parsers.layouts.rtp_llm.log import Log
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
+from probe_tui.parsers.model.dtypes import canonical_name
 
 _HEADER = re.compile(rf"(?:Buffer|Tensor) ({NAME}): shape \[((?:{INDEX}\b[ ,]*)*)\](?:, type: (.+))?$")
 _BODY = re.compile(rf"(?:Buffer|Tensor) ({NAME}) :(?: |$)(.*)")

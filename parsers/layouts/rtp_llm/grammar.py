@@ -2,7 +2,7 @@
 
 import re
 
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.lazy import Shape
 
 INDEX = r"[0-9]{1,18}"
 FLOAT = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|inf)"

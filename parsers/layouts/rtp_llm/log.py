@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
-from probe_tui.parsers.lazy import Shape
+from probe_tui.parsers.model.lazy import Shape
 
 
 @dataclass

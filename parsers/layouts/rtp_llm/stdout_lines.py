@@ -17,8 +17,8 @@ from probe_tui.parsers.layouts.rtp_llm.grammar import (
 )
 from probe_tui.parsers.layouts.rtp_llm.log import Log
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
-from probe_tui.parsers.lazy import Shape
-from probe_tui.parsers.records import Stats, nonfinite_bits
+from probe_tui.parsers.model.lazy import Shape
+from probe_tui.parsers.model.slots import Stats, nonfinite_bits
 
 _PRINTF_RESOLUTION = 5e-7
 _TITLE = rf"layer_id: (-?[0-9]{{1,9}}) ({NAME}) ?\[({INDEX}(?: {INDEX}){{0,5}})\]"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.measure.masks import FINITE_MASK
-from probe_tui.core.output.wording import number
+from probe_tui.core.report.wording import number
 from probe_tui.core.table.columns import Kind
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 
 # An explanation must take away most of the error: under a wide budget, a mere improvement fits it too.
 _LEAST_GAIN = 5

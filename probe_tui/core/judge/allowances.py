@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from probe_tui.core.judge.running import largest_before
 from probe_tui.core.table.columns import SIDES, Evidence
-from probe_tui.core.table.running import largest_before
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import MODULE, Role
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import MODULE, Role
 
 # In a noisy tensor the worst element is a few times further off than the whole. A lone bad one is far more.
 _TAIL_RATIO = 8

@@ -6,9 +6,9 @@ import numpy as np
 
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.dtypes import is_float
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import ROUNDS_TO_BF16, ROUNDS_TO_FP16, Role
+from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import ROUNDS_TO_BF16, ROUNDS_TO_FP16, Role
 
 
 class Level(NamedTuple):

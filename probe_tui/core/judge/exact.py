@@ -7,8 +7,8 @@ import numpy as np
 from probe_tui.core.judge.budgets import LEVELS
 from probe_tui.core.table.columns import SIDES, Evidence
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.dtypes import is_integer
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.dtypes import is_integer
+from probe_tui.parsers.model.lazy import Array
 
 _EXPONENTS = "float8_e8m0"  # a block's scale in MX formats: its smallest step is a factor of 2
 # The whole of a name's last part, since `train_loss_step` is a loss.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, MODULE, Role
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, MODULE, Role
 
 
 def intended_infinities(table: Table, side: str) -> Array:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from probe_tui.core.judge.copies import digest
 from probe_tui.core.table.table import Table
-from probe_tui.core.table.twins import digest
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import Role
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role
 
 NOISE_FACTOR = 2  # two healthy runs round differently, but by about as much
 _UNHEALTHY = 0.9

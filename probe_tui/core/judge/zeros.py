@@ -6,7 +6,7 @@ from probe_tui.core.judge.budgets import LEVELS, eps_of
 from probe_tui.core.measure.shares import moved_share
 from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 
 _LOPSIDED = 8  # one sign reaches this many times further than the other, as after an activation
 # The share that rounding may explain, by what the run with more zeros computes in: fp32, bf16 or fp16.

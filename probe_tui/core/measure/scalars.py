@@ -7,7 +7,7 @@ import sys
 from probe_tui.core.measure.arrays import Figures
 from probe_tui.core.measure.masks import is_mask_value
 from probe_tui.core.options import Tolerance
-from probe_tui.parsers.records import Record, Scalar, nonfinite_bits
+from probe_tui.parsers.model.slots import Scalar, Slot, nonfinite_bits
 
 _MAX_SHOWN_CHARS = 200
 
@@ -21,7 +21,7 @@ def scalar_text(value: Scalar) -> str:
     return (text if len(text) <= _MAX_SHOWN_CHARS else text[:_MAX_SHOWN_CHARS] + "…") or '""'
 
 
-def measure_scalars(golden: Record | None, test: Record | None, tolerance: Tolerance | None) -> Figures:
+def measure_scalars(golden: Slot | None, test: Slot | None, tolerance: Tolerance | None) -> Figures:
     a, b = (None if record is None else record.scalar for record in (golden, test))
     figures = _side("golden", a) | _side("test", b)
     if a is None or b is None:

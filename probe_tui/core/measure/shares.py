@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate
 
-from probe_tui.parsers.lazy import ArrayRef, LazyArray
-from probe_tui.parsers.records import Distribution
+from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
+from probe_tui.parsers.model.slots import Distribution
 
 
 @dataclass

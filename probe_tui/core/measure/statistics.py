@@ -8,8 +8,8 @@ from probe_tui.core.measure.masks import largest_unmasked, mask_floor
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import SIDES
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import HAS_NEGATIVE_INF
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import HAS_NEGATIVE_INF
 
 
 def statistics_errors(batch: Batch, tolerance: Tolerance | None) -> dict[str, Array]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.options import Tolerance
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.records import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 # Squares of anything between these fit in a float64, even summed over 10^12 elements.
 _SAFE_MAGNITUDES = (1e-140, 1e140)

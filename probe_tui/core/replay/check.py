@@ -9,13 +9,13 @@ from probe_tui.core.judge.budgets import LEVELS, eps_of
 from probe_tui.core.measure.arrays import Figures, measure, unreadable
 from probe_tui.core.measure.masks import FINITE_MASK, mask_level
 from probe_tui.core.options import Tolerance
-from probe_tui.core.replay.arrays import load
-from probe_tui.core.replay.ops import Family, stem
+from probe_tui.core.replay.allow_list import Family, stem
+from probe_tui.core.replay.operands import load
 from probe_tui.core.replay.prepare import HALVES, Prepared, Unreplayable
 from probe_tui.core.table.columns import Evidence, State
-from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import Array, MemoryArray
+from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.lazy import Array, MemoryArray
 
 _BUDGETS = {
     # One rounding is half an eps. Healthy calls reach 0.5.

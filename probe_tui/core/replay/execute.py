@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from probe_tui.core.measure.masks import FINITE_MASK, mask_level
-from probe_tui.core.replay.arrays import load
-from probe_tui.core.replay.ops import Family, stem
+from probe_tui.core.replay.allow_list import Family, stem
+from probe_tui.core.replay.operands import load
 from probe_tui.core.replay.prepare import ATTENTION, MAX_ELEMENTS, TOO_LARGE, Prepared, Unreplayable, elements
-from probe_tui.parsers.dtypes import is_float
 from probe_tui.parsers.errors import DumpError, describe, raise_if_fatal
-from probe_tui.parsers.lazy import Array
-from probe_tui.parsers.recipes import DType, Operand, Value, leaves
+from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.recipes import DType, Operand, Value, leaves
 from probe_tui.parsers.worker import watchdog
 
 _NAMESPACES = {"Functional": torch.nn.functional, "Torch": torch, "Tensor": torch.Tensor}

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from probe_tui.core.replay.ops import Family, family_of, stem, why_not_allowed
-from probe_tui.parsers.dtypes import is_float
+from probe_tui.core.replay.allow_list import Family, family_of, stem, why_not_allowed
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.recipes import Device, DType, Lost, Operand, Recipe, Value, leaves, operands
+from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value, leaves, operands
 
 MAX_ELEMENTS = 1 << 28  # 2 GB of float64, for a call's inputs and again for what it makes
 HALVES = ("float16", "bfloat16")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.table.columns import STORAGE, TEXTS
-from probe_tui.parsers.lazy import Array, ArrayRef, LazyArray
+from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray
 
 ArrayPair = tuple[ArrayRef | None, ArrayRef | None]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.parsers.records import Role
+from probe_tui.parsers.model.slots import Role
 
 SIDES = ("golden", "test")
 STATISTICS = ("min", "max", "mean", "norm")

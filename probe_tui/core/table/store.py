@@ -5,7 +5,7 @@ import numpy as np
 from probe_tui.core.table.batch import Batch, Part, Update
 from probe_tui.core.table.columns import STORAGE, TEXTS
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 
 _FIRST_CAPACITY = 1024
 _MOST_GROWTH = 32  # the first blocks may be far larger than the others

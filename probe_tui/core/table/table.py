@@ -8,7 +8,7 @@ import numpy as np
 
 from probe_tui.core.table.batch import ArrayPair, Replicas, unpack_arrays
 from probe_tui.core.table.columns import STORAGE
-from probe_tui.parsers.lazy import Array
+from probe_tui.parsers.model.lazy import Array
 
 
 class Table:

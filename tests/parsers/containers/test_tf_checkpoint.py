@@ -13,7 +13,7 @@ from probe_tui.parsers.containers.assembled import AssembledArray, Piece
 from probe_tui.parsers.containers.members import OpenFile
 from probe_tui.parsers.containers.tf_index import read_table
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.lazy import MemoryArray
+from probe_tui.parsers.model.lazy import MemoryArray
 
 DATA = Path(__file__).parents[2] / "data" / "tf_checkpoint"
 SMALL_INDEX = Path(__file__).parents[3] / "sample_dumps/recsdk/golden/02dump_model/model-1.index"

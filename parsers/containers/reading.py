@@ -1,0 +1,152 @@
+"""Which container reads a file. Content decides; the ending says what a damaged file was meant to be."""
+
+import os
+import re
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from probe_tui.parsers.containers import ascend
+from probe_tui.parsers.containers.limits import MAX_ENTRIES
+from probe_tui.parsers.containers.members import Contents, Member, OpenFile, join_key, unread_bytes
+from probe_tui.parsers.containers.strided import StridedArray
+from probe_tui.parsers.containers.tf_files import shards_beside
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import open_binary
+from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
+
+_HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature behind MATLAB's preamble
+
+
+class Container(NamedTuple):
+    name: str
+    endings: tuple[str, ...]
+    module: str  # imported when a file first needs it
+    keyed: bool = True  # may hold several arrays
+    links: bool = False  # may keep arrays in other files
+    appendable: bool = False  # its writer takes an open file, so it may follow something else
+    file_name: re.Pattern[str] | None = None  # stands in for an ending
+
+    def recognises(self, file: OpenFile) -> bool:
+        return bool(import_module(f"{__package__}.{self.module}").recognises(file))
+
+    def read(self, file: OpenFile) -> Contents:
+        contents: Contents = import_module(f"{__package__}.{self.module}").read(file)
+        return contents
+
+
+CONTAINERS = (
+    Container("npy", (".npy",), "npy", keyed=False, appendable=True),
+    Container("torch", (".pt", ".pth"), "torch", appendable=True),
+    Container("npz", (".npz",), "npz", appendable=True),
+    Container("HDF5", (".h5", ".hdf5"), "hdf5", links=True),
+    Container("safetensors", (".safetensors",), "safetensors", appendable=True),
+    Container("TensorFlow checkpoint", (), "tf_checkpoint"),
+    Container("Ascend op", (), "ascend", file_name=ascend.FILE_NAME),
+)
+
+
+def container_by_ending(name: str) -> Container | None:
+    lowered, base = name.lower(), name.rpartition(os.sep)[2]
+    for container in CONTAINERS:
+        if lowered.endswith(container.endings) or (
+            container.file_name and container.file_name.fullmatch(base)
+        ):
+            return container
+    return None
+
+
+def container_by_content(path: str | Path) -> Container | None:
+    with open_binary(path) as stream:
+        return _recognise(_inspect(stream, str(path), ""))
+
+
+def read_contents(path: str | Path, root: str | Path) -> Contents:
+    """List a file's entries without reading their values. Links may not leave the folder `root`.
+
+    Every byte is accounted for. The keys of a second `np.save` or `torch.save` into the file start with
+    `#2`, and anything else that follows is a member with a problem. Raises DumpError or OSError if the
+    file as a whole cannot be read.
+    """
+    with open_binary(path) as stream:
+        file = _inspect(stream, str(path), str(root))
+        members, end, first_settings = (_recognise(file) or _guess(file)).read(file)
+        settings, count = dict(first_settings), 1
+        while end < file.size and len(members) < MAX_ENTRIES and (more := _read_appended(file, end)):
+            count += 1
+            members += [m._replace(key=join_key(f"#{count}", m.key)) for m in more.members]
+            settings |= {f"#{count}/{name}": value for name, value in more.settings.items()}
+            end = more.end
+        return Contents(members + unread_bytes(file.size - end, "at its end"), file.size, settings)
+
+
+def read_members(path: str | Path, root: str | Path) -> list[Member]:
+    return read_contents(path, root).members
+
+
+def _read_appended(file: OpenFile, start: int) -> Contents | None:
+    file.stream.seek(start)
+    rest = file._replace(start=start, head=file.stream.read(_HEAD_BYTES))
+    container = next((kind for kind in CONTAINERS if kind.appendable and kind.recognises(rest)), None)
+    try:
+        return container.read(rest) if container else None
+    except DumpError as error:
+        return Contents([Member("", problem=str(error))], file.size)
+
+
+def linked_files(path: Path, root: Path) -> set[Path]:
+    """The other files in which a file's arrays lie, or through which links lead to them."""
+    if shards := shards_beside(path):
+        return set(shards)
+    try:
+        container = container_by_ending(path.name) or container_by_content(path)
+        if not (container and container.links):
+            return set()
+        from probe_tui.parsers.containers.hdf5 import follow_links
+        from probe_tui.parsers.containers.hdf5_arrays import Hdf5Array
+
+        contents, passed = follow_links(str(path), str(root))
+    except (DumpError, OSError):
+        return set()
+    arrays = [member.array for member in contents.members]
+    holders = {array.path for array in arrays if isinstance(array, StridedArray | Hdf5Array)}
+    return set(map(Path, holders.union(passed))) - {path}
+
+
+@dataclass(frozen=True, slots=True)
+class StoredArray(ArrayRef):
+    """The one array in a file, which is not touched until it is resolved."""
+
+    path: str
+
+    def resolve(self) -> LazyArray:
+        members = read_members(self.path, self.path.rpartition(os.sep)[0])
+        if problem := next((member.problem for member in members if member.problem), None):
+            raise DumpError(problem)
+        members = [member for member in members if not member.attribute]
+        if len(members) != 1:
+            raise DumpError(f"holds {len(members)} entries where one array was expected")
+        if members[0].array is None:
+            raise DumpError("holds a scalar where an array was expected")
+        return members[0].array
+
+
+def _inspect(stream: BinaryIO, path: str, root: str) -> OpenFile:
+    return OpenFile(path, root, stream, os.fstat(stream.fileno()).st_size, stream.read(_HEAD_BYTES), 0, {})
+
+
+def _recognise(file: OpenFile) -> Container | None:
+    return next((container for container in CONTAINERS if container.recognises(file)), None)
+
+
+def _guess(file: OpenFile) -> Container:
+    """The container that can best read, or explain, a file whose first bytes say nothing."""
+    if not file.head:
+        raise DumpError("the file is empty")
+    if file.head.startswith(b"version https://git-lfs"):
+        raise DumpError("a Git LFS pointer, not the data; run git lfs pull")
+    container = container_by_ending(file.path)
+    if container is None:
+        raise DumpError(f"not an array file ({', '.join(known.name for known in CONTAINERS)})")
+    return container

@@ -1,0 +1,61 @@
+"""A run and its sources: what is known from directory entries alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from probe_tui.parsers.model.slots import Block
+
+if TYPE_CHECKING:
+    from probe_tui.parsers.model.recipes import Recipe
+
+
+@dataclass  # not frozen, which would slow the listing of thousands of ranks
+class Source(ABC):
+    """What is read in one go: a rank's folder, a log, a loss file. Picklable.
+
+    Sources of two runs meet when step, rank and stage agree. A step or rank is None where the source
+    has none, or reveals them only when read.
+    """
+
+    step: int | None
+    rank: int | None
+    stage: int = field(default=0, kw_only=True)
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """Its file or folder, relative to the run."""
+
+    @abstractmethod
+    def read(self) -> Iterable[Block]:
+        """Parse the metadata, but no array. Whatever is raised becomes one `unreadable` row."""
+
+    @abstractmethod
+    def files(self) -> Iterable[Path]:
+        """Every file that its blocks, arrays included, depend on."""
+
+    def covers(self) -> Iterable[str]:
+        """The files and whole folders that it answers for. Whatever no source covers was left out."""
+        return map(str, self.files())
+
+    def recipes(self) -> Iterable["Recipe"]:
+        """How to make its forward calls again, if the format tells. Only a replay asks."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Run:
+    """An opened dump."""
+
+    path: Path
+    format: str
+    sources: Sequence[Source] = field(repr=False)
+    notices: Sequence[str] = ()
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    step: int | None = None  # set if the path itself picks one step of a larger dump
+    rank: int | None = None  # likewise
+    settings_files: Sequence[Path] = field(default=(), repr=False)  # those that `settings` came from
+    wrapper: Path | None = field(default=None, repr=False)  # the given folder, if the dump lay inside it

@@ -1,0 +1,81 @@
+"""The error over a whole slice, pooled by maximum so that a single bad element stays visible."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probe_tui.core.detail.overlay import BEYOND, NONFINITE, OpenPair
+from probe_tui.core.detail.plane import Plane
+from probe_tui.core.detail.sweep import Cancelled, grade, never, windows
+from probe_tui.parsers.model.lazy import Array
+
+# The levels of `pair`, with BEYOND split in three.
+LOW, MIDDLE, HIGH, SPOILT = range(BEYOND, BEYOND + 4)
+# Finer than any terminal, so that a resize reads nothing again.
+_FINE_COLUMNS, _FINE_CELLS = 512, 1 << 17
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A grid of cells, each of which stands for the worst of a block of elements."""
+
+    row_starts: Array
+    column_starts: Array
+    level: Array
+    error: Array
+
+    @property
+    def bounds(self) -> tuple[float, float, float]:
+        """The largest error that counts as LOW, MIDDLE and HIGH."""
+        peak = float(self.error.max())
+        return peak / 10, peak / 2, peak
+
+    @property
+    def shades(self) -> Array:
+        low, middle, peak = self.bounds
+        beyond = LOW + np.digitize(self.error, (low, middle), right=True) if peak else HIGH
+        return np.where(self.level == NONFINITE, SPOILT, np.where(self.level == BEYOND, beyond, self.level))
+
+    def shrunk(self, rows: int, columns: int) -> "Heat":
+        """To at most this many cells."""
+        down, across = _starts(len(self.row_starts), rows), _starts(len(self.column_starts), columns)
+        level, error = (_pool(values, down, across) for values in (self.level, self.error))
+        return Heat(self.row_starts[down], self.column_starts[across], level, error)
+
+    def cell_of(self, row: int, column: int) -> tuple[int, int]:
+        return _cell(self.row_starts, row), _cell(self.column_starts, column)
+
+
+def measure_heat(pair: OpenPair, plane: Plane, cancelled: Cancelled = never) -> Heat:
+    column_starts = _starts(plane.width, _FINE_COLUMNS)
+    row_starts = _starts(plane.height, _FINE_CELLS // len(column_starts))
+    shape = (len(row_starts), len(column_starts))
+    heat = Heat(row_starts, column_starts, np.zeros(shape, np.uint8), np.zeros(shape))
+    for window in windows(plane.window(range(plane.height), range(plane.width)), cancelled):
+        rows, columns = (
+            slice(0, 1) if axis is None else window[axis] for axis in (plane.row_axis, plane.column_axis)
+        )
+        (ys, down), (xs, across) = _overlap(row_starts, rows), _overlap(column_starts, columns)
+        for pooled, values in zip((heat.level, heat.error), grade(pair, pair.read(window)), strict=True):
+            block = _pool(values.reshape(rows.stop - rows.start, -1), down, across)
+            pooled[ys, xs] = np.maximum(pooled[ys, xs], block)
+    return heat
+
+
+def _starts(length: int, cells: int) -> Array:
+    cells = max(1, min(cells, length))
+    return np.arange(cells) * length // cells
+
+
+def _cell(starts: Array, index: int) -> int:
+    return int(np.searchsorted(starts, index, side="right")) - 1
+
+
+def _overlap(starts: Array, span: slice) -> tuple[slice, Array]:
+    """The cells that a span of elements touches, and where in the span each begins."""
+    cells = slice(_cell(starts, span.start), _cell(starts, span.stop - 1) + 1)
+    return cells, np.maximum(starts[cells] - span.start, 0)
+
+
+def _pool(values: Array, down: Array, across: Array) -> Array:
+    return np.maximum.reduceat(np.maximum.reduceat(values, across, axis=1), down, axis=0)

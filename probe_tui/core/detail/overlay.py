@@ -1,0 +1,194 @@
+"""A row's two arrays, laid over each other."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from probe_tui.core.measure.shares import Signs
+from probe_tui.core.measure.sums import widen
+from probe_tui.core.options import Tolerance
+from probe_tui.core.query.cells import cell
+from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.table import Table
+from probe_tui.core.views.keyed import KeyedRows
+from probe_tui.parsers.errors import DumpError, ProbeError, describe
+from probe_tui.parsers.model.lazy import Array, LazyArray, MemoryArray, Shape, Window, shape_of
+from probe_tui.parsers.model.printed import PrintedArray
+
+# How an element compares, from best to worst.
+UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
+_EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
+_MOST_RESHAPED = 1 << 24  # elements, which are then held in memory
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The same window of both sides. Each `has_` tells where that side has an element."""
+
+    golden: Array
+    test: Array
+    has_golden: Array
+    has_test: Array
+    difference: Array  # test - golden; NaN where that has no meaning
+    level: Array
+
+    @property
+    def relative(self) -> Array:
+        if not is_numeric(self.golden):
+            return self.difference
+        with np.errstate(all="ignore"):
+            quotient: Array = np.where(self.difference == 0, 0, self.difference / np.abs(widen(self.golden)))
+        return quotient
+
+
+def is_numeric(values: Array | LazyArray) -> bool:
+    return values.dtype.kind not in "USOT"
+
+
+@dataclass(frozen=True)
+class OpenPair:
+    golden: LazyArray | None
+    test: LazyArray | None
+    problems: tuple[str, ...]
+    scale: float
+    allowed: Tolerance  # what one element may be off by
+    signs: bool = False  # the arrays only say which elements are above zero
+
+    @property
+    def is_lone(self) -> bool:
+        return self.golden is None or self.test is None
+
+    @property
+    def is_printed(self) -> bool:
+        return isinstance(self.golden, PrintedArray) or isinstance(self.test, PrintedArray)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Whether the size of an element, or of an error, means anything."""
+        sides = [array for array in (self.golden, self.test) if array is not None]
+        return self.has_values and not self.signs and all(map(is_numeric, sides))
+
+    @property
+    def shape(self) -> Shape:
+        """Large enough for both sides, should their shapes differ."""
+        shapes = [array.shape for array in (self.golden, self.test) if array is not None]
+        axes = max(map(len, shapes), default=0)
+        return tuple(map(max, zip(*((1,) * (axes - len(s)) + s for s in shapes), strict=True)))
+
+    @property
+    def has_values(self) -> bool:
+        return (self.golden is not None or self.test is not None) and 0 not in self.shape
+
+    @property
+    def keyed(self) -> KeyedRows | None:
+        """The table whose keys label the first axis, if there is one."""
+        return next((array for array in (self.golden, self.test) if isinstance(array, KeyedRows)), None)
+
+    def describe_index(self, index: tuple[int, ...]) -> str:
+        """Such as `[1, 4, 9]`, or `[key 2105, 6]`."""
+        parts = list(map(str, index))
+        if self.keyed is not None and (keys := self.keyed.keys(slice(index[0], index[0] + 1))):
+            parts[0] = f"key {keys[0]}"
+        return f"[{', '.join(parts)}]"
+
+    def key_to_index(self, text: str) -> str:
+        """In a keyed table, the first number that the user types is a key."""
+        key, comma, rest = text.partition(",")
+        if self.keyed is None or not re.fullmatch(r"\s*-?[0-9]{1,19}\s*", key):
+            return text
+        if (row := self.keyed.row_of(int(key))) is None:
+            raise ProbeError(f"key {int(key)} is not among the keys that were compared")
+        return f"{row}{comma}{rest}" if comma or len(self.shape) == 1 else f"{row}:"
+
+    def read(self, window: Window) -> Patch:
+        (golden, has_golden), (test, has_test) = _read(self.golden, window), _read(self.test, window)
+        shared = has_golden & has_test
+        if self.scale == 1 and golden.dtype == test.dtype and shared.all() and np.array_equal(golden, test):
+            same = np.full(golden.shape, EQUAL, np.uint8)  # most of a large pair, so worth a short cut
+            return Patch(golden, test, has_golden, has_test, np.zeros(golden.shape), same)
+        with np.errstate(all="ignore"):
+            difference, level = self._compare(golden, test)
+            if self.golden is None or self.test is None:
+                alone = test if self.golden is None else golden
+                spoilt = ~np.isfinite(widen(alone)) if is_numeric(alone) else False
+                level, shared = (
+                    np.where(spoilt & (has_golden | has_test), NONFINITE, UNKNOWN),
+                    np.asarray(True),
+                )
+        difference = np.where(has_golden & has_test, difference, np.nan)
+        return Patch(golden, test, has_golden, has_test, difference, np.where(shared, level, UNKNOWN))
+
+    def _compare(self, golden: Array, test: Array) -> tuple[Array, Array]:
+        if self.signs or not (is_numeric(golden) and is_numeric(test)):
+            equal = golden.astype(object) == test.astype(object)
+            return np.full(golden.shape, np.nan), np.where(equal, EQUAL, BEYOND)
+        a, b = widen(golden), widen(test) / self.scale if self.scale != 1 else widen(test)
+        equal = (a == b) | (np.isnan(a) & np.isnan(b))
+        difference = np.where(equal, 0, b - a)
+        if golden.dtype.kind in "iu" and test.dtype.kind in "iu" and self.scale == 1:
+            rounded = (golden != test) & (np.maximum(np.abs(a), np.abs(b)) >= _EXACT_INTEGERS)
+            difference[rounded] = test[rounded].astype(object) - golden[rounded].astype(object)
+            equal = equal & ~rounded
+        level = np.where(
+            np.abs(difference) > self.allowed.atol + self.allowed.rtol * np.abs(a), BEYOND, WITHIN
+        )
+        level = np.where(np.isfinite(a) & np.isfinite(b), level, NONFINITE)
+        return difference, np.where(equal, EQUAL, level)
+
+
+def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
+    extent = shape_of(window)
+    if array is None:
+        return np.zeros(extent), np.zeros(extent, bool)
+    missing_axes = len(window) - len(array.shape)
+    shape = (1,) * missing_axes + array.shape
+    inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, shape, strict=True))
+    found = shape_of(inside)
+    if found == extent:
+        return array.window(inside[missing_axes:]).reshape(extent), _known(
+            array, inside[missing_axes:]
+        ).reshape(extent)
+    values, known = np.zeros(extent, array.dtype), np.zeros(extent, bool)
+    if 0 not in found:
+        corner = tuple(slice(0, length) for length in found)
+        values[corner] = array.window(inside[missing_axes:]).reshape(found)
+        known[corner] = _known(array, inside[missing_axes:]).reshape(found)
+    return values, known
+
+
+def _known(array: LazyArray, window: Window) -> Array:
+    if isinstance(array, PrintedArray):
+        return array.known(window)
+    return np.ones(shape_of(window), bool)
+
+
+def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:
+    """With other axes, the elements meet only in their order."""
+    is_whole = not any(isinstance(array, PrintedArray | KeyedRows) for array in (golden, test))
+    return is_whole and len(golden.shape) != len(test.shape) and golden.size == test.size <= _MOST_RESHAPED
+
+
+def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
+    """A side that cannot be opened is left out, with the reason."""
+    arrays: list[LazyArray | None] = []
+    problems = []
+    refs = table.arrays(row)
+    for side, ref in zip(SIDES, refs, strict=True):
+        try:
+            arrays.append(None if ref is None else ref.resolve())
+        except (OSError, DumpError) as error:
+            arrays.append(None)
+            problems.append(f"{side} {cell(table, f'{side}_source', row)}: {describe(error)}")
+    golden, test = arrays
+    if golden is not None and test is not None and _is_reshaped(golden, test):
+        arrays[1] = MemoryArray(test.load().reshape(golden.shape))
+    budget = float(table["budget"][row])
+    if tolerance is None:
+        allowed = budget * max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))
+        tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
+    elif budget == 0:  # no tolerance applies to integers
+        tolerance = Tolerance()
+    signs = any(isinstance(ref, Signs) for ref in refs)
+    return OpenPair(arrays[0], arrays[1], tuple(problems), float(table["scale"][row]), tolerance, signs)

@@ -1,0 +1,108 @@
+"""Decides which sources of the two runs meet, from directory entries alone."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from probe_tui.core.engine.choices import AXES, nothing_chosen
+from probe_tui.core.match.ranks.counts import counts_can_join
+from probe_tui.core.options import Options
+from probe_tui.parsers.model.notices import prefixed
+from probe_tui.parsers.model.runs import Run, Source
+
+SAME_PATH = "golden and test are the same path, so they cannot differ"
+
+_Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
+
+
+class SourcePair(NamedTuple):
+    """The sources that one job reads and pairs."""
+
+    step: int | None
+    rank: int | None
+    golden: list[Source]
+    test: list[Source]
+
+
+@dataclass
+class Plan:
+    meetings: list[SourcePair] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    places: set[tuple[int | None, int | None]] = field(default_factory=set)  # all there are to choose from
+
+
+def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
+    plan = Plan()
+    runs = {"golden": golden} if test is None else {"golden": golden, "test": test}
+    for side, run in runs.items():
+        plan.notices += [notice if test is None else prefixed(f"{side} ", notice) for notice in run.notices]
+    placed: _Placed = {side: [[s.step, s.rank, s] for s in run.sources] for side, run in runs.items()}
+    if test is not None:
+        if golden.path.resolve() == test.path.resolve():
+            plan.notices.append(SAME_PATH)
+        for axis in range(len(AXES)):
+            _reconcile(axis, golden, test, placed, plan.notices)
+        _pool_ranks(placed, may_join=options.ranks is None)
+
+    meetings: dict[tuple[int | None, int | None, int], SourcePair] = {}
+    for side, entries in placed.items():
+        for step, rank, source in entries:
+            if (meeting := meetings.get(key := (step, rank, source.stage))) is None:
+                if not options.wants(step, rank):
+                    continue
+                meeting = meetings[key] = SourcePair(step, rank, [], [])
+            (meeting.golden if side == "golden" else meeting.test).append(source)
+    if options.steps is not None or options.ranks is not None:
+        plan.places = {(step, rank) for entries in placed.values() for step, rank, _ in entries}
+    if not meetings:
+        raise nothing_chosen(plan.places)
+    in_order = sorted(meetings, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
+    plan.meetings = [meetings[key] for key in in_order]
+    return plan
+
+
+def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list[str]) -> None:
+    """Make sense of paths that were given at different depths, or that pick different steps or ranks."""
+    name = AXES[axis]
+    picked = {"golden": getattr(golden, name), "test": getattr(test, name)}
+    found = {side: {entry[axis] for entry in entries} for side, entries in placed.items()}
+    if found["golden"] == found["test"]:
+        return
+    lone = all(len(numbers) == 1 for numbers in found.values())
+    unnumbered = any(None in numbers for numbers in found.values()) and golden.format != test.format
+    if lone and (unnumbered or None not in picked.values()):
+        (golden_number,), (test_number,) = found["golden"], found["test"]
+        for entries in placed.values():
+            for entry in entries:
+                entry[axis] = test_number if golden_number is None else golden_number
+        if not unnumbered:
+            notices.append(
+                f"golden's {name} {golden_number} is compared with the test's {name} {test_number}"
+            )
+        return
+    for side, other in (("golden", "test"), ("test", "golden")):
+        if picked[side] is not None and picked[side] in found[other]:
+            placed[other] = [entry for entry in placed[other] if entry[axis] in (picked[side], None)]
+            notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
+
+
+def _pool_ranks(placed: _Placed, may_join: bool) -> None:
+    """Where the runs have different rank counts, all ranks of a step go to one job, which may join them.
+
+    So they do where one side reveals its ranks only when it is read.
+    """
+    ranks: dict[int, dict[str, set[int | None]]] = {}
+    for side, entries in placed.items():
+        for stage, rank in {(source.stage, rank) for _, rank, source in entries}:
+            ranks.setdefault(stage, {side: set() for side in placed})[side].add(rank)
+    pooled = {
+        stage
+        for stage, sides in ranks.items()
+        if {None} in sides.values()
+        or (
+            may_join
+            and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))
+        )
+    }
+    for entries in placed.values() if pooled else ():
+        for entry in entries:
+            entry[1] = None if entry[2].stage in pooled else entry[1]

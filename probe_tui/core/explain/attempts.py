@@ -1,0 +1,149 @@
+"""Tries each kind on a pair of arrays, the most specific first. A large pair is judged on parts of it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations, islice, permutations
+
+import numpy as np
+
+from probe_tui.core.explain import elementwise as values
+from probe_tui.core.explain import moves as places
+from probe_tui.core.explain.case import Case, Explanation
+from probe_tui.core.measure.sums import widen
+from probe_tui.core.table.columns import Kind
+from probe_tui.core.views.keyed import KeyedRows
+from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, whole
+
+SAMPLE_ELEMENTS = 1 << 18
+_BOX_EDGE = 128
+_STRETCHES = 6  # of a large tensor, besides the one around its worst element
+
+
+def explain_arrays(
+    golden: LazyArray, test: LazyArray, case: Case, worst: tuple[int, ...], gap_norm: float
+) -> Explanation | None:
+    """`gap_norm` is the L2 norm of the whole difference."""
+    if (
+        any(array.dtype.kind in "USOTc" for array in (golden, test))
+        or not golden.size
+        or golden.size != test.size
+    ):
+        return None
+    if isinstance(golden, KeyedRows):
+        case = replace(case, keys=golden.all_keys[golden.rows])
+    with np.errstate(all="ignore"):
+        pair = _Pair(golden, test, case, worst or (0,) * len(golden.shape))
+        return next(filter(None, pair.attempts(gap_norm)), None)
+
+
+def _box(shape: Shape, centre: tuple[int, ...], first_axis: int | None = None) -> Window:
+    """Up to `SAMPLE_ELEMENTS` around an element, in whole lines along `first_axis` and the last axes."""
+    lengths = [1] * len(shape)
+    for axis in sorted(range(len(shape)), key=lambda axis: (axis != first_axis, -axis)):
+        lengths[axis] = max(1, min(shape[axis], SAMPLE_ELEMENTS // math.prod(lengths)))
+    return _around(shape, centre, lengths)
+
+
+def _around(shape: Shape, centre: tuple[int, ...], lengths: list[int]) -> Window:
+    starts = (max(0, min(c - n // 2, full - n)) for c, n, full in zip(centre, lengths, shape, strict=True))
+    return tuple(slice(start, start + n) for start, n in zip(starts, lengths, strict=True))
+
+
+class _Pair:
+    def __init__(self, golden: LazyArray, test: LazyArray, case: Case, worst: tuple[int, ...]) -> None:
+        self.golden, self.test, self.case, self.worst = golden, test, case, worst
+        self.shape = golden.shape
+        self.is_small = golden.size <= SAMPLE_ELEMENTS
+        spots = np.linspace(0, golden.size - 1, _STRETCHES).astype(np.int64)
+        self.centres = (
+            [worst]
+            if self.is_small
+            else [worst, *(tuple(map(int, np.unravel_index(s, self.shape))) for s in spots)]
+        )
+        self._read_before: dict[str, tuple[Array, Array]] = {}
+
+    def read(self, window: Window) -> tuple[Array, Array]:
+        if (key := str(window)) not in self._read_before:
+            self._read_before[key] = (
+                widen(self.golden.window(window)),
+                widen(self.test.window(window)) / self.case.scale,
+            )
+        return self._read_before[key]
+
+    def attempts(self, gap_norm: float) -> Iterator[Explanation | None]:
+        case = self.case
+        if self.shape != self.test.shape:
+            yield self._transposed()
+            yield self._reshaped()
+            return
+        windows = [_box(self.shape, centre) for centre in self.centres]
+        golden, test = (np.concatenate([self.read(w)[side].ravel() for w in windows]) for side in range(2))
+        for attempt in (values.overflow, values.underflow):
+            yield self._sampled(attempt(golden, test, case))
+        if not test.any():
+            yield self._sampled(Explanation(Kind.NONE, "test is all zero"))
+        if self.is_small and np.count_nonzero(golden != test) == 1:  # any other kind would fit by chance
+            yield places.localised(*self.read(windows[0]), case, (0,) * len(self.shape), self.shape)
+        for attempt in (values.scale, values.offset, values.clipped):
+            yield self._sampled(attempt(golden, test, case))
+        yield self._transposed()
+        for move in (places.shifted, places.permuted):
+            for axis, length in enumerate(self.shape):
+                if 1 < length <= SAMPLE_ELEMENTS:
+                    yield self._sampled(move(*self.read(_box(self.shape, self.worst, axis)), case, axis))
+        if self.is_small:
+            yield places.reordered(golden, test, case)
+        for window in self._windows_holding(gap_norm):
+            yield places.localised(*self.read(window), case, tuple(part.start for part in window), self.shape)
+        yield self._sampled(values.per_line(*self.read(windows[0]), case))
+
+    def _sampled(self, found: Explanation | None) -> Explanation | None:
+        return found if found is None or self.is_small else found._replace(note=f"{found.note}, in a sample")
+
+    def _windows_holding(self, gap_norm: float) -> Iterator[Window]:
+        """Those that hold all of the difference that is beyond rounding."""
+        if self.is_small:
+            yield whole(self.shape)
+            return
+        for axis in range(len(self.shape)):
+            window = _box(self.shape, self.worst, axis)
+            golden, test = self.read(window)
+            if np.linalg.norm(np.nan_to_num(test - golden, posinf=0, neginf=0)) >= 0.99 * gap_norm > 0:
+                yield window
+
+    def _transposed(self) -> Explanation | None:
+        axes = len(self.shape)
+        swaps = [
+            tuple(j if k == i else i if k == j else k for k in range(axes))
+            for i, j in combinations(range(axes), 2)
+        ]
+        for order in dict.fromkeys([*swaps, *islice(permutations(range(axes)), 1, 24)]):
+            long_axes = [axis for axis in order if self.shape[axis] > 1]
+            if tuple(self.shape[axis] for axis in order) != self.test.shape or long_axes == sorted(long_axes):
+                continue
+            edge = [
+                n if self.is_small else min(n, _BOX_EDGE, round(SAMPLE_ELEMENTS ** (1 / axes)))
+                for n in self.shape
+            ]
+            if all(
+                self._fits_transposed(_around(self.shape, centre, edge), order) for centre in self.centres
+            ):
+                words = "transposed" if axes == 2 else f"with its axes in the order {list(order)}"
+                return self._sampled(Explanation(Kind.TRANSPOSED, f"test is golden {words}"))
+        return None
+
+    def _fits_transposed(self, window: Window, order: tuple[int, ...]) -> bool:
+        test = self.test.window(tuple(window[axis] for axis in order))
+        return self.case.fits(
+            widen(self.golden.window(window)).transpose(order), widen(test) / self.case.scale
+        )
+
+    def _reshaped(self) -> Explanation | None:
+        golden, test = (widen(next(array.chunks(SAMPLE_ELEMENTS))) for array in (self.golden, self.test))
+        words = f"the same values in another shape, {list(self.shape)} → {list(self.test.shape)}"
+        return (
+            self._sampled(Explanation(Kind.NONE, words))
+            if self.case.fits(golden, test / self.case.scale)
+            else None
+        )

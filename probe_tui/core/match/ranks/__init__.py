@@ -1,0 +1,1 @@
+"""Compares runs with different rank counts, by putting each side's ranks together."""

@@ -1,0 +1,75 @@
+"""Which blocks of the two runs are paired with which, once they have been read."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, zip_longest
+
+from probe_tui.core.match.pairing import Pairing
+from probe_tui.core.match.ranks.joining import Sides, join_ranks, may_join
+from probe_tui.core.match.repeats import Repeats
+from probe_tui.core.options import Options, format_numbers
+from probe_tui.parsers.model.slots import Block
+
+
+def pair_as_read(golden: Iterable[Block], test: Iterable[Block], options: Options) -> Iterator[Pairing]:
+    """For blocks of one rank. Each is freed once it is paired."""
+    repeats = Repeats(options.renames)
+    waiting: list[dict[tuple[int | None, int], list[Block]]] = [{}, {}]
+    for blocks in zip_longest(golden, _renamed(test, options)):
+        for side, block in enumerate(blocks):
+            if block is None:
+                continue
+            place = block.step, block.stage
+            if partners := waiting[1 - side].get(place):
+                yield repeats.pair(partners.pop(0), block) if side else repeats.pair(block, partners.pop(0))
+            else:
+                waiting[side].setdefault(place, []).append(block)
+    for side, by_place in enumerate(waiting):
+        for block in chain.from_iterable(by_place.values()):
+            yield repeats.pair(None, block) if side else repeats.pair(block, None)
+
+
+def _renamed(blocks: Iterable[Block], options: Options) -> Iterator[Block]:
+    """Repeated steps share their calls, which must be renamed only once."""
+    done: dict[int, object] = {}
+    for block in blocks:
+        if options.renames and id(block.calls) not in done:
+            options.renames.apply(block)
+            done[id(block.calls)] = block.calls
+        yield block
+
+
+def pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) -> Iterator[Pairing]:
+    """For blocks of any ranks, which may have to be put together."""
+    steps: dict[tuple[int | None, int], Sides] = {}
+    for side, blocks in enumerate((golden, _renamed(test, options))):
+        for block in sorted(blocks, key=lambda block: block.rank or 0):
+            steps.setdefault((block.step, block.stage), ([], []))[side].append(block)
+    most = [max((len(sides[side]) for sides in steps.values()), default=0) for side in range(2)]
+    complete = [key for key, sides in steps.items() if list(map(len, sides)) == most and may_join(sides)]
+    if (
+        options.ranks is None
+        and complete
+        and (joined := join_ranks([steps[k] for k in complete], options.renames))
+    ):
+        for key in complete:
+            del steps[key]
+        if short := [step for (step, _), sides in steps.items() if step is not None and all(sides)]:
+            joined[0].notices.append(
+                f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
+            )
+        yield from joined
+    repeats = Repeats(options.renames)
+    for key in list(steps):
+        for golden_block, test_block in _by_rank(steps.pop(key)):
+            yield repeats.pair(golden_block, test_block)
+
+
+def _by_rank(sides: Sides) -> Iterator[tuple[Block | None, Block | None]]:
+    placed: list[dict[tuple[int | None, int], Block]] = [{}, {}]
+    for blocks, by_place in zip(sides, placed, strict=True):
+        for block in blocks:
+            repeat = 0
+            while (block.rank, repeat) in by_place:
+                repeat += 1
+            by_place[block.rank, repeat] = block
+    return ((placed[0].get(place), placed[1].get(place)) for place in placed[0] | placed[1])

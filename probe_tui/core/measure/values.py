@@ -1,0 +1,197 @@
+"""One pass over a pair of arrays gives every figure of a row."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, largest_unmasked, mask_floor, mask_level
+from probe_tui.core.measure.sums import Difference, Side, widen
+from probe_tui.core.options import Tolerance
+from probe_tui.core.table.columns import Evidence, State
+from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.model.dtypes import is_float, name_of
+from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape
+
+Figures = dict[str, Any]
+
+CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
+_TEXT_KINDS = "USOT"
+
+
+@cache
+def format_shape(shape: Shape | None) -> str:
+    return "" if shape is None else format_index(shape)
+
+
+def format_index(index: tuple[Any, ...]) -> str:
+    return f"[{','.join(map(str, index))}]"
+
+
+class _Input:
+    """One side's array. Whatever goes wrong in reading it is blamed on that side."""
+
+    def __init__(self, side: str, ref: ArrayRef) -> None:
+        self.side = side
+        try:
+            self.array: LazyArray = ref.resolve()
+        except (OSError, DumpError) as error:
+            raise _Unreadable(side, file_problem(error)) from None
+        self.dtype = name_of(self.array.dtype)
+        self.is_text = self.array.dtype.kind in _TEXT_KINDS
+
+    def chunks(self, size: int) -> Iterator[Array]:
+        try:
+            yield from self.array.chunks(size)
+        except (OSError, DumpError) as error:
+            raise _Unreadable(self.side, file_problem(error)) from None
+
+    def header(self) -> Figures:
+        return {f"{self.side}_shape": format_shape(self.array.shape), f"{self.side}_dtype": self.dtype}
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def measure(
+    golden: ArrayRef | None,
+    test: ArrayRef | None,
+    tolerance: Tolerance | None = None,
+    scale: float = 1.0,
+    chunk: int = CHUNK,
+    sources: tuple[str, str] = ("", ""),
+) -> Figures:
+    """The columns of one row. `sources` name the two files, should one be unreadable."""
+    try:
+        inputs = [_Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
+        figures: Figures = {"state": State.MEASURED, "numel": inputs[0].array.size}
+        for one in inputs:
+            figures |= one.header()
+        with np.errstate(all="ignore"):
+            if len(inputs) == 2 and inputs[0].array.shape == inputs[1].array.shape:
+                return figures | _compare(inputs[0], inputs[1], tolerance, scale, chunk)
+            for one in inputs:
+                figures |= _describe(one, chunk)
+        return figures | {"state": State.SHAPE if len(inputs) == 2 else State.MEASURED}
+    except _Unreadable as error:
+        side, cause = error.args
+        where = f"{side} {sources[side == 'test']}".strip()
+        return unreadable(f"{where}: {cause}")
+
+
+def unreadable(reason: str) -> Figures:
+    return {"state": State.UNREADABLE, "evidence": Evidence.NONE, "remark": reason}
+
+
+def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
+    side = Side(factor)
+    for values in one.chunks(chunk):  # text is read too, to find damage
+        if not one.is_text:
+            side.add(values, widen(values))
+    if side.safe_factor() != factor:
+        return _describe(one, chunk, side.safe_factor())
+    return {} if one.is_text else side.figures(one.side)
+
+
+def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
+    def pairs() -> Iterator[tuple[Array, Array]]:
+        return zip(golden.chunks(chunk), test.chunks(chunk), strict=True)
+
+    if golden.is_text or test.is_text:
+        return _compare_text(pairs(), golden.array.shape)
+
+    def accumulate(masks: tuple[float, float] | None = None) -> Difference:
+        factors = (1.0, 1.0)
+        while True:
+            sums = Difference(tolerance, scale, factors)
+            for pair in pairs():
+                sums.add(*(_without_masks(*pair, masks) if masks else pair))
+            # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
+            safe = (
+                sums.golden.safe_factor(),
+                (sums.test if sums.test.magnitude else sums.golden).safe_factor(),
+            )
+            if factors != (1.0, 1.0) or safe == factors:
+                return sums
+            factors = safe
+
+    sums = judged = accumulate()
+    # A mask differs between dtypes, and its size would hide any error in the other elements.
+    if sums.n_diff and tolerance is None:
+        if _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype)):
+            rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
+            largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
+            if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
+                judged = rest
+        elif (
+            is_float(golden.dtype)
+            and sums.golden.low <= FINITE_MASK
+            and sums.golden.high <= LARGEST_SCORE
+            and sums.first_nonfinite < 0
+        ):
+            # These may be real values, so leaving them out can only raise the error.
+            judged = max(sums, accumulate((FINITE_MASK, FINITE_MASK)), key=lambda found: _errors(found)[1])
+    worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
+    drift, error = _errors(judged)
+    return {
+        **sums.golden.figures("golden"),
+        **sums.test.figures("test"),
+        "n_diff": sums.n_diff,
+        "max_abs": sums.max_abs if sums.shared else math.nan,
+        "worst_index": _locate(worst, golden.array.shape),
+        "max_rel": sums.max_rel if sums.has_nonzero else math.nan,
+        "rel_l2": sums.rel_l2,
+        "cosine": sums.cosine,
+        "similarity": 1 - sums.other_signs / sums.shared if sums.shared else math.nan,
+        "coverage": 1.0,
+        "whole": sums.whole,
+        "nonfinite_differs": judged.first_nonfinite >= 0,
+        "n_outside": judged.n_outside,
+        "drift": drift,
+        "error": error,
+    }
+
+
+def _are_masked(sides: tuple[Side, Side], dtypes: tuple[str, str]) -> bool:
+    """Whether each side holds its dtype's lowest number or `-inf`, and not both of them only `-inf`."""
+    lowest = [side.low <= mask_floor(dtype) for side, dtype in zip(sides, dtypes, strict=True)]
+    return any(lowest) and all(low or side.negative_inf for low, side in zip(lowest, sides, strict=True))
+
+
+def _without_masks(golden: Array, test: Array, masks: tuple[float, float]) -> tuple[Array, Array]:
+    golden, test = widen(golden), widen(test)
+    masked = (golden <= masks[0]) & (test <= masks[1])
+    return np.where(masked, 0, golden), np.where(masked, 0, test)
+
+
+def _errors(sums: Difference) -> tuple[float, float]:
+    """The relative L2 error, and the larger of it and the worst element's error."""
+    if not sums.max_abs:
+        return 0.0, 0.0
+    if not sums.golden_squares:
+        return math.inf, math.inf
+    return sums.rel_l2, max(sums.rel_l2, sums.max_abs / sums.golden.magnitude)
+
+
+def _locate(flat: int, shape: Shape) -> str:
+    return format_index(np.unravel_index(flat, shape)) if flat >= 0 else ""
+
+
+def _compare_text(pairs: Iterator[tuple[Array, Array]], shape: Shape) -> Figures:
+    def encoded(chunk: Array) -> list[Any]:
+        return [
+            item.encode(errors="surrogatepass") if isinstance(item, str) else item for item in chunk.tolist()
+        ]
+
+    seen, n_diff, first = 0, 0, -1
+    for golden, test in pairs:
+        unequal = [a != b for a, b in zip(encoded(golden), encoded(test), strict=True)]
+        if first < 0 and any(unequal):
+            first = seen + unequal.index(True)
+        seen, n_diff = seen + len(unequal), n_diff + sum(unequal)
+    error = math.inf if n_diff else 0.0
+    figures = {"n_diff": n_diff, "n_outside": n_diff, "coverage": 1.0, "drift": error, "error": error}
+    return figures | {"worst_index": _locate(first, shape)}

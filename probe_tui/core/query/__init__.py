@@ -1,0 +1,1 @@
+"""Questions to a finished table: cells, filters, sorting, counts, trends and ratios."""

@@ -1,0 +1,29 @@
+"""The module hierarchy: from the trace where it has one, otherwise from dotted names."""
+
+import re
+from collections.abc import Callable
+
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.slots import Role
+
+_SEPARATOR = re.compile(r"[./]")
+
+
+def module_column(table: Table) -> tuple[str, Callable[[str], str]]:
+    """The text column that says where a row belongs, and what turns its text into a dotted path."""
+    if len(table.words("module")) > 1:
+        return "module", str
+    if (table["role"] == Role.INPUT).any():  # calls without modules: their ops are the best there is
+        return "op", str
+    return "name", lambda name: ".".join(filter(None, _SEPARATOR.split(name)[:-1]))
+
+
+def module_of(table: Table, row: int) -> str:
+    column, to_path = module_column(table)
+    return to_path(table.text(column, row))
+
+
+def lineage(path: str) -> list[str]:
+    """`a.b` gives `a` and `a.b`."""
+    parts = path.split(".") if path else []
+    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]

@@ -1,0 +1,66 @@
+"""Writes a view to a file, in the format that its ending names."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from types import NoneType
+from typing import IO
+
+from probe_tui.core.printable import printable
+from probe_tui.core.query.cells import Cell
+from probe_tui.core.report.saving import refuse_inside_dump, replacing
+from probe_tui.core.report.sheets import Sheet
+from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.model.runs import Run
+
+ENDINGS = (".csv", ".xlsx")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def check_export_path(path: Path, runs: Iterable[Run]) -> None:
+    """What can be found wrong before any work is done."""
+    if path.suffix.lower() not in ENDINGS:
+        raise ProbeError(f"cannot export to {path}: the name must end in {' or '.join(ENDINGS)}")
+    if not path.expanduser().parent.is_dir():
+        raise ProbeError(f"cannot export to {path}: the folder {path.parent} does not exist")
+    refuse_inside_dump(path, runs)
+
+
+def export(sheet: Sheet, path: Path, runs: Iterable[Run]) -> None:
+    check_export_path(path, runs)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".xlsx":
+            from probe_tui.core.report.xlsx import write_xlsx
+
+            write_xlsx(sheet, file)
+        else:
+            write_csv(sheet, file)
+
+
+def write_csv(sheet: Sheet, file: IO[bytes]) -> None:
+    """Column by column, since a text recurs in many rows: the csv module takes three times as long."""
+    file.write(f"{','.join(map(_field, sheet.header))}\n".encode())
+    for page in sheet.pages():
+        lines = map(",".join, zip(*map(_fields, sheet.columns(page)), strict=True))
+        file.write(("\n".join(lines) + "\n").encode())
+
+
+def _fields(values: list[Cell]) -> list[str]:
+    kinds = set(map(type, values))
+    if kinds <= {float, int, NoneType} and kinds != {NoneType}:
+        return ["" if value is None else repr(value) for value in values]
+    if len(kinds - {NoneType}) > 1:  # True and 1 would be one key
+        return list(map(_field, values))
+    return list(map({value: _field(value) for value in set(values)}.__getitem__, values))
+
+
+def _field(value: Cell) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value).lower()
+    text = _as_text(value)
+    return '"{}"'.format(text.replace('"', '""')) if "," in text or '"' in text else text
+
+
+def _as_text(text: str) -> str:
+    """A leading quote keeps a spreadsheet from running it."""
+    text = text if text.isprintable() else printable(text)
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,97 @@
+"""The one line that answers the user's question."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from probe_tui.core.engine.plan import SAME_PATH
+from probe_tui.core.report.findings import has_lone_keys
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.unpaired import little_pairs
+from probe_tui.core.report.wording import counted, place
+from probe_tui.core.table.columns import Evidence, Verdict, label
+from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
+
+_QUOTED = 2  # the last ones, since that on the files which were not read comes last
+_NAMED_SETTINGS = 3
+
+
+@lru_cache(maxsize=1)
+def headline(results: Results) -> str:
+    table, tally = results.table, results.tally
+    if table.replayed:
+        from probe_tui.core.report.replays import replay_headline
+
+        line = replay_headline(table, results.diagnosis, results.progress.done)
+        return line if tally.failing else "; ".join([line, *_caveats(results)])
+    if tally.failing:
+        return _where_it_starts(results)
+    if not results.progress.done:
+        return "Nothing fails so far" if tally.judged else "Reading…"
+    if not results.conclusive:
+        return "Nothing could be judged: the dumps hold no values, statistics or checksums that pair up"
+    rows = counted(tally.judged, "row")
+    lone = tally.of(Verdict.ONLY_GOLDEN) + tally.of(Verdict.ONLY_TEST)
+    unjudged = {
+        "in one run only": lone,
+        "in another shape": tally.of(Verdict.SHAPE),
+        "unchecked": tally.of(Verdict.UNCHECKED),
+    }
+    rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
+    if tables := int(has_lone_keys(table).sum()):
+        rest += f"; {counted(tables, 'table')} with keys in one run only"
+    rest += "".join(f"; {caveat}" for caveat in _caveats(results))
+    if table.single:
+        return f"No NaN or Inf in {rows}{rest}"
+    agreeing = np.isin(table["verdict"], (Verdict.IDENTICAL, Verdict.CLOSE))
+    tensors = agreeing & ~table["scalar"]
+    kinds = np.unique(table["evidence"][tensors if tensors.any() else agreeing])[::-1]
+    evidence = " and ".join(label(Evidence(int(kind))).replace("sample", "printed samples") for kind in kinds)
+    if tally.of(Verdict.CLOSE):
+        claim = f"The runs agree within {table.tolerance or 'rounding'}"
+    elif tables or lone or tally.of(Verdict.SHAPE):
+        claim = "The runs agree where they pair"
+    elif tally.of(Verdict.UNCHECKED) or has_losses(results) or _changed_settings(results):
+        claim = "What was compared is equal"
+    else:
+        claim = "The runs are identical"
+    return f"{claim}: {rows}, judged by {evidence}{rest}"
+
+
+def has_losses(results: Results) -> bool:
+    """Whether something was damaged or left out."""
+    return any(isinstance(notice, LossNotice) for notice in results.notices)
+
+
+def _changed_settings(results: Results) -> list[str]:
+    """Their names, first those that both runs state."""
+    changed = [setting for setting in results.settings if setting.changed]
+    return [s.name for s in sorted(changed, key=lambda s: s.golden is None or s.test is None)]
+
+
+def _caveats(results: Results) -> Iterator[str]:
+    """What makes a pass worth less than it seems."""
+    quoted = [notice for notice in results.notices if isinstance(notice, FirstLineNotice)][-_QUOTED:]
+    yield from quoted
+    if changed := _changed_settings(results):
+        yield f"{counted(len(changed), 'changed setting')}: {first_of(changed, _NAMED_SETTINGS)}"
+    if SAME_PATH in results.notices:
+        yield "both are the same path"
+    if losses := sum(isinstance(notice, LossNotice) for notice in results.notices) - len(quoted):
+        yield f"{counted(losses, 'notice')} of damaged or left-out data"
+
+
+def _where_it_starts(results: Results) -> str:
+    table, diagnosis = results.table, results.diagnosis
+    if results.progress.done and little_pairs(table):
+        return f"Little pairs up: {results.notices[0]}"
+    suspect = diagnosis.suspects[0]
+    where = place(table, suspect.row)
+    start = "Starts" if results.progress.done else "So far, starts"
+    if table["verdict"][suspect.row] == Verdict.UNREADABLE:
+        return f"Unreadable: {suspect.brief}"
+    more = f", and in {counted(diagnosis.sources - 1, 'more place')}" * (diagnosis.sources > 1)
+    if damaged := results.tally.of(Verdict.UNREADABLE):
+        more += f"; {damaged:,} unreadable"
+    return f"{start} at {where}{': ' * bool(where)}{suspect.title} ({suspect.brief}){more}"
