@@ -24,6 +24,16 @@ class DumpError(ProbeError):
     """A file cannot be read. The message gives the cause; whoever catches it adds the file's name."""
 
 
+class TransientError(DumpError):
+    """Its cause may go away while the file stays as it is, as when a link's target comes back."""
+
+
+class TransientProblem(str):
+    """The text of such a cause. A result that holds one is not cached."""
+
+    __slots__ = ()
+
+
 class FatalError(ProbeError):
     """Ends the comparison, also from inside a job. It never becomes a row, and is never cached."""
 
@@ -71,7 +81,14 @@ def raise_if_fatal(error: BaseException) -> None:
 def file_problem(error: BaseException) -> str:
     """Why a file cannot be read, for its row or notice. Raises FatalError if the file is not to blame."""
     raise_if_fatal(error)
-    return describe(error)
+    is_damage = isinstance(error, ProbeError) and not isinstance(error, TransientError)
+    return describe(error) if is_damage else TransientProblem(describe(error))
+
+
+def as_error(problem: str, file: str = "") -> DumpError:
+    """A problem, to be raised again as what it was."""
+    kind = TransientError if isinstance(problem, TransientProblem) else DumpError
+    return kind(f"{file}: {problem}" if file else str(problem))
 
 
 @contextmanager

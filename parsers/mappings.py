@@ -8,15 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.layouts.msprobe.names import api_signature
-from probe_tui.parsers.model.slots import MODULE, PARAMETER_GRADIENTS, Block, Call, Role
 from probe_tui.parsers.patterns import Pattern
 from probe_tui.parsers.text import read_text
 
 MAX_ALIASES = 1000  # each repeats a whole table of rules
 
 _ARROW = " -> "
-_TOP_LEVEL_CLASSES = ("Cell", "Module")
 
 
 @dataclass
@@ -58,40 +55,6 @@ class Renames:
             result.append(parts[start] if text is None else self.texts[text])
             start = end
         return "".join(result)
-
-    def apply(self, block: Block) -> None:
-        """Rewrite what a test block pairs by. The names that are shown stay."""
-        if not self:
-            return
-        classes = {call.module: call.op for call in block.calls if call.traits & MODULE}
-        rules = [self.apis.get(call.op) for call in block.calls]
-        for call, rule in zip(block.calls, rules, strict=True):
-            if call.traits & MODULE:
-                self._rename_module(call, classes)
-            elif (op := rule.golden_op if rule else self.rename(call.op)) != call.op:
-                call.signature = api_signature(op) + "".join(call.signature.partition(" ")[1:])
-        for record in block.records:
-            if record.call < 0:
-                record.key = self.rename(record.name if record.key is None else record.key)
-            elif (rule := rules[record.call]) and not record.gradient:
-                record.key = rule.slots.get(record.key or "", record.key)
-            # Other slots keep their keys: a rule for a layer named `output` is none for `output.0`.
-            elif record.key and record.role == Role.PARAMETER:
-                slot, dot, parameter = record.key.partition(".")
-                record.key = slot + dot + self.rename(parameter)
-            elif record.key and block.calls[record.call].traits & PARAMETER_GRADIENTS:
-                record.key = self.rename(record.key)
-
-    def _rename_module(self, call: Call, classes: dict[str, str]) -> None:
-        steps = call.module.split(".")
-        renamed = []
-        for depth, attribute in enumerate(steps):
-            parents = (classes.get(".".join(steps[:depth]), ""),) if depth else _TOP_LEVEL_CLASSES
-            children = next((self.layers[name] for name in parents if name in self.layers), {})
-            renamed.append(children.get(attribute, attribute))
-        old, new = f".{call.module}.", f".{'.'.join(renamed)}."
-        call.key = self.rename(call.key.replace(old, new, 1))
-        call.signature = self.rename(call.signature.replace(old, new, 1))
 
 
 def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:

@@ -48,12 +48,12 @@ class Driver:
     @property
     def name(self):
         """Of the row under the cursor."""
-        return self.app.results.table.text("name", self.app.table.row)
+        return self.app.results.table.name[self.app.table.row]
 
     @property
     def place(self):
         table, row = self.app.results.table, self.app.table.row
-        return int(table["step"][row]), int(table["rank"][row])
+        return int(table.step[row]), int(table.rank[row])
 
 
 @asynccontextmanager

@@ -254,7 +254,7 @@ class Explorer(App[None]):
             )
 
     def _prepare(self, results: Results) -> Listing | SlowPatternError:
-        self._shorten = Shortener(results.table.words("name"))
+        self._shorten = Shortener(results.table.name.values)
         if self.by_module:
             _ = results.module_tallies
         headline(results)  # which it remembers

@@ -5,7 +5,7 @@ from itertools import pairwise
 from rich.text import Text
 
 from probe_tui.core.detail.scatter import Axis
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.tui.styles import QUIET, fit, plain
 
 LABEL_WIDTH = 9

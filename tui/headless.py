@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from probe_tui import Run, compare
+from probe_tui.core.phrases import counted
 from probe_tui.core.printable import printable
 from probe_tui.core.report.export import check_export_path
 from probe_tui.core.report.plots import check_plot_folder
-from probe_tui.core.report.wording import counted
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.tui.glyphs import to_ascii, wants_ascii
 from probe_tui.tui.streams import tell, writing_stdout

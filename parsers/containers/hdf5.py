@@ -9,7 +9,7 @@ from probe_tui.parsers.containers.hdf5_datasets import dataset_members
 from probe_tui.parsers.containers.hdf5_files import end_of_data, linked_file, open_hdf5, plain_errors
 from probe_tui.parsers.containers.limits import MAX_HDF5_LINK_HOPS, MAX_HDF5_REVISITS, MAX_NESTING
 from probe_tui.parsers.containers.members import Contents, Member, OpenFile, join_key
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError, TransientError, file_problem
 from probe_tui.parsers.files import natural_key
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -96,7 +96,7 @@ class _Walk:
             if name in (b"", b"."):
                 continue
             if not isinstance(node, h5py.Group) or not node.id.links.exists(name):
-                raise DumpError(f"a link to {_text(path)}, which does not exist")
+                raise TransientError(f"a link to {_text(path)}, which does not exist")
             kind = node.id.links.get_info(name).type
             if kind == h5py.h5l.TYPE_HARD:
                 node = node[name]

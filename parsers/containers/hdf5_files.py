@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.errors import DumpError, raise_if_fatal
+from probe_tui.parsers.errors import TransientError, raise_if_fatal
 from probe_tui.parsers.files import open_binary, require_regular
 
 # Spares inflating a chunk again when neighbouring reads cut through it.
@@ -23,7 +23,10 @@ _CAUSE = re.compile(r"\((.*)\)", re.DOTALL)
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """h5py reports damage through most of Python's built-in errors, with the cause in brackets."""
+    """h5py reports damage through most of Python's built-in errors, with the cause in brackets.
+
+    It reports a writer that is still at work, or a missing plugin, in the same way.
+    """
     try:
         yield
     except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError, MemoryError) as error:
@@ -35,8 +38,8 @@ def plain_errors() -> Iterator[None]:
         cause = " ".join((found[1] if found else str(error)).split())
         for words, plain_cause in _PLAIN_CAUSES.items():
             if words in cause:
-                raise DumpError(plain_cause) from None
-        raise DumpError(f"damaged or unsupported HDF5 data ({cause})") from None
+                raise TransientError(plain_cause) from None
+        raise TransientError(f"damaged or unsupported HDF5 data ({cause})") from None
 
 
 def open_hdf5(path: str) -> Any:
@@ -77,9 +80,9 @@ def linked_file(name: str | bytes, holder: str, root: str) -> str:
     moved = named.is_absolute() and not os.path.lexists(named)
     real = Path(os.path.realpath(folder / (named.name if moved else named)))
     if not real.is_relative_to(os.path.realpath(root)):
-        raise DumpError(f"a link to {named}, which leads outside the dump")
+        raise TransientError(f"a link to {named}, which leads outside the dump")
     if not real.exists():
-        raise DumpError(f"a link to the file {named}, which does not exist")
+        raise TransientError(f"a link to the file {named}, which does not exist")
     return str(real)
 
 
@@ -94,7 +97,7 @@ def require_filters(dataset: Any) -> None:
     try:
         import hdf5plugin  # noqa: F401  (registers its filters)
     except ImportError:
-        raise DumpError("compressed with a plugin filter; install probe-tui[hdf5]") from None
+        raise TransientError("compressed with a plugin filter; install probe-tui[hdf5]") from None
     for code in codes:
         if not h5py.h5z.filter_avail(code):
-            raise DumpError(f"HDF5 filter {code} is not supported")
+            raise TransientError(f"HDF5 filter {code} is not supported")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from probe_tui.parsers.containers.hdf5_files import open_hdf5, plain_errors
-from probe_tui.parsers.errors import DumpError, MachineError
+from probe_tui.parsers.errors import DumpError, MachineError, TransientError
 from probe_tui.parsers.worker.process import Worker, WorkerKilled, WorkerStalled, last_line
 from probe_tui.parsers.worker.serve import WorkerError
 
@@ -32,16 +32,16 @@ def read_isolated(path: str, read: Callable[..., T], *arguments: Any) -> T:
     call = pickle.dumps((_open_and_read, (os.path.abspath(path), read, arguments), {}))  # noqa: PTH100
     with _lock:
         if version in _endless_files:
-            raise DumpError(_ENDLESS)
+            raise TransientError(_ENDLESS)
         try:
             outcome: T | DumpError | OSError = _worker().call(call)
         except WorkerStalled:
             _endless_files.add(version)
-            raise DumpError(_ENDLESS) from None
+            raise TransientError(_ENDLESS) from None
         except WorkerKilled as error:
             raise MachineError(str(error)) from None
         except WorkerError as error:
-            raise DumpError(f"its HDF5 strings cannot be read: {last_line(error)}") from None
+            raise TransientError(f"its HDF5 strings cannot be read: {last_line(error)}") from None
     if isinstance(outcome, DumpError | OSError):
         raise outcome
     return outcome

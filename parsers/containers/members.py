@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import BinaryIO, NamedTuple
 
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.lazy import LazyArray
 from probe_tui.parsers.model.slots import Scalar
 
@@ -49,7 +49,7 @@ def array_member(key: str, build: Callable[[], LazyArray]) -> Member:
     try:
         return Member(key, build())
     except DumpError as error:
-        return Member(key, problem=str(error))
+        return Member(key, problem=file_problem(error))
 
 
 def unread_bytes(count: int, where: str) -> list[Member]:

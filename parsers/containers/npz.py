@@ -4,7 +4,7 @@ from zipfile import ZipInfo
 
 from probe_tui.parsers.containers import npy, zips
 from probe_tui.parsers.containers.members import Contents, Member, OpenFile, unread_bytes
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, file_problem
 
 
 def recognises(file: OpenFile) -> bool:
@@ -23,5 +23,5 @@ def _members(file: OpenFile, entry: ZipInfo) -> list[Member]:
         extent = zips.locate(file, entry)
         members, length = npy.read_extent(file, extent, key)
     except DumpError as error:
-        return [Member(key, problem=str(error))]
+        return [Member(key, problem=file_problem(error))]
     return members + unread_bytes(extent.size - length, f"at the end of {entry.filename}")

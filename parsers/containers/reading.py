@@ -12,7 +12,7 @@ from probe_tui.parsers.containers.limits import MAX_ENTRIES
 from probe_tui.parsers.containers.members import Contents, Member, OpenFile, join_key, unread_bytes
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shards_beside
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import open_binary
 from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
 
@@ -92,7 +92,7 @@ def _read_appended(file: OpenFile, start: int) -> Contents | None:
     try:
         return container.read(rest) if container else None
     except DumpError as error:
-        return Contents([Member("", problem=str(error))], file.size)
+        return Contents([Member("", problem=file_problem(error))], file.size)
 
 
 def linked_files(path: Path, root: Path) -> set[Path]:
@@ -123,7 +123,7 @@ class StoredArray(ArrayRef):
     def resolve(self) -> LazyArray:
         members = read_members(self.path, self.path.rpartition(os.sep)[0])
         if problem := next((member.problem for member in members if member.problem), None):
-            raise DumpError(problem)
+            raise as_error(problem)
         members = [member for member in members if not member.attribute]
         if len(members) != 1:
             raise DumpError(f"holds {len(members)} entries where one array was expected")

@@ -22,7 +22,7 @@ from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shard_name, shards_beside
 from probe_tui.parsers.containers.tf_index import has_footer, read_table
 from probe_tui.parsers.containers.tf_strings import StringArray
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import natural_key, require_regular
 from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import LazyArray, Shape
@@ -124,7 +124,7 @@ class _Bundle:
             try:
                 self._shards[number] = Extent(path, 0, require_regular(path))
             except (DumpError, OSError) as error:
-                raise DumpError(f"{Path(path).name}: {file_problem(error)}") from None
+                raise as_error(file_problem(error), Path(path).name) from None
         return self._shards[number]
 
 

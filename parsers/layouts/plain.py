@@ -20,14 +20,15 @@ from probe_tui.parsers.containers import (
 )
 from probe_tui.parsers.containers.members import join_key
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import entries, is_folder, is_note, require_regular
 from probe_tui.parsers.layouts.places import Place
 from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import name_of
-from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.notices import LossNotice, first_of, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import Block, Slot
+from probe_tui.parsers.model.slots import Slot, Slots
 from probe_tui.parsers.settings import read_settings
 
 CATEGORY = "tensors"
@@ -73,31 +74,37 @@ class PlainSource(Source):
         return (f"{self.root}/{entry.relative}" for entry in self.listed)
 
     def read(self) -> list[Block]:
-        block = Block(self.step, self.rank)
+        slots: list[Slot] = []
+        notices: list[str] = []
+        settings: dict[str, str] = {}
         taken: Counter[str] = Counter()
         foreign = []
         for entry in self.listed:
             try:
                 contents = self._members(entry)
             except (DumpError, OSError) as error:
-                block.records += _distinct([self._unreadable(entry, file_problem(error))], taken)
+                slots += _distinct([self._unreadable(entry, file_problem(error))], taken)
                 continue
             if contents is None:
                 foreign.append(entry.relative)
                 continue
             if not contents.members:
-                block.notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
-            block.records += _distinct(self._records(entry, contents.members, taken), taken)
+                notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
+            slots += _distinct(self._records(entry, contents.members, taken), taken)
             # With its step and rank, since a setting belongs to the whole run.
             stem = "" if self.single else _split_ending(entry.relative)[0]
-            block.settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
-        block.notices += _left_out(foreign)
-        block.left_out = [f"{self.root}/{relative}" for relative in foreign]
-        return [block]
+            settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
+        notices += _left_out(foreign)
+        left_out = [f"{self.root}/{relative}" for relative in foreign]
+        return [
+            Block(
+                self.step, self.rank, Slots.of(slots), notices=notices, settings=settings, left_out=left_out
+            )
+        ]
 
     def _members(self, entry: _Entry) -> Contents | None:
         if entry.problem:
-            raise DumpError(entry.problem)
+            raise as_error(entry.problem)
         path = self.root / entry.relative
         if container_by_ending(entry.relative) or container_by_content(path):
             return read_contents(path, self.root)
@@ -209,7 +216,7 @@ class _Listing:
             self.settings |= {folder + name: text for name, text in read_settings(path)[1].items()}
             self.settings_files.append(path)
         except (DumpError, OSError) as error:
-            self.notices.append(LossNotice(f"{relative}: {file_problem(error)}; its settings are left out"))
+            self.notices.append(unreadable_notice(relative, error, "its settings are left out"))
 
     def _add(
         self, entry: os.DirEntry[str], relative: str, parent: Place, ancestors: tuple[tuple[int, int], ...]

@@ -1,11 +1,14 @@
-"""One spelling for each dtype: NumPy's, extended by ml_dtypes."""
+"""One spelling for each dtype, that of NumPy and ml_dtypes, and the range of each float type."""
 
+import math
+import sys
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.model.lazy import Array
 
 _ALIASES = {
     "fp64": "float64",
@@ -17,6 +20,32 @@ _ALIASES = {
     "bf16": "bfloat16",
     "long": "int64",
     "bool_": "bool",
+}
+
+
+class FloatRange(NamedTuple):
+    eps: float  # the step from 1 to the next number
+    smallest_normal: float
+    largest: float
+
+    @property
+    def smallest(self) -> float:
+        return self.smallest_normal * self.eps
+
+    @property
+    def overflows_from(self) -> float:
+        """Half a step beyond the largest number."""
+        return self.largest + math.ldexp(self.eps, math.frexp(self.largest)[1] - 2)
+
+
+# Written out, since asking ml_dtypes would slow the start.
+FLOATS = {
+    "float8_e4m3fn": FloatRange(2.0**-3, 2.0**-6, 448.0),
+    "float8_e5m2": FloatRange(2.0**-2, 2.0**-14, 57344.0),
+    "float16": FloatRange(2.0**-10, 2.0**-14, 65504.0),
+    "bfloat16": FloatRange(2.0**-7, 2.0**-126, 2.0**128 - 2.0**120),
+    "float32": FloatRange(2.0**-23, 2.0**-126, 2.0**128 - 2.0**104),
+    "float64": FloatRange(2.0**-52, 2.0**-1022, sys.float_info.max),
 }
 _NARROW_FLOATS = ("bfloat16", "float8_", "float6_", "float4_")
 
@@ -61,3 +90,7 @@ def is_narrow_float(name: str) -> bool:
 @cache
 def is_integer(name: str) -> bool:
     return name.startswith(("int", "uint", "bool"))
+
+
+def widen(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,18 @@ class ArrayRef(ABC):
     def resolve(self) -> "LazyArray":
         """Read whatever header is needed to know the shape and dtype."""
 
+    @property
+    def printed(self) -> "PrintedArray | None":
+        """Itself, if a log printed only some of its cells."""
+        return None
+
 
 class LazyArray(ArrayRef):
     """An array of known shape and dtype. Reading raises DumpError or OSError if the file is damaged."""
 
     shape: Shape
     dtype: np.dtype[Any]
+    row_keys: Array | None = None  # in a keyed table, what each index of the first axis stands for
 
     @property
     def size(self) -> int:
@@ -42,6 +48,10 @@ class LazyArray(ArrayRef):
     @abstractmethod
     def window(self, index: Window) -> Array:
         """The elements under one slice an axis. Each has a start and a stop within the axis, and no step."""
+
+    def known(self, index: Window) -> Array:
+        """Which elements of a window the dump holds."""
+        return np.ones(shape_of(index), bool)
 
     def chunks(self, size: int) -> Iterator[Array]:
         """All elements in C order, as flat arrays of exactly `size`, except the last."""
@@ -63,6 +73,48 @@ class MemoryArray(LazyArray):
 
     def window(self, index: Window) -> Array:
         return self.values[index] if index else self.values
+
+
+def _nothing(dtype: type) -> Array:
+    return np.zeros(0, dtype)
+
+
+@dataclass
+class PrintedArray(LazyArray):
+    """A tensor of which a log printed some cells. The others read as NaN, and `known` tells them apart."""
+
+    shape: Shape
+    places: Array  # int64 positions in C order, increasing, each once
+    values: Array  # float64
+    resolution: float = 0.0  # how far printing may have moved a value, whatever its size
+    # Sums over whole rows, printed cells or not. A row runs along the last axis; rows count in C order.
+    sum_rows: Array = field(default_factory=lambda: _nothing(np.int64))  # increasing, each once
+    sums: Array = field(default_factory=lambda: _nothing(np.float64))
+    square_sums: Array = field(default_factory=lambda: _nothing(np.float64))  # -1 where unknown
+
+    def __post_init__(self) -> None:
+        self.dtype = np.dtype(np.float64)
+
+    @property
+    def printed(self) -> "PrintedArray":
+        return self
+
+    def window(self, index: Window) -> Array:
+        return self._scatter(index, self.values, np.nan)
+
+    def known(self, index: Window) -> Array:
+        return self._scatter(index, np.ones(len(self.places), bool), False)
+
+    def _scatter(self, index: Window, values: Array, fill: float | bool) -> Array:
+        result = np.full(shape_of(index), fill, values.dtype)
+        if not self.shape:
+            return values.reshape(()) if len(values) else result
+        if not result.size:
+            return result
+        axes = list(zip(np.unravel_index(self.places, self.shape), index, strict=True))
+        inside = np.logical_and.reduce([(at >= part.start) & (at < part.stop) for at, part in axes])
+        result[tuple(at[inside] - part.start for at, part in axes)] = values[inside]
+        return result
 
 
 def whole(shape: Shape) -> Window:

@@ -1,6 +1,8 @@
-"""Notices are plain text. Those that qualify a pass have a type of their own."""
+"""Notices are plain text. Those that change the first line have a type of their own."""
 
 from collections.abc import Sequence
+
+from probe_tui.parsers.errors import TransientProblem, file_problem
 
 
 class LossNotice(str):
@@ -15,10 +17,39 @@ class FirstLineNotice(LossNotice):
     __slots__ = ()
 
 
+class TransientNotice(LossNotice):
+    """Tells of a `TransientProblem`."""
+
+    __slots__ = ()
+
+
+class SamePathNotice(str):
+    """Says that a run is compared with itself."""
+
+    __slots__ = ()
+
+
+class LittlePairsNotice(str):
+    """Says why most rows have no partner, which then is the first line."""
+
+    __slots__ = ()
+
+
+def unreadable_notice(file: str, error: BaseException, consequence: str = "") -> LossNotice:
+    problem = file_problem(error)
+    kind = TransientNotice if isinstance(problem, TransientProblem) else LossNotice
+    return kind(f"{file}: {problem}" + f"; {consequence}" * bool(consequence))
+
+
 def first_of(names: Sequence[str | int], shown: int = 1) -> str:
     """Such as "a.npy and 3 more"."""
     return ", ".join(map(str, names[:shown])) + f" and {len(names) - shown:,} more" * (len(names) > shown)
 
 
-def prefixed(prefix: str, notice: str) -> str:
-    return type(notice)(prefix + notice)
+def labelled(label: str, notice: str) -> str:
+    """Says which run it is about, and keeps its type."""
+    return type(notice)(f"{label} {notice}") if label else notice
+
+
+def is_transient(text: str) -> bool:
+    return isinstance(text, TransientProblem | TransientNotice)

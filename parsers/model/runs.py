@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from probe_tui.parsers.model.slots import Block
+from probe_tui.parsers.model.blocks import Block
 
 if TYPE_CHECKING:
     from probe_tui.parsers.model.recipes import Recipe

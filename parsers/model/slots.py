@@ -1,12 +1,16 @@
-"""What a layout turns a dump into. Whatever differs between formats is data here."""
+"""The tensors and arguments of a block. A slot is one place in a call, or one name in a set."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from probe_tui.parsers.model.lazy import ArrayRef, Shape
+import numpy as np
+
+from probe_tui.parsers.model.coded import Coded, take_columns
+from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
 
 
 class Role(IntEnum):
@@ -45,7 +49,7 @@ class Stats(NamedTuple):
 Distribution = tuple[tuple[float, float], ...]  # each interval's upper bound, and its share of the elements
 Scalar = bool | int | float | str
 
-DAMAGED = "files"  # the category of a record that stands for a file which could not be read
+DAMAGED = "files"  # the category of a slot that stands for a file which could not be read
 
 
 @dataclass(slots=True)
@@ -72,56 +76,118 @@ class Slot:
     problem: str = ""  # why it is unreadable. A key that ends in "/" then stands for all keys below it
     excuse: str = ""  # why it may differ between healthy runs
     optional: bool = False  # a healthy run may lack it, as when its format has no place for it
+    tensor: int = -1  # the dump's own number for the tensor, which all slots of the block that hold it share
 
 
-# What pairing and diagnosis must know about a call.
-MODULE = 1  # encloses other calls
-COLLECTIVE = 2  # takes input from every rank
-HOUSEKEEPING = 4  # a cast or loss scaling, which one side of a healthy pair may lack
-BORROWED_OUTPUTS = 8  # the dump gives it the outputs of a neighbouring call
-PARAMETER_GRADIENTS = 16  # its outputs are what the optimizer will use
-UNSCALES = 32  # takes the loss scale out of the gradients, its own outputs included
-SAVED = 64  # its outputs are values that the user chose to compare
-ROUNDS_TO_FP16, ROUNDS_TO_BF16 = 128, 256  # under autocast, whatever the dtype of its outputs
-UPDATES = 512  # it writes a weight, if it has a key or follows the backward pass
+NO_STATS = np.array(Stats())
+_CODED = {
+    **dict.fromkeys(("category", "source", "dtype", "checksum", "excuse"), ""),
+    **dict.fromkeys(("key", "shape")),
+}
+# These rarely recur, or must keep their type: 1 is not True.
+_LISTED = {
+    "name": "",
+    "problem": "",
+    "distribution": (),
+    **dict.fromkeys(("array", "keys", "signs", "scalar")),
+}
+_NUMBERS: dict[str, tuple[type, Any]] = {
+    "call": (np.int32, -1),
+    "role": (np.uint8, 0),
+    "gradient": (bool, False),
+    "line": (np.int32, 0),
+    "optional": (bool, False),
+    "tensor": (np.int32, -1),
+}
 
 
-@dataclass(slots=True)
-class Call:
-    """One step of a trace."""
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """A column for each field of `Slot`. Indexing gives one back."""
 
-    name: str
-    op: str
-    signature: str  # the op in words that both sides share, for sequence alignment
-    key: str = ""  # if set, it pairs by this wherever it stands, and by alignment only failing that
-    parent: int = -1  # index of the enclosing call
-    forward: int = -1  # for a backward call, the index of the forward call through which it pairs
-    module: str = ""  # dotted path of the innermost module
-    site: str = ""  # file:line of the user's code that made the call
-    code: str = ""  # the source text there
-    stack: str = ""  # a frame a line, the user's first
-    traits: int = 0
+    name: Coded[str]
+    category: Coded[str]
+    source: Coded[str]
+    key: Coded[str | None]
+    shape: Coded[Shape | None]
+    dtype: Coded[str]
+    call: Array
+    role: Array
+    gradient: Array
+    line: Array
+    has_stats: Array
+    stats: Array  # a row a slot, with the fields of `Stats`
+    array: Coded[ArrayRef | None]
+    keys: Coded[ArrayRef | None]
+    signs: Coded[ArrayRef | None]
+    distribution: Coded[Distribution]
+    checksum: Coded[str]
+    scalar: Coded[Scalar | None]
+    problem: Coded[str]
+    excuse: Coded[str]
+    optional: Array
+    tensor: Array
+
+    @classmethod
+    def of(cls, slots: Sequence[Slot]) -> "Slots":
+        """From an object a slot. A format with very many fills columns itself: see `with_defaults`."""
+        rows = zip(*map(_FIELDS_OF, slots), strict=True) if slots else [()] * len(_FIELDS)
+        given = dict(zip(_FIELDS, rows, strict=True))
+        columns: dict[str, Any] = {name: Coded.of(given[name], blank) for name, blank in _CODED.items()}
+        columns |= {name: Coded.listed(given[name], blank) for name, blank in _LISTED.items()}
+        columns |= {name: np.array(given[name], dtype) for name, (dtype, _) in _NUMBERS.items()}
+        has_stats = np.array([stats is not None for stats in given["stats"]], bool)
+        stats = np.tile(NO_STATS, (len(slots), 1))
+        stats[has_stats] = np.array(list(filter(None, given["stats"]))).reshape(-1, len(NO_STATS))
+        return cls(**columns, has_stats=has_stats, stats=stats)
+
+    @classmethod
+    def with_defaults(cls, size: int, **columns: Any) -> "Slots":
+        """The columns that are not given hold the defaults of `Slot`."""
+        return replace(_NO_SLOTS.take(np.full(size, -1)), **columns)
+
+    def __len__(self) -> int:
+        return len(self.call)
+
+    def __iter__(self) -> Iterator[Slot]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, row: int) -> Slot:
+        values = {name: getattr(self, name)[row] for name in (*_CODED, *_LISTED)}
+        values |= {name: getattr(self, name)[row].item() for name in _NUMBERS}
+        slot = Slot(**values)
+        slot.role = Role(slot.role)
+        if self.has_stats[row]:
+            stats = Stats(*self.stats[row].tolist())
+            slot.stats = stats._replace(nonfinite=int(stats.nonfinite))
+        return slot
+
+    def statistic(self, name: str) -> Array:
+        """One of the fields of `Stats`."""
+        return self.stats[:, Stats._fields.index(name)]
+
+    def pairing_keys(self) -> Coded[str]:
+        """Each slot's key, or else its name."""
+        keys: Any = self.key
+        return self.name.where(~self.key.is_set, Coded(keys.codes, ["", *keys.values[1:]]))
+
+    def take(self, rows: Array) -> "Slots":
+        """The row -1 gives a slot of defaults."""
+        numbers = {name: blank for name, (_, blank) in _NUMBERS.items()} | {
+            "has_stats": False,
+            "stats": NO_STATS,
+        }
+        return Slots(**take_columns(vars(self), rows, numbers))
+
+    def followed_by(self, other: "Slots") -> "Slots":
+        columns = ((name, ours, getattr(other, name)) for name, ours in vars(self).items())
+        joined: dict[str, Any] = {
+            name: ours.followed_by(theirs) if isinstance(ours, Coded) else np.concatenate([ours, theirs])
+            for name, ours, theirs in columns
+        }
+        return Slots(**joined)
 
 
-@dataclass(slots=True)
-class Block:
-    """The records of one step and rank, in cause order: a trace if it has calls, otherwise a set."""
-
-    step: int | None
-    rank: int | None
-    records: list[Slot] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
-    notices: list[str] = field(default_factory=list)  # what the user should know, located
-    settings: dict[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
-    left_out: Sequence[str] = ()  # the paths of files that its source covers, but could make nothing of
-    outline: object = None  # blocks that share one differ only in their records' statistics and lines
-    ordered: bool = False  # a set in which each record can affect those after it
-    starting: bool = False  # what the step starts from, which no earlier stage of it can have affected
-    flat: bool = False  # the dump gives only element counts, which stand in for the shapes
-    replicated: bool = False  # the ranks of one run should hold the same tensors
-    first_rank_only: bool = False  # the run may have had more ranks, which print nothing
-
-    @property
-    def is_trace(self) -> bool:
-        return bool(self.calls)
+_FIELDS = tuple(field.name for field in fields(Slot))
+_FIELDS_OF = attrgetter(*_FIELDS)
+_NO_SLOTS = Slots.of([])

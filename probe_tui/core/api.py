@@ -12,13 +12,13 @@ from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import AnyPath, as_run, make_options
 from probe_tui.core.query.cells import Cell, cell, cells
 from probe_tui.core.query.filter import parse_filter
-from probe_tui.core.query.selection import Selection
 from probe_tui.core.query.trend import Trend
 from probe_tui.core.report.export import export, write_csv
 from probe_tui.core.report.plots import write_plots
+from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import make_sheet
 from probe_tui.core.report.summary import counts_by_verdict, json_report, text_report
-from probe_tui.core.table.columns import COLUMNS, SIDES
+from probe_tui.core.table.columns import COLUMNS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.model.dtypes import name_of, numpy_dtype
@@ -51,13 +51,13 @@ class Row:
 
         NumPy sums 16-bit floats in 16 bits, so that a mean can be far off. `dtype="float32"` converts them.
         """
-        arrays = []
-        for side, ref in zip(SIDES, self._table.arrays(self._number), strict=True):
+        arrays, table, pair = [], self._table, self._table.arrays(self._number)
+        for side, ref in ((table.golden, pair.golden), (table.test, pair.test)):
             try:
                 array = None if ref is None else ref.resolve().load()
                 arrays.append(array if array is None or dtype is None else _converted(array, dtype))
             except (OSError, DumpError) as error:
-                raise ProbeError(f"{side} {getattr(self, f'{side}_source')}: {describe(error)}") from None
+                raise ProbeError(f"{side.name} {side.source(self._number)}: {describe(error)}") from None
         return arrays[0], arrays[1]
 
 
@@ -74,8 +74,8 @@ def _converted(array: Array, dtype: DTypeLike) -> Array:
 class Rows(Sequence[Row]):
     """Some rows of a comparison. A `Row` is made only when it is asked for."""
 
-    def __init__(self, scan: Scan, table: Table, numbers: Array) -> None:
-        self._scan, self._table, self._numbers = scan, table, numbers
+    def __init__(self, results: Results, numbers: Array) -> None:
+        self._results, self._table, self._numbers = results, results.table, numbers
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -86,7 +86,7 @@ class Rows(Sequence[Row]):
     def __getitem__(self, index: slice) -> "Rows": ...
     def __getitem__(self, index: int | slice) -> "Row | Rows":
         if isinstance(index, slice):
-            return Rows(self._scan, self._table, self._numbers[index])
+            return Rows(self._results, self._numbers[index])
         return Row(self._table, int(self._numbers[index]))
 
     def __iter__(self) -> Iterator[Row]:
@@ -98,7 +98,7 @@ class Rows(Sequence[Row]):
     def filter(self, expression: str) -> "Rows":
         """Those that match a filter such as `failing step:1 rel_l2>1e-3`."""
         mask = parse_filter(expression).mask(self._table)
-        return Rows(self._scan, self._table, self._numbers[mask[self._numbers]])
+        return Rows(self._results, self._numbers[mask[self._numbers]])
 
     def column(self, name: str) -> list[Cell]:
         """One column of all these rows, much faster than asking each."""
@@ -108,15 +108,15 @@ class Rows(Sequence[Row]):
 
     def export(self, target: AnyPath | IO[bytes], *, view: str = "tensors") -> None:
         """Write to a path, atomically, or as CSV to an open binary file."""
-        sheet = make_sheet(view, self._table, self._numbers, self._scan.results.settings)
+        sheet = make_sheet(view, self._table, self._numbers, self._results.settings)
         if isinstance(target, str | PathLike):
-            export(sheet, Path(target), self._scan.dumps)
+            export(sheet, Path(target), self._results.dumps)
         else:
             write_csv(sheet, target)
 
     def plot(self, folder: AnyPath) -> list[Path]:
         """Write a PNG for each tensor's trend over the steps, and return the paths. Needs matplotlib."""
-        return write_plots(Trend(self._table, self._numbers), Path(folder), self._scan.dumps)
+        return write_plots(Trend(self._table, self._numbers), Path(folder), self._results.dumps)
 
 
 class Comparison:
@@ -132,7 +132,7 @@ class Comparison:
     @property
     def passed(self) -> bool:
         results = self._scan.results
-        return results.progress.done and results.conclusive and not results.tally.failing
+        return results.progress.done and not results.why_inconclusive and not results.tally.failing
 
     @property
     def counts(self) -> dict[str, int]:
@@ -142,25 +142,25 @@ class Comparison:
     @property
     def rows(self) -> Rows:
         """All rows, in cause order."""
-        table = self._scan.results.table
-        return Rows(self._scan, table, Selection().rows(table))
+        results = self._scan.results
+        return Rows(results, results.table.order)
 
     @property
     def suspects(self) -> list[Row]:
         """Where the difference most likely starts, best first."""
         results = self._scan.results
-        return [Row(results.table, suspect.row) for suspect in results.diagnosis.suspects]
+        return [Row(results.table, suspect.row) for suspect in results.suspects]
 
     def filter(self, expression: str) -> Rows:
         return self.rows.filter(expression)
 
     def report(self) -> str:
         """The text of `--report`."""
-        return text_report(self._scan)
+        return text_report(self._scan.results)
 
     def as_dict(self) -> dict[str, Any]:
         """The content of `--json`."""
-        return json_report(self._scan)
+        return json_report(self._scan.results)
 
 
 def compare(
@@ -204,7 +204,7 @@ def compare(
     )
     scan = Scan(as_run(golden), None if test is None else as_run(test), options).start()
     scan.wait(None if progress is None else lambda state: progress(state.fraction))
-    if not scan.results.conclusive:
+    if scan.results.why_inconclusive:
         raise ProbeError(_why_nothing_was_judged(scan))
     return Comparison(scan)
 
@@ -212,17 +212,15 @@ def compare(
 def _why_nothing_was_judged(scan: Scan) -> str:
     results = scan.results
     chosen = scan.options.categories
-    if scan.options.replay and (not chosen or chosen & scan.categories):
-        from probe_tui.core.report.replays import what_was_not_replayed
-
-        return what_was_not_replayed(results.table)
-    if results.tally.total:
-        return (
-            "no tensor could be judged: there are no values or statistics, nor checksums of one kind on "
-            "both sides. Dump with values or statistics turned on"
-        )
-    if scan.categories and scan.options.categories:
+    if (
+        chosen
+        and scan.categories
+        and chosen.isdisjoint(map(str.lower, scan.categories))
+        and not len(results.table)
+    ):
         return f"no row is in the chosen category; the dumps have {', '.join(sorted(scan.categories))}"
+    if len(results.table) or scan.options.replay:
+        return results.why_inconclusive
     if scan.options.steps or scan.options.ranks:
         return "the chosen steps and ranks hold no tensors; leave out --step and --rank to see what there is"
-    return "no tensors found" + "".join(f"; {notice}" for notice in results.notices[:2])
+    return results.why_inconclusive + "".join(f"; {notice}" for notice in results.notices[:2])

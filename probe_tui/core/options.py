@@ -48,17 +48,6 @@ class Numbers:
         return any(first <= number <= last for first, last in self.spans)
 
 
-def format_numbers(numbers: Iterable[int]) -> str:
-    """The reverse of `Numbers.of`."""
-    spans: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if spans and spans[-1][1] == number - 1:
-            spans[-1][1] = number
-        else:
-            spans.append([number, number])
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
-
-
 @dataclass(frozen=True)
 class Tolerance:
     """Element by element, as `numpy.isclose(test, golden)`."""

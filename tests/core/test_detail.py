@@ -10,8 +10,7 @@ from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.survey import bar_heights, survey
 from probe_tui.core.detail.worst import find_worst
 from probe_tui.core.options import Tolerance
-from probe_tui.parsers.model.lazy import MemoryArray
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.lazy import MemoryArray, PrintedArray
 
 
 @pytest.fixture(autouse=True)

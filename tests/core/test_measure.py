@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-from probe_tui.core.measure.arrays import format_index, measure
+from probe_tui.core.measure.values import format_index, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import State
 from probe_tui.parsers.model.lazy import MemoryArray

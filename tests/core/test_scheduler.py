@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from probe_tui.core.engine.pool import WorkerPool, usable_cores
+from probe_tui.core.engine.pool import local_pool, usable_cores
 from probe_tui.core.engine.scheduler import Job, Scheduler
 from probe_tui.parsers.worker.serve import WorkerError
 
@@ -52,7 +52,7 @@ def test_a_crash_costs_only_the_piece_that_causes_it():
 
 
 def test_a_worker_survives_an_error_and_is_replaced_when_it_dies():
-    with WorkerPool(1) as pool:
+    with local_pool(1) as pool:
         first = pool.submit(os.getpid).result()
         with pytest.raises(WorkerError, match="ValueError"):
             pool.submit(int, "x").result()

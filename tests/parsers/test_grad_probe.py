@@ -81,7 +81,7 @@ def test_a_dump_opens_at_any_depth(path, step, rank, count):
 
 def test_records_come_in_the_order_of_backward(tmp_path):
     block = block_of(tmp_path, L2)
-    scalar, weight = block.records
+    scalar, weight = block.slots
     assert (block.ordered, block.replicated, block.is_trace) == (True, True, False)
     assert block.settings == {"level": "L2", "bounds": "[-0.01, 0.0]"}
     assert "no step folders" in block.notices[0]
@@ -93,14 +93,14 @@ def test_records_come_in_the_order_of_backward(tmp_path):
 def test_graph_mode(tmp_path):
     (tmp_path / "Dump1").mkdir()
     block = block_of(tmp_path, "Param_name,Max,Min,Norm,Shape\nw,1,0,1,[3]\n")
-    assert (block.settings["level"], block.notices, block.records[0].shape) == ("L0", [], (3,))
+    assert (block.settings["level"], block.notices, block.slots[0].shape) == ("L0", [], (3,))
 
 
 def test_the_predecessors_folder_names_and_endings(rank_folder):
     (rank_folder / "step0" / "head.bias.npy").rename(rank_folder / "step0" / "head.bias.pt")
     (rank_folder / "step0").rename(rank_folder / "step_0")
     rank_folder.rename(rank_folder.with_name("rank_0"))
-    record = block_of(rank_folder.parent).records[0]
+    record = block_of(rank_folder.parent).slots[0]
     assert (record.source, record.signs.resolve().shape) == ("rank_0/step_0/head.bias.pt", (3,))
 
 
@@ -117,8 +117,8 @@ def test_missing_and_surplus_files_fail(rank_folder):
 def test_a_name_cannot_lead_outside(rank_folder):
     np.save(rank_folder.parent / "outside.npy", np.ones(3, bool))
     block = block_of(rank_folder, "param_name,max,min,norm,shape\n../../outside,1,0,1,[3]\n")
-    assert block.records[0].signs is None
-    assert "missing" in block.records[0].problem
+    assert block.slots[0].signs is None
+    assert "missing" in block.slots[0].problem
 
 
 @pytest.mark.parametrize("delimiter", ";\t,")
@@ -128,7 +128,7 @@ def test_a_summary_saved_by_a_spreadsheet(tmp_path, delimiter, encoding):
     rows = [[name, *(cell.replace(".", ",") for cell in cells), ""] for name, *cells in rows]
     saved = io.StringIO()
     csv.writer(saved, delimiter=delimiter).writerows([["My run"], [], headings, *rows, [""] * 9])
-    ours, theirs = block_of(tmp_path, L2).records, block_of(tmp_path, saved.getvalue(), encoding).records
+    ours, theirs = block_of(tmp_path, L2).slots, block_of(tmp_path, saved.getvalue(), encoding).slots
     assert [repr((r.name, r.shape, r.stats, r.distribution)) for r in theirs] == [
         repr((r.name, r.shape, r.stats, r.distribution)) for r in ours
     ]
@@ -137,7 +137,7 @@ def test_a_summary_saved_by_a_spreadsheet(tmp_path, delimiter, encoding):
 def test_what_a_spreadsheet_spoils_is_named(tmp_path):
     rows = ["a,12e45678,1.5,0,2,[3]", "b,1.23E+31,1.23E-05,0,2,[3]", "c,00000000,1,#NAME?,2,[3]"]
     block = block_of(tmp_path, "\n".join(["param_name,MD5,max,min,norm,shape", *rows, 'd,0,"1,234",0,2,[3]']))
-    d, c, b, a = block.records
+    d, c, b, a = block.slots
     assert (a.checksum, b.checksum, b.problem) == ("12e45678", "", "")
     assert "'#NAME?'" in c.problem
     assert "'1,234'" in d.problem
@@ -149,7 +149,7 @@ def test_an_unknown_column_is_named(tmp_path):
 
 
 def test_a_cut_row_costs_only_itself(tmp_path):
-    cut, whole = block_of(tmp_path, L2[:-3]).records
+    cut, whole = block_of(tmp_path, L2[:-3]).slots
     assert ("cut" in cut.problem, cut.line, whole.problem) == (True, 3, "")
 
 
@@ -162,7 +162,7 @@ def test_fuzzed_summaries_give_records_or_a_message(tmp_path):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(splices) + text[at + rng.choice([0, 1, 5]) :]
         try:
-            records = block_of(tmp_path, text).records
+            records = block_of(tmp_path, text).slots
         except DumpError:
             continue
         assert all(record.problem or (record.stats and record.shape is not None) for record in records)

@@ -68,7 +68,7 @@ def test_a_port_pairs_without_its_mapping_file(real_dumps):
 
 
 def test_a_structure_dump_lists_calls_that_cannot_be_judged(real_dumps):
-    assert any(call.parent >= 0 and call.site for call in only_block(real_dumps / "structure").calls)
+    assert any(call.parent >= 0 and call.site.place for call in only_block(real_dumps / "structure").calls)
     with pytest.raises(ProbeError, match="could be judged"):
         compare(real_dumps / "structure", real_dumps / "structure", jobs=0)
 
@@ -90,7 +90,7 @@ def test_an_old_overflow_check_shows_its_overflow(real_dumps):
 
 def test_nested_values_are_named_by_their_path(tmp_path):
     entry = forward([tensor(), tensor()], {"type": tensor(), "none": None}, {}, dim=1)
-    records = only_block(write_msprobe(tmp_path, {"Torch.cat.0.forward": entry}, level="L1")).records
+    records = only_block(write_msprobe(tmp_path, {"Torch.cat.0.forward": entry}, level="L1")).slots
     slots = [record.name.removeprefix("Torch.cat.0.forward.") for record in records]
     assert slots == ["input.0.0", "input.0.1", "input.1.type", "kwargs.dim", "output.0"]
 

@@ -20,11 +20,11 @@ def read(folder, text):
 
 
 def starts(blocks):
-    return [min(record.line for record in block.records) for block in blocks]
+    return [min(record.line for record in block.slots) for block in blocks]
 
 
 def figures(blocks):
-    return [(b.step, r.name, r.shape, r.dtype, repr(r.stats)) for b in blocks for r in b.records]
+    return [(b.step, r.name, r.shape, r.dtype, repr(r.stats)) for b in blocks for r in b.slots]
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def figures(blocks):
 def test_steps_of_real_logs_and_of_the_same_cut_short(tmp_path, log, expected):
     blocks = blocks_of(log)
     assert starts(blocks) == expected
-    names = [{record.name for record in block.records} for block in blocks]
-    assert names[0] == names[2] >= names[1] and len(names[0]) == len(blocks[0].records)
+    names = [{record.name for record in block.slots} for block in blocks]
+    assert names[0] == names[2] >= names[1] and len(names[0]) == len(blocks[0].slots)
     lines = (log / "worker_cpu" if log.is_dir() else log).read_text().splitlines(keepends=True)
     assert starts(read(tmp_path, "".join(lines[: expected[2] + 9]))) == expected
 
@@ -51,8 +51,8 @@ def test_initialisers_recomputation_and_clipping_start_no_step(tmp_path):
     one = "".join(line(op, numel=1 if op == "mean" else 8) for op in ops.split())
     blocks = read(tmp_path, line("uniform") + one + one.replace("numel=8", "numel=6"))
     assert starts(blocks) == [1, 14]
-    assert "".join(record.category[0] for record in blocks[1].records) == "fffbffbbbggp"
-    assert [r.name for r in blocks[1].records if r.gradient] == [
+    assert "".join(record.category[0] for record in blocks[1].slots) == "fffbffbbbggp"
+    assert [r.name for r in blocks[1].slots if r.gradient] == [
         *("mean_grad.0", "relu_grad.0", "add_.0", "matmul_grad.0")
     ]
 
@@ -66,7 +66,7 @@ def test_a_static_name_may_be_written_twice_a_step(tmp_path):
     one = "".join(line("scale", tensor=name) for name in "abbcd")
     blocks = read(tmp_path, one * 2)
     assert starts(blocks) == [1, 6]
-    assert [record.name for record in blocks[1].records][1:3] == ["scale/b", "scale/b#1"]
+    assert [record.name for record in blocks[1].slots][1:3] == ["scale/b", "scale/b#1"]
 
 
 def test_old_forms_and_free_text_names(tmp_path):
@@ -77,7 +77,7 @@ def test_old_forms_and_free_text_names(tmp_path):
         "===[PRECISION] [ERROR] in [device=cpu, op=log, tensor=x, dtype=float], numel=4, "
         "find_nan=1, find_inf=1, max=1.000000e+00, min=-inf, mean=-nan===\n",
     )
-    first, second = block.records
+    first, second = block.slots
     assert (first.name, first.dtype, first.stats.mean) == ("my op, a=1/w[0], b", "float16", 0.5)
     assert math.isnan(first.stats.zero) and math.isnan(second.stats.nan)
     assert second.stats.nonfinite == HAS_NAN | HAS_NEGATIVE_INF
@@ -85,7 +85,7 @@ def test_old_forms_and_free_text_names(tmp_path):
 
 def test_the_counts_decide_what_is_not_finite(tmp_path):
     (block,) = read(tmp_path, line("a", 1.0, nan=2) + line("b", math.inf, -math.inf, inf=2) + line("c"))
-    assert [record.stats.nonfinite & HAS_NAN for record in block.records] == [HAS_NAN, 0, 0]
+    assert [record.stats.nonfinite & HAS_NAN for record in block.slots] == [HAS_NAN, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -122,13 +122,13 @@ def test_a_line_cut_anywhere_is_never_misread(tmp_path):
     last = line("add", 1.5e-12)
     for length in range(2, len(last) - 1):
         blocks = read(tmp_path, step() + last[:length])
-        assert [record.line for block in blocks for record in block.records if record.problem] == [8]
+        assert [record.line for block in blocks for record in block.slots if record.problem] == [8]
         assert "1 cut or garbled [PRECISION] line, at line 8" in blocks[0].notices[-1]
 
 
 def test_damaged_lines_are_all_counted_but_not_all_rows(tmp_path):
     first, second = read(tmp_path, step() * 2 + "[PRECISION] in [dev\n" * 500)
-    assert sum(bool(record.problem) for record in second.records) == MAX_DAMAGED_ROWS
+    assert sum(bool(record.problem) for record in second.slots) == MAX_DAMAGED_ROWS
     assert "500 cut or garbled" in first.notices[-1]
 
 
@@ -143,7 +143,7 @@ def test_what_precedes_a_break_in_the_gzip_data_is_kept(tmp_path):
 
 def test_a_log_of_bad_tensors_alone_has_no_steps(tmp_path):
     (block,) = read(tmp_path, (line("matmul", 1e5) + line("exp", math.inf, 0.0, inf=1)) * 3)
-    assert block.step is None and len(block.records) == 6
+    assert block.step is None and len(block.slots) == 6
     assert "a tensor that it lacks was fine" in block.notices[0]
 
 
@@ -171,5 +171,5 @@ def test_fuzzed_lines_are_read_or_reported(tmp_path, case):
         for index in rng.choices(range(1, len(mutated)), k=20):
             text, at = mutated[index], rng.randrange(len(mutated[index]) + 1)
             mutated[index] = text[:at] + rng.choice(pieces) + text[at + rng.choice((0, 1, 9, 200)) :]
-        seen = {record.line for block in read(tmp_path, "\n".join(mutated)) for record in block.records}
+        seen = {record.line for block in read(tmp_path, "\n".join(mutated)) for record in block.slots}
         assert seen >= {number for number, text in enumerate(mutated, 1) if "[PRECISION]" in text}

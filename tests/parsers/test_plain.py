@@ -25,9 +25,7 @@ def write(root, *names):
 
 
 def records(path):
-    return [
-        record for source in find_run(path).sources for block in source.read() for record in block.records
-    ]
+    return [record for source in find_run(path).sources for block in source.read() for record in block.slots]
 
 
 def names(path):
@@ -60,7 +58,7 @@ def test_what_a_path_says(tmp_path, file, step, rank, name):
     (source,) = find_run(root).sources
     (block,) = pickle.loads(pickle.dumps(source)).read()
     assert (source.step, source.rank) == (block.step, block.rank) == (step, rank)
-    assert (block.records[0].name, block.records[0].source, block.is_trace) == (name, file, False)
+    assert (block.slots[0].name, block.slots[0].source, block.is_trace) == (name, file, False)
     assert list(source.files()) == [root / file]
 
 
@@ -114,7 +112,7 @@ def test_litter_is_skipped_and_unknown_data_is_mentioned(tmp_path):
     write(tmp_path, "w.npy")
     np.savez(tmp_path / "void.npz")
     (block,) = find_run(tmp_path).sources[0].read()
-    assert [record.name for record in block.records] == ["w"]
+    assert [record.name for record in block.slots] == ["w"]
     assert block.notices == ["void.npz: holds no arrays", "raw.bin: not recognised as array data, left out"]
 
 

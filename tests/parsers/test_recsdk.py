@@ -32,7 +32,7 @@ def blocks(path):
 
 
 def records(path):
-    return {(b.step, b.rank, r.name): r for b in blocks(path) for r in b.records}
+    return {(b.step, b.rank, r.name): r for b in blocks(path) for r in b.slots}
 
 
 def values(path):
@@ -69,7 +69,7 @@ def test_verdicts_equal_upstream_where_it_is_right_and_the_truth_everywhere(case
 
 
 def test_stages_follow_cause():
-    firsts = [(b.stage, b.rank, b.records[0]) for b in blocks(GOLDEN) if b.step == 1 and not b.rank]
+    firsts = [(b.stage, b.rank, b.slots[0]) for b in blocks(GOLDEN) if b.step == 1 and not b.rank]
     assert [(rank, r.category, r.name) for _, rank, r in sorted(firsts, key=lambda first: first[0])] == [
         (0, "BatchDataSet", "category_ids"),
         (None, "SparseModel", "item_table/embedding"),

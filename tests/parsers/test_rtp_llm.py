@@ -32,7 +32,7 @@ def contents(blocks):
     return [
         (b.step, b.rank, b.notices, r.name, r.shape, r.array.values.tolist(), r.array.sums.tolist())
         for b in blocks
-        for r in b.records
+        for r in b.slots
     ]
 
 
@@ -52,9 +52,9 @@ def test_interleaved_ranks_give_a_trace_a_pass_and_rank():
     assert [(b.step, b.rank, len(b.calls)) for b in blocks] == [(s, r, 20) for s in (0, 1) for r in (0, 1)]
     assert len({tuple(call.key for call in block.calls) for block in blocks}) == 1
     assert (blocks[0].settings, blocks[0].first_rank_only) == ({"dialect": "buffer"}, False)
-    record = blocks[0].records[7]
+    record = blocks[0].slots[7]
     assert (record.name, record.line, len(record.array.sums)) == ("layer_0.ffn_out", 85, 5)
-    assert blocks[0].records[10].name == "layer_1.in residual"
+    assert blocks[0].slots[10].name == "layer_1.in residual"
 
 
 def test_only_rank_0_prints_to_stdout(tmp_path):
@@ -76,7 +76,7 @@ def test_only_rank_0_prints_to_stdout(tmp_path):
 )
 def test_layers_are_inferred_and_names_stay_unique(tmp_path, printed, expected):
     text = "".join(f"{name}[1 1 2]\nb_0 s_0 1 2\n" for name in printed.split())
-    first, second = ([r.name for r in block.records] for block in blocks_of(tmp_path / "log", 2 * text))
+    first, second = ([r.name for r in block.slots] for block in blocks_of(tmp_path / "log", 2 * text))
     assert first == second
     assert len(set(first)) == len(printed.split())
     assert expected is None or first == expected.split()
@@ -145,11 +145,11 @@ def test_a_cut_last_line_is_located(tmp_path, dialect):
 @pytest.mark.parametrize(("dialect", "line"), [("plain", 4), ("printf", 5), ("buffer", 5)])
 def test_an_unreadable_row_is_located_and_the_others_are_kept(tmp_path, dialect, line):
     lines = log_text(dialect).splitlines(keepends=True)
-    whole = blocks_of(tmp_path / "log", "".join(lines))[0].records[0].array
+    whole = blocks_of(tmp_path / "log", "".join(lines))[0].slots[0].array
     lines[line - 1] = lines[line - 1].replace("-1.6", "-1.x6", 1)
     block = blocks_of(tmp_path / "log", "".join(lines))[0]
     assert block.notices[0] == f"log: 1 unreadable tensor line left out (line {line})"
-    assert 0 < len(block.records[0].array.values) < len(whole.values)
+    assert 0 < len(block.slots[0].array.values) < len(whole.values)
 
 
 def test_a_missing_newline_is_a_cut_unless_the_row_is_whole(tmp_path):
@@ -160,7 +160,7 @@ def test_a_missing_newline_is_a_cut_unless_the_row_is_whole(tmp_path):
 def test_lost_lines_are_noticed(tmp_path):
     lines = log_text("plain").splitlines(keepends=True)
     assert "fewer values" in blocks_of(tmp_path / "log", "".join(lines[:-1]))[0].notices[0]
-    assert "no readable row" in blocks_of(tmp_path / "log", "".join(lines[:-2]))[-1].records[-1].problem
+    assert "no readable row" in blocks_of(tmp_path / "log", "".join(lines[:-2]))[-1].slots[-1].problem
     del lines[12]  # a header
     assert "10 unreadable" in blocks_of(tmp_path / "log", "".join(lines))[0].notices[0]
 
@@ -183,8 +183,8 @@ def test_fuzzed_logs_give_sound_arrays(tmp_path, dialect):
             line, at = piece[index], rng.randrange(min(len(piece[index]), 130) + 1)
             piece[index] = line[:at] + rng.choice(splices) + line[at + rng.choice([0, 1, 9]) :]
         for block in blocks_of(tmp_path / "log", "".join(lines[:4] + piece)):
-            assert len({record.name for record in block.records}) == len(block.calls)
-            for array in (record.array for record in block.records if record.array):
+            assert len({record.name for record in block.slots}) == len(block.calls)
+            for array in (record.array for record in block.slots if record.array):
                 assert len(array.places) == len(array.values)
                 assert (np.diff(array.places, prepend=-1, append=array.size) > 0).all()
 

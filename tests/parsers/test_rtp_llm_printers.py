@@ -14,7 +14,7 @@ def read(tmp_path):
         (tmp_path / "log").write_text("\n".join(lines) + "\n")
         blocks = list(open_run(tmp_path / "log").sources[0].read())
         assert not blocks[0].notices
-        return [record for block in blocks for record in block.records]
+        return [record for block in blocks for record in block.slots]
 
     return records
 

@@ -46,7 +46,7 @@ def unreadable_notes(file):
 @pytest.mark.parametrize("part", ["", "step0", "step0/rank0.h5"])
 def test_version_1_values(part):
     block = read(VERSION_1 / "values" / part)
-    rows, calls = {row.name: row for row in block.records}, {call.name: call for call in block.calls}
+    rows, calls = {row.name: row for row in block.slots}, {call.name: call for call in block.calls}
     expected = {
         "Module.0.Linear.forward.0.parameters.weight": [[1, 2], [-3, 1]],
         "Functional.linear.0.forward.output.0": [[5, -1]],
@@ -58,13 +58,13 @@ def test_version_1_values(part):
     assert (rows["Saved.extras.0.half"].dtype, rows["Saved.extras.0.limit"].scalar) == ("bfloat16", math.inf)
     relu = calls["Module.1.ReLU.forward.0"]
     assert block.calls[relu.parent].name == "Module.Sequential.forward.0"
-    assert block.calls[calls["Module.1.ReLU.backward.0"].forward] is relu
-    assert (relu.site, relu.code) == ("train.py:11", "output = model(torch.tensor([[1.0, 2.0]]))")
+    assert block.calls[calls["Module.1.ReLU.backward.0"].forward] == relu
+    assert (relu.site.place, relu.site.code) == ("train.py:11", "output = model(torch.tensor([[1.0, 2.0]]))")
     assert (block.step, block.rank, block.settings["seed"]) == (0, 0, "7")
 
 
 def test_version_1_statistics_and_recipes():
-    rows = {row.name: row for row in read(VERSION_1 / "statistics").records}
+    rows = {row.name: row for row in read(VERSION_1 / "statistics").slots}
     assert rows["Module.0.Linear.forward.0.output.0"].stats[:4] == pytest.approx((-1, 5, 2, 26**0.5))
     recipes = {recipe.op: recipe for recipe in probe_tui.open_run(VERSION_1 / "values").sources[0].recipes()}
     assert recipes["Functional.linear"].args[2] is None
@@ -118,7 +118,7 @@ def test_a_link_to_another_file_is_not_followed(file):
 )
 def test_a_damaged_tensor_costs_only_its_rows(file, change):
     edit_trace(file, lambda trace: trace["tensors"][0].update(change))
-    rows = read(file).records
+    rows = read(file).slots
     assert 0 < sum(bool(row.problem) for row in rows) < len(rows) / 2
 
 
@@ -129,5 +129,5 @@ def test_junk_in_any_field_of_a_call_raises_nothing(file, junk):
         trace["calls"] += [junk, *(model | {field: junk} for field in (*model, "forward", "kwargs"))]
 
     edit_trace(file, spoil)
-    assert any(row.problem for row in read(file).records)
+    assert any(row.problem for row in read(file).slots)
     assert list(probe_tui.open_run(file).sources[0].recipes())

@@ -25,7 +25,7 @@ def first_block(folder):
 
 
 def arrays(folder):
-    return {row.name: row.array.load() for row in first_block(folder).records if row.array}
+    return {row.name: row.array.load() for row in first_block(folder).slots if row.array}
 
 
 def files(folder):
@@ -91,10 +91,10 @@ def test_hierarchy_sites_and_settings(tmp_path):
     gelu, backward = calls["Functional.gelu.1.forward"], calls["Functional.gelu.1.backward"]
     assert block.calls[gelu.parent].name == "Module.encoder.layers.1.TransformerEncoderLayer.forward.0"
     assert block.calls[backward.parent].name == "Module.encoder.layers.1.TransformerEncoderLayer.backward.0"
-    assert block.calls[backward.forward] is gelu
+    assert block.calls[backward.forward] == gelu
     assert gelu.module == "encoder.layers.1"
-    assert gelu.site.startswith("recorded_models.py:")
-    assert gelu.code.startswith("return self.head(")
+    assert gelu.site.place.startswith("recorded_models.py:")
+    assert gelu.site.code.startswith("return self.head(")
     assert "Tensor.add.0.forward" in calls
     assert {"seed": "1", "dtype": "float32", "torch": torch.__version__}.items() <= block.settings.items()
 
@@ -122,7 +122,7 @@ def test_any_value_can_be_saved(tmp_path):
     value |= {"sparse": torch.eye(2).to_sparse(), "meta": torch.ones(2, device="meta"), "loop": value}
     with probe_tui.record(nn.Identity(), tmp_path) as recorder:
         recorder.save("x", value)
-    rows = {row.key: row for row in first_block(tmp_path).records}
+    rows = {row.key: row for row in first_block(tmp_path).slots}
     assert rows["rate"].scalar == float("inf")
     assert rows["thing"].excuse == "only its type was recorded: object"
     assert rows["array"].array.load().tolist() == [0, 1, 2]
@@ -189,7 +189,7 @@ def test_statistics_of_a_large_tensor_are_accurate_and_show_a_late_nan(tmp_path)
     values = torch.rand(3_000_000)
     with probe_tui.record(nn.Identity(), tmp_path, statistics_only=True) as recorder:
         recorder.save("x", [values, torch.cat([values, torch.tensor([torch.nan])])])
-    healthy, spoilt = (row.stats for row in first_block(tmp_path).records)
+    healthy, spoilt = (row.stats for row in first_block(tmp_path).slots)
     exact = [float(figure(values.double())) for figure in (torch.min, torch.max, torch.mean, torch.norm)]
     assert healthy[:4] == pytest.approx(exact, rel=2e-5)
     assert (healthy.nonfinite, spoilt.nonfinite) == (0, HAS_NAN)

@@ -91,8 +91,8 @@ def test_losses_gradients_and_random_state_keep_their_bits(name, options, tmp_pa
     assert all(torch.equal(*pair) for pair in zip(expected, results, strict=True))
     for source in probe_tui.open_run(tmp_path).sources:
         [block] = source.read()
-        assert {"forward", "backward", "parameters", "gradients"} == {row.category for row in block.records}
-        assert not any(row.problem for row in block.records)
+        assert {"forward", "backward", "parameters", "gradients"} == {row.category for row in block.slots}
+        assert not any(row.problem for row in block.slots)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -18,7 +18,7 @@ from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
 from probe_tui.core.engine import pending as ledger
-from probe_tui.core.engine.pool import WorkerPool
+from probe_tui.core.engine.pool import local_pool
 from probe_tui.core.engine.scheduler import Job, Scheduler
 from probe_tui.parsers import files
 from probe_tui.parsers.worker.serve import WorkerError
@@ -112,7 +112,7 @@ class Call(Job):
 
 def outcome_of(function, *arguments):
     delivered = []
-    with WorkerPool(1) as pool:
+    with local_pool(1) as pool:
         scheduler = Scheduler(pool, 1)
         scheduler.add(Call(function, arguments), delivered.append)
         while not scheduler.idle:
@@ -135,7 +135,7 @@ def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch):
 def test_waiting_and_long_work_are_no_stall(monkeypatch):
     monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     busy = "import time\nend = time.process_time() + 2\nwhile time.process_time() < end: sum(range(9999))"
-    with WorkerPool(1) as pool:
+    with local_pool(1) as pool:
         worker = pool.submit(os.getpid).result()
         pool.submit(time.sleep, 2).result()  # as slow storage does
         pool.submit(exec, busy, {}).result()

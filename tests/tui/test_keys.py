@@ -80,7 +80,7 @@ async def test_the_tree_regroups_by_module():
     async with exploring(*SAMPLE_PAIR) as ui:
         assert "Modules" in await ui.press("s", "m")
         assert "blocks.0.ln1" in await ui.press("escape", "j", "j", "j", "j")
-        modules = ui.app.results.table.map_text("module", str, object)[ui.app.table.listing.rows]
+        modules = ui.app.results.table.module.map(str, object)[ui.app.table.listing.rows]
         assert set(modules) == {"blocks.0.ln1"}
         assert "rank 1" in await ui.press("m")
 
@@ -142,7 +142,7 @@ async def test_the_snippet_loads_the_same_pair_and_runs_no_name(tmp_path):
     ]
     async with exploring(*runs) as ui:
         assert "golden, test = row.load()" in await ui.press("n", "y")
-        assert ui.app.clipboard == loading_snippet(ui.app.scan, ui.app.results.table, ui.app.table.row)
+        assert ui.app.clipboard == loading_snippet(ui.app.results, ui.app.table.row)
     names = {}
     exec(ui.app.clipboard, names)
     assert names["row"].name == name and names["test"].tolist() == [1, 1]

@@ -4,8 +4,8 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from probe_tui.core.phrases import counted
 from probe_tui.core.report.export import ENDINGS, check_export_path, export
-from probe_tui.core.report.wording import counted
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.styles import BAD, GOOD
 from probe_tui.tui.widgets.bottom import Question
@@ -23,14 +23,14 @@ def ask_export(app: "Explorer") -> None:
     def write(path: Path) -> None:
         app.bottom.say(f"Writing {rows} to {path}…")
         app.exporter.submit(
-            lambda _: export(sheet, path, app.scan.dumps),
+            lambda _: export(sheet, path, app.results.dumps),
             lambda _: app.bottom.say(f"Exported {rows} to {path}", GOOD),
             lambda problem: app.bottom.say(problem, BAD),
         )
 
     def choose(text: str) -> None:
         path = Path(text.strip())
-        check_export_path(path, app.scan.dumps)
+        check_export_path(path, app.results.dumps)
         if not path.expanduser().exists():
             write(path)
             return

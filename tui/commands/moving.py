@@ -29,14 +29,14 @@ def next_failing(app: "Explorer", backwards: bool = False) -> None:
 
 
 def next_suspect(app: "Explorer") -> None:
-    shown = [suspect.focus for suspect in app.results.diagnosis.suspects]
+    shown = [suspect.focus for suspect in app.results.suspects]
     again = app.has_moved and app.table.row in shown
     show_suspect(app, (shown.index(app.table.row or 0) + 1) % len(shown) if again else 0)
 
 
 def show_suspect(app: "Explorer", index: int = 0) -> None:
     """While the scan runs, the cursor keeps to the top suspect until the user moves it."""
-    suspects, done = app.results.diagnosis.suspects, app.results.progress.done
+    suspects, done = app.results.suspects, app.results.progress.done
     shown = [suspect.focus for suspect in suspects]
     if shown:
         app.go_to(shown[index])
@@ -44,7 +44,7 @@ def show_suspect(app: "Explorer", index: int = 0) -> None:
     if not shown:
         app.bottom.say("No suspect: nothing differs" if done else "No suspect so far", WARNING)
         return
-    site = app.results.table.text("call_site", shown[index]).rpartition("/")[2]
+    site = app.results.table.call_site[shown[index]].rpartition("/")[2]
     app.bottom.say(
         f"Suspect {index + 1} of {len(shown)}: {suspects[index].reason}" + f" At {site}" * bool(site), "bold"
     )

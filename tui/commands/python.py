@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def copy_snippet(app: "Explorer") -> None:
-    snippet = loading_snippet(app.scan, app.results.table, app.require_row())
+    snippet = loading_snippet(app.results, app.require_row())
     app.copy_to_clipboard(snippet)
     title = "Copied. If the clipboard stays empty, select it with Shift and the mouse"
     app.push_screen(Reader(title, lambda _: list(map(plain, snippet.split("\n"))), bare=True))

@@ -21,7 +21,7 @@ def replay_call(app: "Explorer") -> None:
     from probe_tui.core.engine.replay_call import Outcome, in_worker, locate, replay_sides, summarise
 
     table, row, options = app.results.table, app.require_row(), app.scan.options
-    sides, name = locate(app.scan, table, row), table.text("call_name", row)
+    sides, name = locate(app.scan, table, row), table.call_name[row]
     require_torch()
 
     def show(outcomes: list[Outcome]) -> None:
@@ -46,7 +46,7 @@ def ask_script(app: "Explorer") -> None:
     if app.exporter.busy:
         raise ProbeError("The last export is still being written")
     table, row, options = app.results.table, app.require_row(), app.scan.options
-    sides, name = locate(app.scan, table, row), table.text("call_name", row)
+    sides, name = locate(app.scan, table, row), table.call_name[row]
 
     def write(path: Path) -> None:
         def work(cancelled: Cancelled) -> None:
@@ -63,7 +63,7 @@ def ask_script(app: "Explorer") -> None:
 
     def choose(text: str) -> None:
         path = Path(text.strip())
-        check_script_path(path, app.scan.dumps)
+        check_script_path(path, app.results.dumps)
 
         def confirm(reply: str) -> None:
             if reply.strip().lower() in ("y", "yes"):

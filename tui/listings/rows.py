@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from rich.text import Text
 
-from probe_tui.core.query.cells import cell, is_text
+from probe_tui.core.phrases import number
+from probe_tui.core.query.cells import cell, is_text, numbers
 from probe_tui.core.query.ratios import marked_columns, marks
 from probe_tui.core.query.selection import Selection
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, make_sheet
-from probe_tui.core.report.wording import number
-from probe_tui.core.table.columns import FIGURES, SIDES, Evidence, Verdict
+from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.setup import Task
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
@@ -29,43 +30,48 @@ class Column(NamedTuple):
 _PLACE = (Column("step", "step", 4), Column("rank", "rank", 4))
 _ROOMY = 80  # below this width, step and rank get one-letter titles
 _NAME = Column("name", "name", 0)
-DEFAULT_COLUMNS = {
-    "tensors": (
-        *_PLACE,
-        _NAME,
-        Column("golden_shape", "shape", 12, 4),
-        Column("verdict", "verdict", 11, 5),
-        Column("error", "error", 8),
-        Column("rel_l2", "rel_l2", 8, 6),
-        Column("max_abs", "max_abs", 8, 2),
-        Column("similarity", "signs", 8, 2),
-        Column("coverage", "coverage", 8, 4),
-        Column("cosine", "cosine", 8, 7),
-        Column("note", "note", 24, 3),
-    ),
-    "ratio": (
-        *_PLACE,
-        _NAME,
-        Column("golden_max", "golden max", 10, 3),
-        Column("test_max", "test max", 9, 3),
-        Column("ratio_max", "max ×", 7),
-        Column("ratio_min", "min ×", 7),
-        Column("ratio_mean", "mean ×", 7, 1),
-        Column("ratio_norm", "norm ×", 7),
-        Column("test_dtype", "dtype", 8, 4),
-        Column("marks", "marks", 24, 2),
-    ),
-    "single": (
-        *_PLACE,
-        _NAME,
-        Column("golden_shape", "shape", 12, 2),
-        Column("golden_dtype", "dtype", 8, 3),
-        Column("golden_min", "min", 9),
-        Column("golden_max", "max", 9),
-        Column("golden_mean", "mean", 9, 4),
-        Column("golden_norm", "norm", 9, 6),
-        Column("note", "note", 24, 5),
-    ),
+_TENSORS = (
+    *_PLACE,
+    _NAME,
+    Column("golden_shape", "shape", 12, 4),
+    Column("verdict", "verdict", 11, 5),
+    Column("error", "error", 8),
+    Column("rel_l2", "rel_l2", 8, 6),
+    Column("max_abs", "max_abs", 8, 2),
+    Column("similarity", "signs", 8, 2),
+    Column("coverage", "coverage", 8, 4),
+    Column("cosine", "cosine", 8, 7),
+    Column("note", "note", 24, 3),
+)
+_RATIOS = (
+    *_PLACE,
+    _NAME,
+    Column("golden_max", "golden max", 10, 3),
+    Column("test_max", "test max", 9, 3),
+    Column("ratio_max", "max ×", 7),
+    Column("ratio_min", "min ×", 7),
+    Column("ratio_mean", "mean ×", 7, 1),
+    Column("ratio_norm", "norm ×", 7),
+    Column("test_dtype", "dtype", 8, 4),
+    Column("marks", "marks", 24, 2),
+)
+_ONE_RUN = (
+    *_PLACE,
+    _NAME,
+    Column("golden_shape", "shape", 12, 2),
+    Column("golden_dtype", "dtype", 8, 3),
+    Column("golden_min", "min", 9),
+    Column("golden_max", "max", 9),
+    Column("golden_mean", "mean", 9, 4),
+    Column("golden_norm", "norm", 9, 6),
+)
+_DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
+    Task.COMPARE: {"tensors": _TENSORS, "ratio": _RATIOS},
+    Task.REPLAY: {"tensors": _TENSORS, "ratio": _RATIOS},
+    Task.EXAMINE: {
+        "tensors": (*_ONE_RUN, Column("note", "note", 24, 5)),
+        "ratio": (*_ONE_RUN, Column("marks", "marks", 24)),
+    },
 }
 _EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
 _NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that it is given
@@ -85,10 +91,8 @@ class RowListing(Listing):
         self._selection, self._view, self._shorten = selection, view, shorten
         self.rows: Array = selection.rows(table)
         self.size = len(self.rows)
-        columns = DEFAULT_COLUMNS["single" if table.single else view]
-        if table.single and view == "ratio":
-            columns = (*(column for column in columns if column.name != "note"), Column("marks", "marks", 24))
-        if table.replayed and set(SIDES) & set(table.words("category")):  # each call has a row in both runs
+        columns = _DEFAULT_COLUMNS[table.setup.task][view]
+        if table.setup.replayed_runs:  # each call has a row in both runs
             columns = (*_PLACE, Column("category", "run", 6), *columns[len(_PLACE) :])
         if selection.sort is not None and all(column.name != selection.sort for column in columns):
             columns = (*columns, column_for(selection.sort))
@@ -100,8 +104,8 @@ class RowListing(Listing):
         after_name = self._columns.index(_NAME) + 1
         self._columns[after_name:after_name] = wanted
         self._skipped = 0
-        self._starts = {row for s in results.diagnosis.suspects if s.is_source for row in (s.row, s.focus)}
-        self._longest_name = max(map(len, table.words("name")[:4000]))
+        self._starts = {row for s in results.suspects if s.is_source for row in (s.row, s.focus)}
+        self._longest_name = max(map(len, table.name.values[:4000]))
         self._layouts: dict[int, list[Column]] = {}
 
     @property
@@ -133,7 +137,7 @@ class RowListing(Listing):
 
     def line(self, index: int, width: int) -> Text:
         table, row = self._table, int(self.rows[index])
-        verdict, failing = Verdict(table["verdict"][row]), bool(table["failing"][row])
+        verdict, failing = Verdict(table.verdict[row]), bool(table.failing[row])
         marked = (
             marked_columns(int(marks(table, self.rows[index : index + 1])[0]))
             if self._view == "ratio"
@@ -153,7 +157,7 @@ class RowListing(Listing):
 
     def _cell(self, column: Column, row: int) -> Text:
         name, table = column.name, self._table
-        if name == "golden_shape" and not table["golden_present"][row]:
+        if name == "golden_shape" and not table.golden.present[row]:
             name = "test_shape"
         value = cell(table, name, row)
         if name in ("name", "test_name"):
@@ -161,8 +165,8 @@ class RowListing(Listing):
         if name == "note" and row in self._starts:
             return plain(str(value or "starts here"), f"bold {BAD}")
         if name.endswith("_shape"):
-            if table["scalar"][row]:  # it has no shape, and its value says more
-                return plain(f"= {table.text(name.replace('shape', 'text'), row)}", QUIET)
+            if table.scalar[row]:  # it has no shape, and its value says more
+                return plain(f"= {table.column(name.replace('shape', 'text'))[row]}", QUIET)
             return plain(compact_shape(str(value)), QUIET)
         if name == "coverage" and isinstance(value, float):
             return plain(f"{value:.0%}", QUIET)
@@ -177,7 +181,7 @@ class RowListing(Listing):
 
     def _says_something(self, name: str) -> bool:
         if name in ("step", "rank"):
-            values = self._table[name]
+            values = self._table.column(name)
             return (
                 getattr(self._selection.scope, name) is None
                 and bool(len(values))
@@ -186,17 +190,17 @@ class RowListing(Listing):
         if name == self._selection.sort or not len(self._table):
             return True
         if name in ("rel_l2", "max_abs", "cosine"):
-            return bool(self._table["golden_shape"][self._table["n_diff"] >= 0].any())
+            return bool(self._table.golden.shape.codes[self._table.n_diff >= 0].any())
         if name in ("similarity", "coverage"):
             evidence = Evidence.SIGNS if name == "similarity" else Evidence.SAMPLE
-            return bool((self._table["evidence"] == evidence).any())
+            return bool((self._table.evidence == evidence).any())
         if name == "golden_shape":
-            return bool(self._table[name].any())
+            return bool(self._table.golden.shape.is_set.any())
         statistic = name.replace("ratio_", "golden_")
-        return statistic not in FIGURES or not np.isnan(self._table[statistic]).all()
+        return is_text(name) or name == "budget" or not np.isnan(numbers(self._table, statistic)).all()
 
     def _narrowed(self, column: Column) -> Column:
-        digits = len(str(self._table[column.name].max())) + (column.name == self._selection.sort)
+        digits = len(str(self._table.column(column.name).max())) + (column.name == self._selection.sort)
         return column._replace(title=column.title[0], width=digits)
 
     def _layout(self, width: int) -> list[Column]:

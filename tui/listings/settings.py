@@ -14,6 +14,7 @@ class SettingsListing(Listing):
 
     def __init__(self, results: Results) -> None:
         self._results = results
+        self._titles = [side.label or "value" for side in results.table.sides]
         self.size = len(results.settings)
         self._longest_name = max((len(setting.name) for setting in results.settings), default=7)
         self._shorten = Shortener([setting.name for setting in results.settings])
@@ -23,8 +24,7 @@ class SettingsListing(Listing):
         return make_sheet("settings", table, table.order[:0], self._results.settings)
 
     def heading(self, width: int) -> Text:
-        titles = ("value", "") if self._results.table.single else ("golden", "test")
-        return plain(f"  {self._columns(('setting', *titles), width).plain}", QUIET)
+        return plain(f"  {self._columns(('setting', *self._titles), width).plain}", QUIET)
 
     def line(self, index: int, width: int) -> Text:
         name, golden, test, changed = self._results.settings[index]
@@ -34,10 +34,10 @@ class SettingsListing(Listing):
         )
         if changed:
             return plain(f"≠ {columns.plain}", f"bold {WARNING}")
-        return plain("  " if self._results.table.single else "= ", GOOD) + columns
+        return plain("= " if len(self._titles) > 1 else "  ", GOOD) + columns
 
     def _columns(self, texts: tuple[str, ...], width: int) -> Text:
         name_width = min(self._longest_name, (width - 2) // 2)
-        value_width = (width - 6 - name_width) // (1 if self._results.table.single else 2)
+        value_width = (width - 6 - name_width) // len(self._titles)
         name = fit(self._shorten(texts[0], name_width), name_width)
         return Text("  ").join([name, *(fit(text, value_width) for text in texts[1:])])

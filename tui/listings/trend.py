@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from rich.text import Text
 
+from probe_tui.core.phrases import number
 from probe_tui.core.query.selection import Selection
 from probe_tui.core.query.trend import Series, Trend
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, trend_sheet
-from probe_tui.core.report.wording import SYMBOLS, number
+from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
@@ -24,8 +25,8 @@ class TrendListing(Listing):
         self._rows = replace(selection, scope=selection.scope._replace(step=None)).rows(self._table)
         self._trend = Trend(self._table, self._rows)
         self.size = len(self._trend)
-        self._longest_name = max(7, *map(len, self._table.words("name")[:4000]))
-        self._rank_width = len(str(self._table["rank"].max(initial=0)))
+        self._longest_name = max(7, *map(len, self._table.name.values[:4000]))
+        self._rank_width = len(str(self._table.rank.max(initial=0)))
         self._first_step = 0
 
     def sheet(self) -> Sheet:
@@ -36,7 +37,7 @@ class TrendListing(Listing):
         if index >= self.size:
             return None
         rows = self._trend[index].rows
-        return int(rows[self._table["failing"][rows].argmax()]) if len(rows) else int(self._rows[0])
+        return int(rows[self._table.failing[rows].argmax()]) if len(rows) else int(self._rows[0])
 
     def index_of(self, row: int) -> int | None:
         return self._trend.index_of(row)
@@ -57,10 +58,10 @@ class TrendListing(Listing):
     def line(self, index: int, width: int) -> Text:
         name_width, steps = self._layout(width)
         series, table = self._trend[index], self._table
-        failing = table["failing"][series.rows]
+        failing = table.failing[series.rows]
         line = Text("  ")
         if len(series.rows):
-            verdicts = table["verdict"][series.rows[failing] if failing.any() else series.rows]
+            verdicts = table.verdict[series.rows[failing] if failing.any() else series.rows]
             line = badge(Verdict(verdicts.max()), bool(failing.any())) + " "
         line += plain(f"{'' if series.rank is None else series.rank:>{self._rank_width}} ", QUIET)
         line += fit(
@@ -73,7 +74,7 @@ class TrendListing(Listing):
                 value, fails = float(series.values[place]), bool(len(failing) and failing[place])
                 text = f"{value:.4f}" if series.figure == "similarity" else number(value, 2)
                 if value != value and len(series.rows):
-                    text = SYMBOLS[Verdict(table["verdict"][series.rows[place]])]
+                    text = SYMBOLS[Verdict(table.verdict[series.rows[place]])]
             line += plain(f"{text:>{_CELL - 1}}{'*' if fails else ' '}", BAD if fails else "")
         return line
 

@@ -4,9 +4,10 @@ import numpy as np
 from rich.text import Text
 
 from probe_tui.core.detail.scatter import Axis
+from probe_tui.core.phrases import number
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.overview import Profile, error_profile
-from probe_tui.core.report.wording import SYMBOLS, number, place
+from probe_tui.core.report.wording import SYMBOLS, place
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
@@ -40,21 +41,21 @@ class ErrorProfile(Part):
         levels = y.cell(profile.values).tolist()
         for x, (row, level) in enumerate(zip(profile.rows.tolist(), levels, strict=True)):
             glyph, style = "·" if level <= 0 else "●", GOOD
-            if table["failing"][row]:
-                glyph, style = SYMBOLS[Verdict(table["verdict"][row])], BAD
+            if table.failing[row]:
+                glyph, style = SYMBOLS[Verdict(table.verdict[row])], BAD
             if self.has_focus and x == self.x:
                 for line in range(y.cells):
                     canvas.mark(x * spread, line, "│", QUIET)
                 style = f"{style} {CURSOR}"
             canvas.mark(x * spread, level, glyph, style)
-        steps = table["step"][profile.rows]
+        steps = table.step[profile.rows]
         starts = np.flatnonzero(np.diff(steps, prepend=-1)).tolist()
         lines = canvas.lines("step" * bool(starts), {x * spread: str(steps[x]) for x in starts})
         return [self._suspect_marks(profile, spread, width), *lines, self._status(profile)]
 
     def _suspect_marks(self, profile: Profile, spread: int, width: int) -> Text:
         marks = [" "] * (width + 2)
-        for index, suspect in reversed(list(enumerate(self.results.diagnosis.suspects[:9], 1))):
+        for index, suspect in reversed(list(enumerate(self.results.suspects[:9], 1))):
             at = width - plot_width(width) + int(profile.stretch_of[suspect.focus]) * spread
             marks[at : at + 2] = f"▼{index}"
         return plain("".join(marks).rstrip(), KEY)
@@ -65,4 +66,4 @@ class ErrorProfile(Part):
         table, row = self.results.table, int(profile.rows[self.x])
         value = float(profile.values[self.x])
         size = number(value) if np.isfinite(value) else cell(table, "verdict", row)
-        return plain(f"{size}  {place(table, row)}  {table.text('name', row)}")
+        return plain(f"{size}  {place(table, row)}  {table.name[row]}")

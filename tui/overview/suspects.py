@@ -13,21 +13,21 @@ class SuspectList(Part):
 
     @property
     def row(self) -> int | None:
-        suspects = self.results.diagnosis.suspects
+        suspects = self.results.suspects
         return suspects[within(self.y, len(suspects))].focus if suspects else None
 
     def compose_lines(self, width: int, height: int) -> list[Text]:
-        table, diagnosis = self.results.table, self.results.diagnosis
-        self.y = within(self.y, len(diagnosis.suspects))
+        table, suspects, diagnosis = self.results.table, self.results.suspects, self.results.diagnosis
+        self.y = within(self.y, len(suspects))
         lines: list[Text] = []
-        for index, suspect in enumerate(diagnosis.suspects):
+        for index, suspect in enumerate(suspects):
             chosen = index == self.y
             if chosen:
                 start = len(lines)
             style = CURSOR if chosen and self.has_focus else f"bold {BAD * suspect.is_source}"
             title = Shortener([suspect.title])(suspect.title, max(4, width - 3))
             lines.append(plain(f"{index + 1} ", KEY) + plain(title, style))
-            where = "  ".join(filter(None, (place(table, suspect.row), table.text("call_site", suspect.row))))
+            where = "  ".join(filter(None, (place(table, suspect.row), table.call_site[suspect.row])))
             for text, text_style in ((suspect.reason, ""), (where, QUIET)):
                 lines += [
                     Text("  ") + line
@@ -37,7 +37,7 @@ class SuspectList(Part):
             if chosen:
                 self.top = min(start, max(self.top, len(lines) - height))
         if diagnosis.first_difference is not None:
-            name = table.text("name", diagnosis.first_difference)
+            name = table.name[diagnosis.first_difference]
             lines += [
                 Text(),
                 *plain(f"First row that differs at all: {name}", QUIET).wrap(self.app.console, width),

@@ -34,7 +34,7 @@ class VerdictGrid(Part):
         table = self.results.table
         if not len(table):
             return [plain("No rows yet.", QUIET)]
-        margin = max(4, len(str(table["rank"].max())) + 1)
+        margin = max(4, len(str(table.rank.max())) + 1)
         if self._made is None or self._made[:3] != (table, width, height):
             self._made = (table, width, height, verdict_map(table, width - margin - 1, height - 2))
         pooled = self._made[3]
@@ -58,7 +58,7 @@ class VerdictGrid(Part):
         table, row = self.results.table, int(pooled.worst[y, x])
         text, style = "", ""
         if row >= 0:
-            verdict, failing = Verdict(table["verdict"][row]), int(pooled.failing[y, x])
+            verdict, failing = Verdict(table.verdict[row]), int(pooled.failing[y, x])
             text, style = SYMBOLS[verdict], verdict_style(verdict, bool(failing))
             if failing and len(f"{text} {failing}") < width:
                 text += f" {failing}"

@@ -10,7 +10,7 @@ from probe_tui.core.engine.scan import Scan
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.trend import Series
 from probe_tui.core.report.results import Results
-from probe_tui.core.table.columns import SIDES, Verdict
+from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.styles import GOLDEN, TEST, fit
 from probe_tui.tui.widgets.lines import Document, Lines
@@ -31,14 +31,17 @@ class Subject:
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict(self.table["verdict"][self.row])
+        return Verdict(self.table.verdict[self.row])
 
     @property
     def sides(self) -> list[tuple[str, str, str]]:
         """Each side's column prefix, title and style."""
-        if self.table.single:
-            return [("golden", "value", GOLDEN)]
-        return [(side, side, style) for side, style in zip(SIDES, (GOLDEN, TEST), strict=True)]
+        styled = zip(self.table.sides, (GOLDEN, TEST), strict=False)
+        return [(side.name, side.label or "value", style) for side, style in styled]
+
+    @property
+    def titles(self) -> list[str]:
+        return [title for _, title, _ in self.sides]
 
     def __getitem__(self, column: str) -> Any:
         return cell(self.table, column, self.row)

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from probe_tui.core.detail.bits import bits_of
-from probe_tui.core.report.wording import counted
+from probe_tui.core.phrases import counted
 from probe_tui.tui.panes.value_grid import Viewport
 from probe_tui.tui.styles import BAD, GOLDEN, QUIET, TEST, fit, plain
 
@@ -11,9 +11,9 @@ BIT_LINES = 3
 _MARGIN = 7
 
 
-def draw_bits(view: Viewport, single: bool, width: int) -> list[Text]:
+def draw_bits(view: Viewport, titles: list[str], width: int) -> list[Text]:
     """A line a side, and carets under the bits that differ. Nothing where the dump holds no bits."""
-    named = zip(view.elements, ("value" if single else "golden", "test"), (GOLDEN, TEST), strict=True)
+    named = zip(view.elements, titles, (GOLDEN, TEST), strict=False)
     sides = [side for side in named if side[0] is not None]
     stored = view.pair.has_numbers and not view.pair.is_printed
     if not stored or (bits := bits_of([element for element, _, _ in sides])) is None:

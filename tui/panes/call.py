@@ -2,9 +2,10 @@
 
 from rich.text import Text
 
+from probe_tui.core.phrases import number
 from probe_tui.core.query.cells import cell
-from probe_tui.core.report.wording import number
 from probe_tui.core.table.columns import Cause, Verdict
+from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Table
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.names import Shortener
@@ -15,6 +16,8 @@ _MAX_SLOTS = 200
 _ROWS_BEFORE = 4
 _MAX_PATH_PARTS = 3
 _LEAST_NAME = 20
+_REMARKS = {Task.REPLAY: "A replay lists outputs only. x writes a script with the inputs."}
+_ONE_STACK = {Task.COMPARE: "stack, the same in both runs", Task.EXAMINE: "stack", Task.REPLAY: "stack"}
 
 
 class CallPane(DocumentPane):
@@ -27,16 +30,17 @@ class CallPane(DocumentPane):
             for side, title, style in subject.sides
             if (source := subject[f"{side}_source"])
         ]
-        if table["call"][row] < 0:
+        if table.call[row] < 0:
             return [plain("This tensor belongs to no recorded call.", QUIET), *self._wrapped(files, width)]
-        title = plain(table.text("call_name", row), "bold")
+        title = plain(table.call_name[row], "bold")
         if modules := _modules(table, row):
             title += Text.assemble(("  in ", QUIET), plain(modules))
         context = self._wrapped([*_stacks(subject), *files], width)
-        rows, remark = table.rows_of_call(int(table["call"][row]), near=row).tolist(), ""
-        if table.replayed:
-            remark = "A replay lists outputs only. x writes a script with the inputs."
-        elif len(rows) == 1 and table["place"][row]:
+        rows, remark = (
+            table.rows_of_call(int(table.call[row]), near=row).tolist(),
+            _REMARKS.get(table.setup.task, ""),
+        )
+        if not remark and len(rows) == 1 and table.place[row]:
             rows = list(range(max(table.block_span(row)[0], row - _ROWS_BEFORE), row + 1))
             remark = "The dump shows no inputs. They may be among the rows just before:"
         heading = self._wrapped([title, plain(remark, QUIET)], width)
@@ -50,55 +54,51 @@ def _modules(table: Table, row: int) -> str:
     """From the outermost module inwards, each with its class where the trace has it."""
     names: list[str] = []
     seen = set()
-    call = int(table["parent"][row])
+    call = int(table.parent[row])
     while call >= 0 and call not in seen and len(rows := table.rows_of_call(call, near=row)):
         seen.add(call)
-        names.append(
-            f"{table.text('module', rows[0]).rpartition('.')[2]} ({table.text('op', rows[0])})".lstrip()
-        )
-        call = int(table["parent"][rows[0]])
-        outermost = table.text("module", rows[0]).rpartition(".")[0]
+        names.append(f"{table.module[rows[0]].rpartition('.')[2]} ({table.op[rows[0]]})".lstrip())
+        call = int(table.parent[rows[0]])
+        outermost = table.module[rows[0]].rpartition(".")[0]
     if not names:
-        return table.text("module", row)
+        return table.module[row]
     return f"{outermost}.".lstrip(".") + " › ".join(reversed(names))
 
 
 def _slots(table: Table, rows: list[int], current: int, width: int) -> list[Text]:
     start = max(0, rows.index(current) - _MAX_SLOTS // 2)
-    prefix = table.text("call_name", current) + "."
-    names = {row: table.text("name", row).removeprefix(prefix) for row in rows[start : start + _MAX_SLOTS]}
+    prefix = table.call_name[current] + "."
+    names = {row: table.name[row].removeprefix(prefix) for row in rows[start : start + _MAX_SLOTS]}
     shorten, lines = Shortener(list(names.values())), []
     for row, name in names.items():
-        failing = bool(table["failing"][row])
+        failing = bool(table.failing[row])
         error = cell(table, "error", row)
-        note = str(cell(table, "note", row)) if not table["scalar"][row] else ""
+        note = str(cell(table, "note", row)) if not table.scalar[row] else ""
         lines.append(
             [
-                badge(Verdict(table["verdict"][row]), failing),
+                badge(Verdict(table.verdict[row]), failing),
                 plain(
                     shorten(name, max(_LEAST_NAME, width // 3)), "bold underline" if row == current else ""
                 ),
-                plain(_both(table, row, "text" if table["scalar"][row] else "shape"), BAD * failing),
+                plain(_both(table, row, "text" if table.scalar[row] else "shape"), BAD * failing),
                 plain(_both(table, row, "dtype"), QUIET),
                 plain(number(error) if isinstance(error, float) and error else "", BAD * failing),
-                plain("◀ starts here " * bool(table["cause"][row] == Cause.SOURCE), f"bold {BAD}")
-                + plain(note),
+                plain("◀ starts here " * bool(table.cause[row] == Cause.SOURCE), f"bold {BAD}") + plain(note),
             ]
         )
     return grid(lines, (0, 1, 2, 3, 5))
 
 
 def _both(table: Table, row: int, column: str) -> str:
-    texts = dict.fromkeys(filter(None, (table.text(f"{side}_{column}", row) for side in ("golden", "test"))))
+    texts = dict.fromkeys(filter(None, (getattr(side, column)[row] for side in table.sides)))
     return " → ".join(map(compact_shape, texts) if column == "shape" else texts)
 
 
 def _stacks(subject: Subject) -> list[Text]:
-    stacks = {side: subject.table.text(f"{side}_stack", subject.row) for side, _, _ in subject.sides}
+    stacks = {side.name: side.stack[subject.row] for side in subject.table.sides}
     headings = subject.sides
     if len(set(stacks.values())) == 1:
-        is_lone = subject.table.single or subject.table.replayed
-        headings = [("golden", "stack" if is_lone else "stack, the same in both runs", GOLDEN)]
+        headings = [("golden", _ONE_STACK[subject.table.setup.task], GOLDEN)]
     lines = []
     for side, title, style in headings:
         if stacks[side]:

@@ -61,7 +61,7 @@ class DiffPane(DocumentPane):
 
     @property
     def is_keyed(self) -> bool:
-        return self._pair is not None and self._pair.keyed is not None
+        return self._pair is not None and self._pair.is_keyed
 
     @property
     def page_lines(self) -> int:
@@ -92,7 +92,7 @@ class DiffPane(DocumentPane):
         self._plane = plane
         width = max(1, self.size.width - 2)
         height = self.size.height - len(self._heading(subject, plane, width)) - 1
-        layout = lay_out(pair, plane, self._mode, subject.table.single, width, height)
+        layout = lay_out(pair, plane, self._mode, subject.titles, width, height)
         rows = scroll(before.rows if before else None, plane.row, layout.rows, plane.height)
         columns = scroll(before.columns if before else None, plane.column, layout.columns, plane.width)
         self._reader.submit(
@@ -151,7 +151,7 @@ class DiffPane(DocumentPane):
         status = self._walk.status(view.plane.cursor)
         lines.append(flow([element, *([plain(status, KEY)] if status else []), *errors], width)[0])
         if layout.bits:
-            bits = draw_bits(view, subject.table.single, width)
+            bits = draw_bits(view, subject.titles, width)
             lines += bits[:BIT_LINES] if layout.height else bits or [plain("No bits to show.", QUIET)]
         return lines
 

@@ -36,7 +36,7 @@ def modes_of(pair: OpenPair) -> list[str]:
     return [mode for mode in MODES if mode not in useless]
 
 
-def lay_out(pair: OpenPair, plane: Plane, mode: str, single: bool, width: int, height: int) -> Layout:
+def lay_out(pair: OpenPair, plane: Plane, mode: str, titles: list[str], width: int, height: int) -> Layout:
     modes = modes_of(pair)
     mode = mode if mode in modes else "all"
     if mode == "bits":
@@ -45,7 +45,7 @@ def lay_out(pair: OpenPair, plane: Plane, mode: str, single: bool, width: int, h
     height = max(2, height - BIT_LINES * bits)
     if mode == "map":
         return Layout((), False, max(1, height - 2), 1, width, height, bits, map_below=True)
-    layers = _layers(pair, mode, single)
+    layers = _layers(pair, mode, titles)
     margin = label_width(pair, plane)
     stacked = len(layers) * (plane.height + 1) <= height and (
         margin + len(layers) * (plane.width * CELL + 1) > width - _MAP_WIDTH - GAP
@@ -67,11 +67,9 @@ def lay_out(pair: OpenPair, plane: Plane, mode: str, single: bool, width: int, h
     return Layout(layers, stacked, height - 1, columns, map_width, height, bits)
 
 
-def _layers(pair: OpenPair, mode: str, single: bool) -> tuple[str, ...]:
-    if single:
-        return ("value",)
+def _layers(pair: OpenPair, mode: str, titles: list[str]) -> tuple[str, ...]:
     if pair.is_lone:
-        return ("test",) if pair.golden is None else ("golden",)
+        return (titles[-1 if pair.golden is None else 0],)
     return ("golden", "test", "diff") if mode == "all" else (mode,)
 
 

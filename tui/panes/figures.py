@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import STATISTICS, TALLIES, Verdict
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid
@@ -23,8 +23,8 @@ def judgement(subject: Subject) -> Text:
     words = "not measured yet" if subject.verdict == Verdict.PENDING else subject["verdict"]
     line = badge(subject.verdict, subject["failing"], words)
     is_sized = subject["error"] and subject["budget"] is not None and subject.verdict != Verdict.NONFINITE
-    if subject.table.tolerance and subject["budget"]:
-        line += f"  {subject.table.tolerance}"
+    if subject.table.setup.tolerance and subject["budget"]:
+        line += f"  {subject.table.setup.tolerance}"
     elif is_sized:
         sign = ">" if subject["error"] > subject["budget"] else "≤"
         line += f"  error {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
@@ -48,10 +48,10 @@ def flat_side_table(subject: Subject) -> list[Text]:
 def _side_rows(subject: Subject) -> list[list[Text]]:
     sides, table = subject.sides, subject.table
     rows: list[list[Text]] = [[Text(), *(plain(title, style) for _, title, style in sides)]]
-    scalar = table["scalar"][subject.row]
+    scalar = table.scalar[subject.row]
     for name in ("dtype", "text") if scalar else ("shape", "dtype", *STATISTICS, *TALLIES, "text"):
         if name == "text":
-            values = [table.text(f"{side}_text", subject.row) for side, _, _ in sides]
+            values = [side.text[subject.row] for side in table.sides]
         else:
             values = [subject[f"{side}_{name}"] for side, _, _ in sides]
         if name in ("nan", "inf") and not any(values):

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from probe_tui.core.detail.census import FORMATS
 from probe_tui.core.detail.survey import Survey
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.tui.panes.base import Subject, grid
 from probe_tui.tui.styles import ALARM, KEY, QUIET, WARNING, plain
 
@@ -23,7 +23,9 @@ def passing_tolerance(found: Survey) -> Text:
     choices = [plain(f"{flag} {value:.2g}", KEY) for flag, value in flags if math.isfinite(value)]
     if not choices:
         return Text("No tolerance is large enough.")
-    who = "The printed cells pass" if pair.is_printed else "The shared keys pass" if pair.keyed else "Passes"
+    who = (
+        "The printed cells pass" if pair.is_printed else "The shared keys pass" if pair.is_keyed else "Passes"
+    )
     line = Text(f"{who} with ") + Text(" or ").join(choices)
     return line + plain("  (no --rtol: golden has zeros)", QUIET) if math.isinf(errors.rtol) else line
 
@@ -39,7 +41,9 @@ def nonfinite_places(subject: Subject, found: Survey) -> list[Text]:
             if places.first and places.count == 1:
                 line += f" at {found.pair.describe_index(places.first)}"
             elif places.first:
-                box = "" if found.pair.keyed else f" {'fill' if places.fills_box else 'within'} {places.box}"
+                box = (
+                    "" if found.pair.is_keyed else f" {'fill' if places.fills_box else 'within'} {places.box}"
+                )
                 line += f"{box}, the first at {found.pair.describe_index(places.first)}"
             lines.append(line)
     return lines

@@ -5,7 +5,7 @@ from rich.text import Text
 from probe_tui.core.detail.heat import HIGH, LOW, MIDDLE, SPOILT, Heat
 from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, WITHIN, OpenPair
 from probe_tui.core.detail.plane import Plane
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.tui.panes.figures import flow
 from probe_tui.tui.styles import ALARM, BAD, GOOD, KEY, QUIET, fit, plain
 
@@ -34,7 +34,9 @@ def draw_heat(heat: Heat, pair: OpenPair, plane: Plane, width: int, height: int)
     lines = [Text(" " * margin) + _ruler(across * stretch, x * stretch + (stretch - 1) // 2, last)]
     for line, start in enumerate(range(0, len(shades), across)):
         # Row numbers would mislead beside a grid that is labelled by key.
-        label = "" if pair.keyed and plane.row_axis == 0 else str(small.row_starts[start if folded else line])
+        label = (
+            "" if pair.is_keyed and plane.row_axis == 0 else str(small.row_starts[start if folded else line])
+        )
         cells = (_swatch(shade, pair, stretch) for shade in shades[start : start + across])
         edge = fit(plain(label, QUIET), margin - 1, right=True)
         lines.append(Text.assemble(edge, ("▶" if line == y else " ", KEY), *cells))

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from probe_tui.core.detail.element_errors import Errors
 from probe_tui.core.detail.survey import Survey, bar_heights
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.styles import BAD, GOOD, QUIET, fit, plain
 

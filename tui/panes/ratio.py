@@ -5,8 +5,8 @@ import math
 import numpy as np
 from rich.text import Text
 
+from probe_tui.core.phrases import number
 from probe_tui.core.query.ratios import RATIO_BAND, marked_columns, marks
-from probe_tui.core.report.wording import number
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
 from probe_tui.tui.panes.figures import side_table
 from probe_tui.tui.styles import GOOD, QUIET, WARNING, plain
@@ -19,9 +19,9 @@ class RatioPane(DocumentPane):
 
     def write(self, subject: Subject, width: int, height: int) -> list[Text]:
         remarks = self.wrap(plain(subject["marks"], f"bold {WARNING}"), width)
-        if subject.table.single:
+        if len(subject.sides) == 1:
             return [plain("A ratio needs two runs.", QUIET), *remarks, *side_table(subject)]
-        scale = float(subject.table["scale"][subject.row])
+        scale = float(subject.table.scale[subject.row])
         marked = marked_columns(int(marks(subject.table, np.array([subject.row]))[0]))
         titles = [plain(f"{title} {subject[f'{side}_dtype']}", style) for side, title, style in subject.sides]
         band = plain(f"expected {number(scale, 6)} ±{RATIO_BAND:.0%}".center(2 * _HALF_GAUGE + 1), QUIET)

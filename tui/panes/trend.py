@@ -4,8 +4,8 @@ import numpy as np
 from rich.text import Text
 
 from probe_tui.core.detail.scatter import Axis
+from probe_tui.core.phrases import number
 from probe_tui.core.query.trend import series_of
-from probe_tui.core.report.wording import number
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.panes.base import DocumentPane, Subject
 from probe_tui.tui.styles import BAD, CURSOR, GOLDEN, GOOD, QUIET, TEST, plain
@@ -31,7 +31,7 @@ class TrendPane(DocumentPane):
         )
         canvas = Canvas(x, y)
         columns = x.cell(series.steps).tolist()
-        failing = subject.table["failing"][series.rows].tolist() or [False] * len(columns)
+        failing = subject.table.failing[series.rows].tolist() or [False] * len(columns)
         taken: set[tuple[int, int]] = set()
         for name, values in series.curves.items():
             points = list(zip(columns, y.cell(values).tolist(), strict=True))

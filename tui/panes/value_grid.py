@@ -8,7 +8,7 @@ from rich.text import Text
 from probe_tui.core.detail.element_text import brief, in_full
 from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, WITHIN, OpenPair, Patch
 from probe_tui.core.detail.plane import Plane
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.tui.styles import ALARM, BAD, CURSOR, GOLDEN, QUIET, TEST, fit, plain
 
@@ -49,14 +49,16 @@ class Viewport:
 
 
 def read_viewport(pair: OpenPair, plane: Plane, rows: range, columns: range) -> Viewport:
-    keys = pair.keyed.keys(slice(rows.start, rows.stop)) if pair.keyed and plane.row_axis == 0 else None
+    keys = None
+    if pair.row_keys is not None and plane.row_axis == 0:
+        keys = pair.row_keys[rows.start : rows.stop].tolist()
     patch = pair.read(plane.window(rows, columns))
     return Viewport(plane, rows, columns, patch, keys, label_width(pair, plane), pair)
 
 
 def label_width(pair: OpenPair, plane: Plane) -> int:
     return 1 + (
-        max(3, pair.keyed.key_digits) if pair.keyed and plane.row_axis == 0 else len(str(plane.height - 1))
+        max(3, pair.key_digits) if pair.is_keyed and plane.row_axis == 0 else len(str(plane.height - 1))
     )
 
 

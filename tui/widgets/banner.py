@@ -1,12 +1,14 @@
 """The top of the screen: the answer, then the runs, the counts and the progress."""
 
+from collections.abc import Sequence
+
 from rich.text import Text
 from textual.geometry import Size
 
+from probe_tui.core.phrases import counted
 from probe_tui.core.report.headline import has_losses, headline
 from probe_tui.core.report.results import Results
-from probe_tui.core.report.wording import counted
-from probe_tui.core.table.columns import Verdict, label
+from probe_tui.core.table.columns import SIDES, Verdict, label
 from probe_tui.parsers.model.runs import Run
 from probe_tui.tui.styles import BAD, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, badge, fit, plain
 from probe_tui.tui.widgets.lines import Lines
@@ -16,7 +18,7 @@ _HEADLINE_LINES = 2
 
 
 class Banner(Lines):
-    def __init__(self, runs: list[Run], results: Results) -> None:
+    def __init__(self, runs: Sequence[Run], results: Results) -> None:
         super().__init__()
         self._names = _distinct_names(runs)
         self._results = results
@@ -36,7 +38,7 @@ class Banner(Lines):
 
     def _word_headline(self) -> Text:
         results = self._results
-        passed = results.progress.done and results.conclusive
+        passed = results.progress.done and not results.why_inconclusive
         colour = WARNING if has_losses(results) else GOOD
         return plain(headline(results), f"bold {BAD if results.tally.failing else colour if passed else ''}")
 
@@ -57,15 +59,14 @@ class Banner(Lines):
 
     def _status(self, width: int) -> Text:
         progress = self._progress()
-        sides = [("run", GOLDEN)] if len(self._names) == 1 else [("golden", GOLDEN), ("test", TEST)]
-        names = self._names
-        if self._results.table.replayed:
-            sides, names = [("golden", GOLDEN), ("test", TEST)], ["float64", ", ".join(names)]
+        table = self._results.table
+        names = [table.setup.reference, ", ".join(self._names)] if table.setup.reference else self._names
+        titles = SIDES if len(names) > 1 else ("run",)
         runs = Text("  ").join(
-            Text.assemble((f"{side} ", QUIET), plain(name, style))
-            for (side, style), name in zip(sides, names, strict=True)
+            Text.assemble((f"{title} ", QUIET), plain(name, style))
+            for title, style, name in zip(titles, (GOLDEN, TEST), names, strict=False)
         )
-        if tolerance := self._results.table.tolerance:
+        if tolerance := self._results.table.setup.tolerance:
             progress = plain(tolerance + "  " * bool(progress), WARNING) + progress
         counts = self._counts(with_words=True)
         if runs.cell_len + counts.cell_len + progress.cell_len + 4 > width:
@@ -96,7 +97,7 @@ class Banner(Lines):
         return Text.assemble(("━" * filled, TEST), ("─" * (_BAR_CELLS - filled), QUIET), count)
 
 
-def _distinct_names(runs: list[Run]) -> list[str]:
+def _distinct_names(runs: Sequence[Run]) -> list[str]:
     """The shortest ends of the paths that tell them apart."""
     parts = [run.path.resolve().parts for run in runs]
     depth = next((n for n in range(1, 6) if len({p[-n:] for p in parts}) == len(parts)), 1)

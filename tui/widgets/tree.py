@@ -1,6 +1,6 @@
 """The step / rank / category tree, with verdict counts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from rich.text import Text
@@ -60,7 +60,7 @@ class ScopeTree(CursorList):
         self._open = {ROOT}
         self._unfolded_by_default = {ROOT}
         self._shown: list[tuple[Scope, int]] = [(ROOT, 0)]
-        self._tallies: dict[Scope, Tally] = {}
+        self._tallies: Mapping[Scope, Tally] = {}
 
     @property
     def count(self) -> int:
@@ -70,7 +70,7 @@ class ScopeTree(CursorList):
     def scope(self) -> Scope:
         return self._shown[self.cursor][0]
 
-    def grow(self, scopes: Iterable[Scope], tallies: dict[Scope, Tally]) -> None:
+    def grow(self, scopes: Iterable[Scope], tallies: Mapping[Scope, Tally]) -> None:
         self._tallies = tallies
         current, grown = self.scope, set()
         for scope in scopes:

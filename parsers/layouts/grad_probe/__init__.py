@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from probe_tui.parsers.containers import StoredArray
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import file_problem as file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import Block
+from probe_tui.parsers.model.slots import Slot, Slots
 
 _RANK = re.compile(r"rank_?([0-9]{1,9})")
 _STEP = re.compile(r"step_?([0-9]{1,9})")
@@ -32,16 +34,25 @@ class GradientStep(Source):
 
     def read(self) -> Iterable[Block]:
         summary = read_summary(self.root / self.summary, self.summary)
-        block = Block(self.step, self.rank, notices=summary.notices, ordered=True, replicated=True)
-        block.records = summary.records[::-1]
-        block.settings["level"] = self._level(summary)
+        slots, notices = summary.slots[::-1], summary.notices
+        settings = {"level": self._level(summary)}
         if summary.bounds:
-            block.settings["bounds"] = str(list(summary.bounds[:-1]))
+            settings["bounds"] = str(list(summary.bounds[:-1]))
         if self.dump_has_directions:
-            self._attach_directions(block)
+            self._attach_directions(slots)
         elif not summary.has_checksums and (summary.bounds or not summary.graph_mode):
-            block.notices.append("the dump has no step folders with directions, so only statistics are known")
-        return [block]
+            notices.append("the dump has no step folders with directions, so only statistics are known")
+        return [
+            Block(
+                self.step,
+                self.rank,
+                Slots.of(slots),
+                notices=notices,
+                settings=settings,
+                ordered=True,
+                replicated=True,
+            )
+        ]
 
     def files(self) -> Iterator[Path]:
         yield self.root / self.summary
@@ -63,9 +74,9 @@ class GradientStep(Source):
             if entry.name.endswith(_DIRECTION_ENDINGS)
         }
 
-    def _attach_directions(self, block: Block) -> None:
+    def _attach_directions(self, slots: list[Slot]) -> None:
         files = self._direction_files()
-        for record in block.records:
+        for record in slots:
             if file := files.pop(record.name, None):
                 record.signs = StoredArray(str(self.root / file))
                 record.source = self.summary if record.problem else file
@@ -75,7 +86,7 @@ class GradientStep(Source):
         for name, file in files.items():
             record = gradient_record(name, file)
             record.problem = f"it has a direction file, but no row in {self.summary}"
-            block.records.append(record)
+            slots.append(record)
 
 
 @dataclass
@@ -139,7 +150,7 @@ def _all_ranks(root: Path) -> Run | None:
         try:
             folder = _RankFolder(rank, f"{entry.name}/").list_steps(root)
         except OSError as error:
-            notices.append(LossNotice(f"{entry.name}: {file_problem(error)}"))
+            notices.append(unreadable_notice(entry.name, error))
             continue
         if not folder.summaries and not folder.step_folders:
             notices.append(LossNotice(f"{entry.name}: holds no step"))

@@ -29,7 +29,7 @@ _USE_ORIGINAL = "use the file as msprobe wrote it"
 
 @dataclass
 class Summary:
-    records: list[Slot] = field(default_factory=list)  # in the file's order
+    slots: list[Slot] = field(default_factory=list)  # in the file's order
     bounds: tuple[float, ...] = ()  # the upper one of each interval
     has_checksums: bool = False
     graph_mode: bool = False
@@ -67,7 +67,7 @@ def read_summary(path: Path, source: str) -> Summary:
         if records.pop(record.name, None):
             repeated.append(line)
         records[record.name] = record
-    summary.records = list(records.values())
+    summary.slots = list(records.values())
     for lines, remark in (
         (repeated, "a parameter is listed again, and its last row is used"),
         (mangled, f"a checksum is ignored, since a spreadsheet seems to have changed it; {_USE_ORIGINAL}"),

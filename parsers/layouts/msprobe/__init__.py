@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder, natural_key
+from probe_tui.parsers.layouts.msprobe.tensors import TENSOR_FOLDER
 from probe_tui.parsers.layouts.msprobe.trace import read_block
-from probe_tui.parsers.layouts.msprobe.values import TENSOR_FOLDER
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.notices import first_of
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED, Block
+from probe_tui.parsers.model.slots import DAMAGED as DAMAGED
 from probe_tui.parsers.text import read_head
 
 if TYPE_CHECKING:
@@ -41,22 +42,26 @@ class WorkerFolder(Source):
 
     def read(self) -> Iterable[Block]:
         folder = self.root / self.folder
-        block = Block(self.step, self.rank, stage=self.stage)
         prefix = f"{self.folder}/" if self.folder else ""
         files = _tensor_files(folder / TENSOR_FOLDER)
+        notices = []
         if links := _links_out(files, self.root):
-            block.notices.append(f"{prefix}{TENSOR_FOLDER}/{first_of(links)}: linked from outside the dump")
-        read_block(block, folder, self._index_file(), prefix)
-        if files and all(record.category != DAMAGED for record in block.records):
-            named = {record.source for record in block.records}
-            block.left_out = [
-                file.path
-                for file in files
-                if f"{prefix}{TENSOR_FOLDER}/{file.name}" not in named
-                and file.name[0] != "."
-                and not is_folder(file)
-            ]
-        return [block]
+            notices.append(f"{prefix}{TENSOR_FOLDER}/{first_of(links)}: linked from outside the dump")
+        block = read_block(folder, self._index_file(), prefix)
+        named = set(block.slots.source.values)
+        left_out = [
+            file.path
+            for file in (() if block.is_damaged else files)
+            if f"{prefix}{TENSOR_FOLDER}/{file.name}" not in named
+            and file.name[0] != "."
+            and not is_folder(file)
+        ]
+        notices += block.notices
+        return [
+            replace(
+                block, step=self.step, rank=self.rank, stage=self.stage, notices=notices, left_out=left_out
+            )
+        ]
 
     def covers(self) -> Iterator[str]:
         folder = self.root / self.folder

@@ -4,20 +4,15 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.model.calls import Site
+from probe_tui.parsers.model.notices import unreadable_notice
 from probe_tui.parsers.text import read_json
 
 _FRAME = re.compile(r"File (.*), line (\d+), in (.*?),\s*\n(.*)", re.DOTALL)
 _FRAMEWORK = re.compile(r"(?:-packages|/python[\d.]*)/(?:torch|torch_npu|mindspore|msprobe)/")
-
-
-class Site(NamedTuple):
-    place: str = ""
-    code: str = ""
-    stack: str = ""
 
 
 def read_sites(folder: Path, prefix: str, notices: list[str]) -> dict[str, Site]:
@@ -29,12 +24,15 @@ def read_sites(folder: Path, prefix: str, notices: list[str]) -> dict[str, Site]
 
 def read_parents(folder: Path, prefix: str, notices: list[str]) -> dict[str, str]:
     """Each call's enclosing call; an empty name at the top."""
-    parents = {}
-    for name, parent in _read_optional(folder, "construct.json", prefix, notices).items():
+    parents = _read_optional(folder, "construct.json", prefix, notices)
+    for name in [name for name, parent in parents.items() if type(parent) is not str]:
+        parent = parents[name]
         if isinstance(parent, list) and parent:  # Megatron adds the micro step
             parent = parent[0]
         if parent is None or isinstance(parent, str):
             parents[name] = parent or ""
+        else:
+            del parents[name]
     return parents
 
 
@@ -48,7 +46,7 @@ def _read_optional(folder: Path, name: str, prefix: str, notices: list[str]) -> 
         except FileNotFoundError:
             continue
         except (OSError, DumpError) as error:
-            notices.append(LossNotice(f"{prefix}{candidate}: {file_problem(error)}; compared without it"))
+            notices.append(unreadable_notice(f"{prefix}{candidate}", error, "compared without it"))
     return {}
 
 
@@ -58,7 +56,7 @@ def _stacks(content: dict[str, Any]) -> Iterator[tuple[list[str], tuple[str, ...
             continue
         shared = len(item) == 2 and all(isinstance(part, list) for part in item)
         names, frames = item if shared else ([key], item)
-        yield [str(name) for name in names], tuple(map(str, frames))
+        yield list(map(str, names)), tuple(map(str, frames))
 
 
 @lru_cache(maxsize=4096)

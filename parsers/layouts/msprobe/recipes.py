@@ -4,53 +4,53 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.layouts.msprobe.names import parse_entry
-from probe_tui.parsers.layouts.msprobe.values import MAX_NESTING, ValueReader
+from probe_tui.parsers.layouts.msprobe.names import parse_name
+from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder, read_tensors
+from probe_tui.parsers.layouts.msprobe.values import MAX_NESTING
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.dtypes import canonical_name
 from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value
-from probe_tui.parsers.model.slots import MODULE, Role
 from probe_tui.parsers.text import read_json
 
 
 def read_recipes(folder: Path, index_name: str) -> Iterator[Recipe]:
     content = read_json(folder / index_name)
-    reader = ValueReader([], str(folder), "", index_name)
+    tensors = TensorFolder.of_worker(folder, "", index_name)
     for name, fields in content["data"].items():
-        entry = parse_entry(name)
-        if entry.direction != "forward" or entry.traits & MODULE or not isinstance(fields, dict):
+        callee, _ = parse_name(name)
+        if callee.direction != "forward" or callee.traits & MODULE or not isinstance(fields, dict):
             continue
-        recipe = Recipe(name, entry.op)
+        recipe = Recipe(name, callee.op)
         args, kwargs = fields.get("input_args"), fields.get("input_kwargs", {})
         if isinstance(args, list) and isinstance(kwargs, dict):
-            recipe.args = [_value(item, f"{name}.input.{at}", reader) for at, item in enumerate(args)]
+            recipe.args = [_value(item, f"{name}.input.{at}", tensors) for at, item in enumerate(args)]
             recipe.kwargs = {
-                key: _value(item, f"{name}.kwargs.{key}", reader) for key, item in kwargs.items()
+                key: _value(item, f"{name}.kwargs.{key}", tensors) for key, item in kwargs.items()
             }
         else:
             recipe.problem = "the dump lacks its inputs"
         if content.get("framework", "pytorch") != "pytorch":
             recipe.problem = "it is no PyTorch call"
-        output = _value(fields.get("output"), f"{name}.output", reader)
+        output = _value(fields.get("output"), f"{name}.output", tensors)
         recipe.outputs = output if isinstance(output, list) else [output]
         yield recipe
 
 
-def _value(item: Any, name: str, reader: ValueReader, depth: int = 0) -> Value:
+def _value(item: Any, name: str, tensors: TensorFolder, depth: int = 0) -> Value:
     if item is None or isinstance(item, bool | int | float | str):
         return item
     if depth > MAX_NESTING:
         return Lost("an argument that is nested too deep")
     if isinstance(item, list):
-        return [_value(part, f"{name}.{at}", reader, depth + 1) for at, part in enumerate(item)]
+        return [_value(part, f"{name}.{at}", tensors, depth + 1) for at, part in enumerate(item)]
     if not item:
         return Lost("a dtype or device that was passed by position")
     if not isinstance(item.get("type"), str):  # a named tuple, such as the result of topk
-        return [_value(part, f"{name}.{field}", reader, depth + 1) for field, part in item.items()]
+        return [_value(part, f"{name}.{field}", tensors, depth + 1) for field, part in item.items()]
     if "shape" not in item:
         return _plain(item["type"], item.get("value"))
-    reader.add(item, name, "", Role.NONE)
-    record = reader.records.pop()
-    return Operand(name, record.shape or (), record.dtype, None if record.problem else record.array)
+    slot = read_tensors([item], tensors)[0]
+    return Operand(name, slot.shape or (), slot.dtype, None if slot.problem else slot.array)
 
 
 def _plain(type_name: str, value: Any) -> Value:

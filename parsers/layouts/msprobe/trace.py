@@ -1,140 +1,181 @@
 """Reads one worker's dump.json or debug.json into a block."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import repeat
+from operator import attrgetter
 from pathlib import Path
-from sys import intern
 from typing import Any
 
+import numpy as np
+
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.layouts.msprobe.context import Site, read_parents, read_sites
-from probe_tui.parsers.layouts.msprobe.names import Entry, leftover_slots, parse_entry
-from probe_tui.parsers.layouts.msprobe.values import ValueReader, parameter_key
-from probe_tui.parsers.model.notices import LossNotice
-from probe_tui.parsers.model.slots import (
+from probe_tui.parsers.layouts.msprobe.context import read_parents, read_sites
+from probe_tui.parsers.layouts.msprobe.names import Callee, parse_name
+from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder
+from probe_tui.parsers.layouts.msprobe.values import SlotFinder
+from probe_tui.parsers.model.blocks import Block, damaged_file
+from probe_tui.parsers.model.calls import (
     BORROWED_OUTPUTS,
-    DAMAGED,
     HOUSEKEEPING,
     MODULE,
+    NOWHERE,
     PARAMETER_GRADIENTS,
-    Block,
-    Call,
-    Role,
-    Slot,
+    Calls,
+    Site,
 )
+from probe_tui.parsers.model.coded import Coded, take
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.ops import LEFTOVER_EXCUSE, may_hold_leftovers
+from probe_tui.parsers.model.slots import Role, Slot, Slots
 from probe_tui.parsers.text import read_json
 
 _CATEGORIES = {"backward": "backward", "parameters_grad": "gradients"}
-_NOWHERE = Site()
+_NO_CALLEE = Callee("", "", "")
 
 
-def read_block(block: Block, folder: Path, index_name: str, prefix: str) -> Block:
-    """Fill `block`. `prefix` leads from the run to `folder`."""
+def read_block(folder: Path, index_name: str, prefix: str) -> Block:
+    """One without a step or rank. `prefix` leads from the run to `folder`."""
     try:
         content = read_json(folder / index_name)
         if not isinstance(content, dict) or not isinstance(content.get("data"), dict):
             raise DumpError("not an msprobe dump: it has no `data` object")
     except (OSError, DumpError) as error:
-        source = prefix + index_name
-        block.records.append(Slot(index_name, DAMAGED, source, key="/", problem=file_problem(error)))
-        return block
+        return Block(None, None, damaged_file(index_name, prefix + index_name, file_problem(error)))
+    notices: list[str] = []
     if (folder / "dump_error_info.log").exists():
-        block.notices.append(
+        notices.append(
             LossNotice(f"{prefix}dump_error_info.log: msprobe met an error while writing this dump")
         )
-    block.settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
-    reader = ValueReader(block.records, str(folder), prefix, index_name)
+    settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
+    tensor_folder = TensorFolder.of_worker(folder, prefix, index_name)
     if content.get("level") == "debug":
-        block.ordered = True
-        _read_saved_values(content["data"], reader)
-        return block
-    sites = read_sites(folder, prefix, block.notices)
-    parents = read_parents(folder, prefix, block.notices)
-    if content.get("task") == "structure":
-        _read_calls(dict.fromkeys([*sites, *parents], {}), block, reader, sites, parents)  # noqa: RUF024
-        block.records += [
-            Slot(call.name, "structure", prefix + "construct.json", "", call=index)
-            for index, call in enumerate(block.calls)
-        ]
+        slots = _read_saved_values(content["data"], tensor_folder)
+        return Block(None, None, slots, notices=notices, settings=settings, ordered=True)
+    sites = read_sites(folder, prefix, notices)
+    parents = read_parents(folder, prefix, notices)
+    has_data = content.get("task") != "structure"
+    callees, calls = _read_calls(list(content["data"] if has_data else sites | parents), sites, parents)
+    if has_data:
+        slots = _read_slots(content["data"], callees, calls, tensor_folder)
+        calls = _mark_borrowed_outputs(calls, slots)
     else:
-        _read_calls(content["data"], block, reader, sites, parents)
-    if not block.records:
-        block.notices.append(LossNotice(f"{prefix}{index_name}: holds no entries"))
-    return block
+        source = prefix + "construct.json"
+        slots = Slots.of([Slot(call.name, "structure", source, "", call=at) for at, call in enumerate(calls)])
+    if not len(slots):
+        notices.append(LossNotice(f"{prefix}{index_name}: holds no entries"))
+    return Block(None, None, slots, calls, notices=notices, settings=settings)
 
 
-def _read_saved_values(data: dict[str, Any], reader: ValueReader) -> None:
+def _read_saved_values(data: dict[str, Any], folder: TensorFolder) -> Slots:
+    values = SlotFinder()
+    gradient: list[bool] = []
     for name, value in data.items():
-        reader.gradient = name.rsplit(".", 2)[0].endswith("_grad")
-        reader.category = "backward" if reader.gradient else "forward"
-        reader.add(value, name, name, Role.NONE)
+        values.add(value, values.position(name, name, Role.NONE))
+        gradient += [name.rsplit(".", 2)[0].endswith("_grad")] * (len(values.positions) - len(gradient))
+    return replace(
+        values.slots(folder, Coded.repeated("", len(gradient), "")),
+        category=Coded.of(["backward" if is_gradient else "forward" for is_gradient in gradient], ""),
+        gradient=np.array(gradient, bool),
+    )
 
 
 def _read_calls(
-    data: dict[str, Any], block: Block, reader: ValueReader, sites: dict[str, Site], parents: dict[str, str]
-) -> None:
-    index_of = {name: index for index, name in enumerate(data)}
-    module_of = {name: parse_entry(name).module for name in set(parents.values())}
-    unchanged: set[int] = set()  # casts that returned their input
-    for index, name in enumerate(index_of):
-        entry = parse_entry(name)
-        call = _call(name, entry, index_of, sites.get(entry.forward_name, _NOWHERE))
-        parent = parents.get(name, "")
-        call.parent = index_of.get(parent, -1)
-        call.module = entry.module or module_of.get(parent or parents.get(entry.forward_name, ""), "")
-        if call.forward in unchanged:
-            call.traits |= BORROWED_OUTPUTS
-        block.calls.append(call)
+    names: list[str], sites: dict[str, Site], parents: dict[str, str]
+) -> tuple[Coded[Callee], Calls]:
+    parsed = list(map(parse_name, names))
+    callees = Coded.of([callee for callee, _ in parsed], _NO_CALLEE)
+    forward_names = [name for _, name in parsed]
+    index_of = dict(zip(names, range(len(names)), strict=True))
 
-        first = len(block.records)
-        reader.call = index
-        _read_entry(name, entry, data.pop(name), reader)  # popping frees the JSON as records replace it
-        if entry.direction == "forward" and not entry.traits & MODULE:
-            records = block.records[first:]
-            _excuse_leftover_memory(entry.op, records)
-            if entry.traits & HOUSEKEEPING and records and records[0].dtype == records[-1].dtype:
-                unchanged.add(index)
+    def indices(wanted: Iterable[str]) -> Array:
+        return np.fromiter(map(index_of.get, wanted, repeat(-1)), np.int32)
 
-
-def _call(name: str, entry: Entry, index_of: dict[str, int], site: Site) -> Call:
-    call = Call(name, intern(entry.op), entry.signature)
-    call.site, call.code, call.stack = site
-    call.traits = entry.traits
-    if entry.direction in _CATEGORIES:
-        call.forward = index_of.get(entry.forward_name, -1)
-        call.signature += f" {entry.direction}"
-        if entry.direction == "parameters_grad":
-            call.traits |= PARAMETER_GRADIENTS
-    if entry.traits & MODULE:
-        call.key = "Module." + name.partition(".")[2]
-    return call
+    parent = Coded.of(list(map(parents.get, names, repeat(""))), "")
+    # A backward call often has no parent of its own.
+    enclosing = parent.where(parent.is_set, Coded.of(list(map(parents.get, forward_names, repeat(""))), ""))
+    module = callees.converted(attrgetter("module"))
+    traits = callees.map(attrgetter("traits"), np.uint16)
+    # MindSpore's cells pair with PyTorch's modules.
+    keys = {at: f"Module.{names[at].partition('.')[2]}" for at in np.flatnonzero(traits & MODULE).tolist()}
+    return callees, Calls(
+        name=Coded.listed(names, ""),
+        op=callees.converted(attrgetter("op")),
+        signature=callees.converted(attrgetter("signature")),
+        key=Coded.sparse(keys, len(names), ""),
+        parent=indices(parent.values)[parent.codes],
+        forward=np.where(callees.map(lambda it: it.direction in _CATEGORIES), indices(forward_names), -1),
+        module=module.where(module.is_set, enclosing.converted(lambda name: parse_name(name)[0].module)),
+        site=Coded.of(list(map(sites.get, forward_names, repeat(NOWHERE))), NOWHERE),
+        traits=traits,
+    )
 
 
-def _read_entry(name: str, entry: Entry, content: Any, reader: ValueReader) -> None:
-    category = reader.category = _CATEGORIES.get(entry.direction, "forward")
-    reader.gradient = category != "forward"
-    if not isinstance(content, dict):
-        reader.add_problem(name, "its entry is not a JSON object")
-        return
-    if category == "gradients":
-        for parameter, value in content.items():
-            lone = value[0] if isinstance(value, list) and len(value) == 1 else value
-            reader.add(lone, f"{name}.{parameter}", parameter_key(parameter), Role.OUTPUT)
-        return
-    reader.add(content.get("input_args", content.get("input")), f"{name}.input", "input", Role.INPUT)
-    keywords, parameters = content.get("input_kwargs"), content.get("parameters")
-    if keywords and isinstance(keywords, dict):
-        for keyword, value in keywords.items():
-            reader.add(value, f"{name}.kwargs.{keyword}", f"kwargs.{keyword}", Role.INPUT)
-    if parameters and isinstance(parameters, dict):
-        reader.category = "parameters"
-        for parameter, value in parameters.items():
-            key = f"parameters.{parameter_key(parameter)}"
-            reader.add(value, f"{name}.parameters.{parameter}", key, Role.PARAMETER)
-        reader.category = category
-    reader.add(content.get("output"), f"{name}.output", "output", Role.OUTPUT)
+def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, folder: TensorFolder) -> Slots:
+    values, ends = _collect_values(data.values(), calls.have(PARAMETER_GRADIENTS).tolist())
+    call = np.repeat(np.arange(len(calls), dtype=np.int32), np.diff([0, *ends]))
+    slots = values.slots(folder, calls.name.take(call))
+    category = callees.converted(
+        lambda it: _CATEGORIES.get(it.direction, "forward") if it is not _NO_CALLEE else ""
+    )
+    is_forward_op = callees.map(lambda it: it.direction == "forward") & ~calls.have(MODULE)
+    leftovers = is_forward_op[call] & slots.shape.is_set & _may_hold_leftovers(calls.op.take(call), slots.key)
+    return replace(
+        slots,
+        call=call,
+        category=category.take(call).where(
+            slots.role != Role.PARAMETER, Coded.repeated("parameters", len(call), "")
+        ),
+        gradient=category.map("forward".__ne__)[call],
+        excuse=slots.excuse.where(~leftovers, Coded.repeated(LEFTOVER_EXCUSE, len(call), "")),
+    )
 
 
-def _excuse_leftover_memory(op: str, records: list[Slot]) -> None:
-    slots = leftover_slots(op)
-    for record in records:
-        if record.shape is not None and f"{record.key}.".startswith(slots):
-            record.excuse = "it may hold uninitialised memory"
+def _collect_values(entries: Iterable[Any], hold_gradients: list[bool]) -> tuple[SlotFinder, list[int]]:
+    """All their values, and the number of those up to the end of each entry."""
+    values, ends = SlotFinder(), []
+    whole = values.position("", "", Role.NONE)
+    inputs, outputs = (
+        values.position(".input", "input", Role.INPUT),
+        values.position(".output", "output", Role.OUTPUT),
+    )
+    keywords = values.position(".kwargs", "kwargs", Role.INPUT)
+    parameters = values.position(".parameters", "parameters", Role.PARAMETER, of_parameters=True)
+    gradients = values.position("", "", Role.OUTPUT, of_parameters=True)
+    add, positions = values.add, values.positions
+    for entry, holds_gradients in zip(entries, hold_gradients, strict=True):
+        if type(entry) is not dict:
+            values.add_problem(whole, "its entry is not a JSON object")
+        elif holds_gradients:
+            for name, value in entry.items():
+                add(value[0] if type(value) is list and len(value) == 1 else value, gradients[name])
+        else:
+            add(entry["input_args"] if "input_args" in entry else entry.get("input"), inputs)
+            if (named := entry.get("input_kwargs")) and type(named) is dict:
+                for name, value in named.items():
+                    add(value, keywords[name])
+            if (named := entry.get("parameters")) and type(named) is dict:
+                for name, value in named.items():
+                    add(value, parameters[name])
+            add(entry.get("output"), outputs)
+        ends.append(len(positions))
+    return values, ends
+
+
+def _may_hold_leftovers(op: Coded[str], key: Coded[str | None]) -> Array:
+    combinations, of_slot = np.unique(op.codes.astype(np.int64) << 32 | key.codes, return_inverse=True)
+    found = [
+        may_hold_leftovers(op.values[n >> 32], key.values[n & 0xFFFFFFFF] or "")
+        for n in combinations.tolist()
+    ]
+    return np.array(found, bool)[of_slot]
+
+
+def _mark_borrowed_outputs(calls: Calls, slots: Slots) -> Calls:
+    """A cast to a tensor's own dtype returns that tensor, and so has no gradient of its own."""
+    first, stop = (np.searchsorted(slots.call, np.arange(len(calls)), side) for side in ("left", "right"))
+    dtypes = [take(slots.dtype.codes, np.where(stop > first, end, -1), 0) for end in (first, stop - 1)]
+    unchanged = calls.have(HOUSEKEEPING) & (stop > first) & (dtypes[0] == dtypes[1])
+    borrowed = take(unchanged, calls.forward, False) & (calls.forward < np.arange(len(calls)))
+    return replace(calls, traits=calls.traits | (BORROWED_OUTPUTS * borrowed).astype(np.uint16))

@@ -1,114 +1,111 @@
-"""Turns the nested values of one entry into records, a tensor or a scalar each."""
+"""Finds the tensors and plain values in the nested JSON of entries."""
 
 import json
-import math
-from operator import itemgetter
+from dataclasses import replace
+from operator import add
 from typing import Any
 
-from probe_tui.parsers.containers import StoredArray
-from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.files import check_relative
-from probe_tui.parsers.model.dtypes import canonical_name
-from probe_tui.parsers.model.slots import HAS_NAN, Role, Slot, Stats, nonfinite_bits
+import numpy as np
 
-TENSOR_FOLDER = "dump_tensor_data"
+from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder, read_tensors
+from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.ops import PLATFORM_EXCUSE
+from probe_tui.parsers.model.slots import Role, Scalar, Slots
+
 MAX_NESTING = 64  # msprobe itself stops at 50
 # MindSpore's parameter names, and PyTorch's for the same thing.
 _PARAMETER_ALIASES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
-_NAMES = ("Min", "Max", "Mean", "Norm")
-_FIGURES = itemgetter(*_NAMES)
 _PLATFORM_TYPES = ("dtype", "device", "memory_format", "layout", "ProcessGroup")
 
 
-def parameter_key(name: str) -> str:
-    return _PARAMETER_ALIASES.get(name, name)
+class Position(dict[int | str, "Position"]):
+    """Where a value stands in an entry, such as `input.0`. Indexing it gives a position inside it.
+
+    The same few recur in every entry, so their names are made only once.
+    """
+
+    def __init__(
+        self, known: list["Position"], name: str, key: str, role: Role, of_parameters: bool = False
+    ) -> None:
+        self.number, self.name, self.key, self.role = len(known), name, key, role
+        self._known, self._of_parameters = known, of_parameters
+        known.append(self)
+
+    def __missing__(self, part: int | str) -> "Position":
+        key = _PARAMETER_ALIASES.get(str(part), part) if self._of_parameters else part
+        key = f"{self.key}.{key}" if self.key or not self._of_parameters else str(key)
+        inner = self[part] = Position(self._known, f"{self.name}.{part}", key, self.role)
+        return inner
 
 
-class ValueReader:
-    """Appends to `records`. Set `call`, `category` and `gradient` before each entry."""
+class SlotFinder:
+    """Collects them in order. Each becomes a slot."""
 
-    def __init__(self, records: list[Slot], folder: str, prefix: str, index_name: str) -> None:
-        self.records = records
-        self.call = -1
-        self.category = ""
-        self.gradient = False
-        self._tensor_folder = f"{folder}/{TENSOR_FOLDER}/"
-        self._tensor_source = f"{prefix}{TENSOR_FOLDER}/"
-        self._index_source = prefix + index_name
-        self._shared: dict[Any, Any] = {}  # equal keys and shapes recur by the thousand
+    def __init__(self) -> None:
+        self.known_positions: list[Position] = []
+        self.positions: list[int] = []  # by slot
+        self.tensors: list[dict[str, Any]] = []  # the entries of the slots that are in no dict below
+        self.scalars: dict[int, Scalar] = {}
+        self.excuses: dict[int, str] = {}
+        self.problems: dict[int, str] = {}
 
-    def add(self, value: Any, name: str, key: str, role: Role, depth: int = 0) -> None:
+    def position(self, name: str, key: str, role: Role, of_parameters: bool = False) -> Position:
+        """`name` is what follows the call's name."""
+        return Position(self.known_positions, name, key, role, of_parameters)
+
+    def add(self, value: Any, position: Position, depth: int = 0) -> None:
         if depth > MAX_NESTING:
-            self._record(name, key, role).problem = f"nested more than {MAX_NESTING} deep"
+            self.add_problem(position, f"nested more than {MAX_NESTING} deep")
         elif type(value) is list:
             for index, item in enumerate(value):
                 if type(item) is dict and "shape" in item and type(item.get("type")) is str:  # saves a call
-                    self._add_tensor(item, f"{name}.{index}", f"{key}.{index}", role)
+                    self.positions.append(position[index].number)
+                    self.tensors.append(item)
                 elif item is not None:
-                    self.add(item, f"{name}.{index}", f"{key}.{index}", role, depth + 1)
+                    self.add(item, position[index], depth + 1)
         elif type(value) is not dict:
             if value is not None:
-                self._fill_scalar(self._record(name, key, role), "", value)
+                self._add_scalar(position, "", value)
         elif type(value.get("type")) is not str:
             for field, item in value.items():
-                self.add(item, f"{name}.{field}", f"{key}.{field}", role, depth + 1)
+                self.add(item, position[field], depth + 1)
         elif "shape" in value:
-            self._add_tensor(value, name, key, role)
+            self.positions.append(position.number)
+            self.tensors.append(value)
         else:
             content = value["value"] if "value" in value else {k: v for k, v in value.items() if k != "type"}
-            self._fill_scalar(self._record(name, key, role), value["type"], content)
+            self._add_scalar(position, value["type"], content)
 
-    def add_problem(self, name: str, problem: str) -> None:
-        self._record(name, "", Role.NONE).problem = problem
+    def add_problem(self, position: Position, problem: str) -> None:
+        self.problems[len(self.positions)] = problem
+        self.positions.append(position.number)
 
-    def _record(self, name: str, key: str, role: Role) -> Slot:
-        key = self._shared.setdefault(key, key)
-        record = Slot(name, self.category, self._index_source, key, None, "", self.call, role, self.gradient)
-        self.records.append(record)
-        return record
-
-    def _add_tensor(self, leaf: dict[str, Any], name: str, key: str, role: Role) -> None:
-        record = self._record(name, key, role)
-        try:
-            record.shape = self._shared.get(shape := tuple(leaf["shape"])) or self._new_shape(shape)
-            record.dtype = canonical_name(leaf.get("dtype") or "")
-            record.stats = _statistics(leaf)
-            if "md5" in leaf:
-                record.checksum = str(leaf["md5"] or "")
-            # Some releases write -1 for "not saved".
-            if "data_name" in leaf and (data_name := leaf["data_name"]) and data_name != "-1":
-                record.array = StoredArray(self._tensor_folder + check_relative(data_name))
-                record.source = self._tensor_source + data_name
-        except DumpError as error:
-            record.problem = str(error)
-        except (TypeError, ValueError, AttributeError, OverflowError):
-            record.problem = "its entry is not a tensor's as msprobe writes it"
-
-    def _new_shape(self, shape: tuple[Any, ...]) -> tuple[int, ...]:
-        if not all(type(length) is int and 0 <= length < 1 << 63 for length in shape):
-            raise DumpError(f"{list(shape)} is no shape")
-        self._shared[shape] = shape
-        return shape
-
-    def _fill_scalar(self, record: Slot, type_name: str, content: Any) -> None:
-        if record.role == Role.INPUT:
-            record.role = Role.ARGUMENT
-        if not isinstance(content, bool | int | float | str):
-            content = json.dumps(content, ensure_ascii=False)
-        record.scalar = content
+    def _add_scalar(self, position: Position, type_name: str, content: Any) -> None:
+        slot = len(self.positions)
+        self.positions.append(position.number)
+        is_plain = type(content) in (bool, int, float, str)
+        self.scalars[slot] = content if is_plain else json.dumps(content, ensure_ascii=False)
         if type_name.endswith(_PLATFORM_TYPES):
-            record.excuse = "a port may use another dtype, device or layout"
+            self.excuses[slot] = PLATFORM_EXCUSE
 
-
-def _statistics(leaf: dict[str, Any]) -> Stats | None:
-    try:
-        low, high, mean, norm = _FIGURES(leaf)
-        if math.isfinite(high - low + mean + norm):  # the usual case, without a Python call
-            return tuple.__new__(Stats, (low, high, mean, norm, 0, math.nan, math.nan, math.nan))
-    except (KeyError, TypeError):
-        pass
-    low, high, mean, norm = (None if (value := leaf.get(name)) is None else float(value) for name in _NAMES)
-    if low is None or high is None:
-        return Stats(nonfinite=HAS_NAN) if leaf.get("is_nan") else None
-    mean, norm = (math.nan if value is None else value for value in (mean, norm))
-    return Stats(low, high, mean, norm, nonfinite_bits(low, high))
+    def slots(self, folder: TensorFolder, owners: Coded[str]) -> Slots:
+        """Each one's name begins with its owner's. Calls and categories are left to the caller."""
+        size, at = len(self.positions), np.array(self.positions, np.int64)
+        is_tensor = np.ones(size, bool)
+        is_tensor[[*self.scalars, *self.problems]] = False
+        slots = read_tensors(self.tensors, folder).take(np.cumsum(is_tensor) * is_tensor - 1)
+        known = self.known_positions
+        endings = Coded.listed([position.name for position in known], "").take(at)
+        scalar = Coded.sparse(self.scalars, size, None)
+        role = np.array([position.role for position in known], np.uint8)[at]
+        role[scalar.is_set & (role == Role.INPUT)] = Role.ARGUMENT
+        return replace(
+            slots,
+            name=Coded.listed(list(map(add, owners.tolist(), endings.tolist())), ""),
+            key=Coded.of([position.key for position in known], None).take(at),
+            source=slots.source.where(slots.source.is_set, Coded.repeated(folder.index_source, size, "")),
+            role=role,
+            scalar=scalar,
+            excuse=Coded.sparse(self.excuses, size, ""),
+            problem=slots.problem.where(is_tensor, Coded.sparse(self.problems, size, "")),
+        )

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.paddle.lines import MAX_DAMAGED_ROWS, LogReader
 from probe_tui.parsers.layouts.paddle.trace import read_steps
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
+from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
 from probe_tui.parsers.text import read_head, read_lines
 
 LOOK_CHARS = 1 << 22  # a launcher and a model's summary can print much before the first op runs
@@ -42,7 +43,7 @@ class Log(Source):
         yield from self._blocks(reader)
         if not reader.devices:
             problem = "no [PRECISION] line. Below FLAGS_check_nan_inf_level=3, a healthy run writes none"
-            yield Block(None, self.rank, [Slot(self.label, DAMAGED, self.label, problem=problem)])
+            yield Block(None, self.rank, Slots.of([Slot(self.label, DAMAGED, self.label, problem=problem)]))
 
     def files(self) -> Iterable[Path]:
         return [self.path]
@@ -54,9 +55,8 @@ class Log(Source):
             rank = (device or 0) if self.rank is None else self.rank
             beside_devices = device is None and len(devices) > 1
             for block in read_steps(lines, self.label, rank, self.stage + beside_devices):
-                block.notices += notices
+                yield replace(block, notices=[*block.notices, *notices])
                 notices = []
-                yield block
 
 
 def find_run(path: Path) -> Run | None:

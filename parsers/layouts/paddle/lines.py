@@ -5,7 +5,7 @@ import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count, repeat
+from itertools import compress, count
 from typing import Any
 
 import jiter
@@ -13,6 +13,7 @@ import numpy as np
 
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.paddle.sites import Site, make_site
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_INF, HAS_NAN, HAS_POSITIVE_INF, Stats, nonfinite_bits
 
 MARKER = "[PRECISION]"
@@ -43,14 +44,9 @@ class Lines:
     numbers: "array[int]" = field(default_factory=lambda: array("q"))
     damaged: list[tuple[int, str]] = field(default_factory=list)  # line number and cause
 
-    def stats(self, start: int, stop: int) -> list[Stats]:
-        """Made only for the step in hand, since a tuple takes four times the room."""
-        columns: list[Any] = [
-            self.figures[start * _WIDTH + at : stop * _WIDTH : _WIDTH] for at in range(_WIDTH)
-        ]
-        bits = Stats._fields.index("nonfinite")
-        columns[bits] = map(int, columns[bits])
-        return list(map(tuple.__new__, repeat(Stats), zip(*columns, strict=True)))
+    def stats(self) -> Array:
+        """A row a line, with the fields of `Stats`."""
+        return np.frombuffer(self.figures).reshape(-1, _WIDTH)
 
 
 class LogReader:

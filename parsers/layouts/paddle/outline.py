@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from probe_tui.parsers.layouts.paddle.sites import Kind, Site
-from probe_tui.parsers.model.slots import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call
+from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call, Calls
+from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.slots import Role, Slots
 
 _CAST_SUFFIX = re.compile(r"\.cast_(?:fp16|bf16|fp32)")
 _PARAMETER = re.compile(r"\.[wb]_[0-9]+$")
@@ -19,9 +23,10 @@ _TRAITS = {Kind.CAST: HOUSEKEEPING, Kind.UNSCALE: HOUSEKEEPING | UNSCALES}
 
 
 class Outline(NamedTuple):
-    calls: list[Call]
-    categories: list[str]
-    gradients: list[bool]
+    """All of a step but its figures and lines."""
+
+    slots: Slots
+    calls: Calls
 
 
 def program_order(sites: Sequence[Site]) -> list[int]:
@@ -36,7 +41,7 @@ def program_order(sites: Sequence[Site]) -> list[int]:
     return sorted(range(len(sites)), key=keys.__getitem__)
 
 
-def outline_step(sites: Sequence[Site], named_gradients: bool, scaled: bool) -> Outline:
+def outline_step(sites: Sequence[Site], source: str, named_gradients: bool, scaled: bool) -> Outline:
     """`scaled` says that the log unscales gradients somewhere, so that a loss multiply is the scaling."""
     roles = [_role_by_name(site) for site in sites] if named_gradients else _roles_by_place(sites)
     scaling = _loss_scaling(sites) if scaled else ()
@@ -63,7 +68,21 @@ def outline_step(sites: Sequence[Site], named_gradients: bool, scaled: bool) -> 
         if site.tensor and site.variable < 0:
             key = label if site.kind is Kind.CAST else _CAST_SUFFIX.sub("", label)
         calls.append(Call(name, site.op, signature, key, traits=traits))
-    return Outline(calls, [category for category, _ in roles], [gradient for _, gradient in roles])
+    columns = Calls.of(calls)
+    slots = Slots.with_defaults(
+        len(sites),
+        name=columns.name,
+        category=Coded.of([category for category, _ in roles], ""),
+        source=Coded.repeated(source, len(sites), ""),
+        key=Coded.repeated("", len(sites), None),
+        shape=Coded.of([site.shape for site in sites], None),
+        dtype=Coded.of([site.dtype for site in sites], ""),
+        call=np.arange(len(sites), dtype=np.int32),
+        role=np.full(len(sites), Role.OUTPUT, np.uint8),
+        gradient=np.array([gradient for _, gradient in roles], bool),
+        has_stats=np.ones(len(sites), bool),
+    )
+    return Outline(slots, columns)
 
 
 def _role_by_name(site: Site) -> tuple[str, bool]:

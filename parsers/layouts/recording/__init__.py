@@ -15,11 +15,13 @@ from probe_tui.parsers.layouts.recording.files import (
     unfinished_name,
     was_recording,
 )
-from probe_tui.parsers.layouts.recording.trace import fill_block
+from probe_tui.parsers.layouts.recording.trace import to_block
 from probe_tui.parsers.layouts.recording.values import Tensors
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.blocks import Block, damaged_file
+from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
+from probe_tui.parsers.model.slots import DAMAGED as DAMAGED
+from probe_tui.parsers.model.slots import Slot as Slot
 
 if TYPE_CHECKING:
     from probe_tui.parsers.model.recipes import Recipe
@@ -35,16 +37,11 @@ class RecordedStep(Source):
         return self.name
 
     def read(self) -> Iterable[Block]:
-        block = Block(self.step, self.rank)
         try:
             trace, segments = read_file(str(self.path))
         except (OSError, DumpError) as error:
-            block.records.append(
-                Slot(self.path.name, DAMAGED, self.name, key="/", problem=file_problem(error))
-            )
-        else:
-            fill_block(block, trace, Tensors(trace.get("tensors"), segments), self.name)
-        return [block]
+            return [Block(self.step, self.rank, damaged_file(self.path.name, self.name, file_problem(error)))]
+        return [to_block(self.step, self.rank, trace, Tensors(trace.get("tensors"), segments), self.name)]
 
     def files(self) -> Iterable[Path]:
         return [self.path]
@@ -73,7 +70,7 @@ def find_run(path: Path) -> Run | None:
             try:
                 sources += _ranks(Path(entry.path), number, f"{entry.name}/", notices)
             except OSError as error:
-                notices.append(LossNotice(f"{entry.name}: {file_problem(error)}"))
+                notices.append(unreadable_notice(entry.name, error))
     only_step = None
     if not sources:
         only_step = step_of(path.resolve().name) or 0

@@ -1,23 +1,23 @@
-"""Turns a recording's trace into a block's calls and records."""
+"""Turns a recording's trace into a block's calls and slots."""
 
 import re
 from typing import Any
 
-from probe_tui.parsers.layouts.msprobe.context import Site
-from probe_tui.parsers.layouts.msprobe.names import leftover_slots, parse_entry
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
-from probe_tui.parsers.model.notices import FirstLineNotice
-from probe_tui.parsers.model.slots import (
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import (
     MODULE,
     PARAMETER_GRADIENTS,
     ROUNDS_TO_BF16,
     ROUNDS_TO_FP16,
     SAVED,
-    Block,
     Call,
-    Role,
-    Slot,
+    Calls,
+    Site,
 )
+from probe_tui.parsers.model.notices import FirstLineNotice
+from probe_tui.parsers.model.ops import LEFTOVER_EXCUSE, PLATFORM_EXCUSE, describe_api, may_hold_leftovers
+from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
 _ROLES = {"input": Role.INPUT, "kwargs": Role.INPUT, "parameters": Role.PARAMETER, "output": Role.OUTPUT}
@@ -27,27 +27,34 @@ _NEVER_CAST = re.compile(r"^Embedding|Norm(\dd)?$|^Dropout|^Identity$")
 _RECURRENT = re.compile(r"^Torch\.(lstm|gru|rnn)")
 
 
-def fill_block(block: Block, trace: dict[str, Any], tensors: Tensors, source: str) -> None:
-    if isinstance(settings := trace.get("settings"), dict):
-        block.settings = {text(name): text(str(value)) for name, value in settings.items()}
+def to_block(
+    step: int | None, rank: int | None, trace: dict[str, Any], tensors: Tensors, source: str
+) -> Block:
+    settings = {}
+    if isinstance(stated := trace.get("settings"), dict):
+        settings = {text(name): text(str(value)) for name, value in stated.items()}
+    calls: list[Call] = []
+    slots: list[Slot] = []
+    notices: list[str] = []
     sites = _Sites(trace)
     entries = trace["calls"]
     for index, entry in enumerate(entries):
         try:
             call = _call(entry, index, len(entries))
             made_at = entries[call.forward] if call.forward >= 0 else entry
-            call.site, call.code, call.stack = sites.of(made_at)
+            call.site = sites.of(made_at)
             records = _records(entry, call, index, tensors, source)
         except MALFORMED:
             call = Call(f"call {index}", "", "")
             problem = "its entry in the trace is damaged"
             records = [Slot(call.name, "forward", source, "", call=index, problem=problem)]
-        block.calls.append(call)
-        block.records += records
+        calls.append(call)
+        slots += records
     if isinstance(cause := trace.get("cut_short"), str):
-        block.notices.append(FirstLineNotice(f"step {block.step} was cut short by {text(cause)[:80]}"))
+        notices.append(FirstLineNotice(f"step {step} was cut short by {text(cause)[:80]}"))
     if not entries:
-        block.notices.append(f"{source}: holds no calls")
+        notices.append(f"{source}: holds no calls")
+    return Block(step, rank, Slots.of(slots), Calls.of(calls), notices=notices, settings=settings)
 
 
 def _call(entry: dict[str, Any], index: int, count: int) -> Call:
@@ -60,8 +67,7 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
     if entry["kind"] == "module":
         call.key, call.signature, call.traits = name, f"Module.{module}.", MODULE
     elif entry["kind"] == "op":
-        described = parse_entry(f"{op}.0.forward")
-        call.signature, call.traits = described.signature, described.traits
+        call.signature, call.traits = describe_api(op)
     else:
         call.key, call.signature, call.traits = name, f"Saved.{op}", SAVED
     if (entry["kind"] == "module" and not _NEVER_CAST.search(op)) or _RECURRENT.search(op):
@@ -76,7 +82,7 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
 def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Slot]:
     category = _CATEGORIES[entry["phase"]]
     gradient = category != "forward"
-    leftovers = leftover_slots(call.op) if entry["kind"] == "op" and not gradient else ()
+    is_forward_op = entry["kind"] == "op" and not gradient
     records = []
     for side, role in _ROLES.items():
         if side not in entry:
@@ -91,8 +97,9 @@ def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, so
                 record.category = "parameters"
             if tag == "tensor":
                 record.shape, record.dtype, record.array, record.stats, record.problem = tensors.get(content)
-                if f"{record.key}.".startswith(leftovers):
-                    record.excuse = "it may hold uninitialised memory"
+                record.tensor = -1 if record.problem else content
+                if is_forward_op and may_hold_leftovers(call.op, path[1:]):
+                    record.excuse = LEFTOVER_EXCUSE
             elif tag == "object":
                 if role != Role.OUTPUT:
                     continue
@@ -115,7 +122,7 @@ def _fill_scalar(record: Slot, tag: str, content: Any) -> None:
     else:
         record.scalar = content if isinstance(content, bool | int | float) else text(str(content))
     if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
-        record.excuse = "a port may use another dtype, device or layout"
+        record.excuse = PLATFORM_EXCUSE
 
 
 class _Sites:

@@ -10,7 +10,7 @@ from probe_tui.parsers.containers.elements import c_strides
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_NESTING, checked_sizes
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import LazyArray, MemoryArray, Shape
 from probe_tui.parsers.model.slots import Stats, nonfinite_bits
@@ -39,7 +39,7 @@ class Tensors:
                 self._known[number] = self._read(item_at(self._entries, number))
             return self._known[number]
         except DumpError as error:
-            return Tensor(problem=str(error))
+            return Tensor(problem=file_problem(error))
         except MALFORMED:
             return Tensor(problem="its entry in the trace is damaged")
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import name_of
 from probe_tui.parsers.model.lazy import LazyArray
 from probe_tui.parsers.model.runs import Source
-from probe_tui.parsers.model.slots import DAMAGED, Block, Slot
+from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
 
 NUMBER = "[0-9]{1,9}"
 
@@ -51,9 +52,18 @@ class StepSource(Source):
             yield from _files_under(self.root / relative, depth=3)
 
     def read(self) -> list[Block]:
-        block = Block(self.step, self.rank, stage=int(self.stage), starting=self.stage <= Stage.DENSE)
-        block.records += self.records(block.notices)
-        return [block]
+        notices: list[str] = []
+        slots = Slots.of(list(self.records(notices)))
+        return [
+            Block(
+                self.step,
+                self.rank,
+                slots,
+                stage=int(self.stage),
+                notices=notices,
+                starting=self.stage <= Stage.DENSE,
+            )
+        ]
 
     @abstractmethod
     def records(self, notices: list[str]) -> Iterator[Slot]: ...
@@ -83,7 +93,9 @@ class DamagedSource(Source):
         return [self.root / self.relative]
 
     def read(self) -> list[Block]:
-        return [Block(None, None, [Slot(self.relative, DAMAGED, self.relative, problem=self.problem)])]
+        return [
+            Block(None, None, Slots.of([Slot(self.relative, DAMAGED, self.relative, problem=self.problem)]))
+        ]
 
 
 class Listing:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.lazy import MemoryArray
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import Source
-from probe_tui.parsers.model.slots import Block, Slot
+from probe_tui.parsers.model.slots import Slot, Slots
 from probe_tui.parsers.text import read_json
 
 FOLDER = "03dump_loss"
@@ -44,7 +45,8 @@ class LossFile(Source):
             return
         blocks = [self._block(step, self._record(step, loss)) for step, loss in losses.items()]
         if absent := [str(step) for step in self.expected_steps if step not in losses]:
-            blocks[0].notices.append(LossNotice(f"{self.relative}: no loss for step {', '.join(absent)}"))
+            notice = LossNotice(f"{self.relative}: no loss for step {', '.join(absent)}")
+            blocks[0] = replace(blocks[0], notices=[notice])
         yield from blocks
 
     def _losses(self) -> dict[int, object]:
@@ -70,7 +72,7 @@ class LossFile(Source):
         return Slot(_NAME, Stage.LOSS.category, self.relative, problem=problem)
 
     def _block(self, step: int | None, record: Slot) -> Block:
-        return Block(step, self.rank, [record], stage=int(self.stage))
+        return Block(step, self.rank, Slots.of([record]), stage=int(self.stage))
 
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[LossFile]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.notices import unreadable_notice
 from probe_tui.parsers.text import read_lines
 
 _CONVERTED_FOLDER = "dump_op_np"
@@ -41,7 +41,7 @@ class OpFiles:
         try:
             found = entries(self._root / folder)
         except OSError as error:
-            self._notices.append(LossNotice(f"{folder}: {file_problem(error)}"))
+            self._notices.append(unreadable_notice(folder, error))
             return
         originals = dict(inherited)
         if any(entry.name == _MAPPING_FILE for entry in found):
@@ -72,4 +72,4 @@ class OpFiles:
                 elif cells:
                     self._notices.append(f"{relative}:{number}: not a short name, a comma and the original")
         except (DumpError, OSError) as error:
-            self._notices.append(LossNotice(f"{relative}: {file_problem(error)}"))
+            self._notices.append(unreadable_notice(relative, error))

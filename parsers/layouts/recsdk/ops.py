@@ -8,7 +8,7 @@ from pathlib import Path
 
 from probe_tui.parsers.containers import StoredArray, read_members
 from probe_tui.parsers.containers.assembled import side_by_side
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, as_error
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, OpNames
 from probe_tui.parsers.layouts.recsdk.op_files import OpFiles
@@ -76,7 +76,7 @@ def _tensor(root: Path, relative: str, slot: str) -> LazyArray:
     for member in read_members(root / relative, root):
         if member.key == slot:
             if member.array is None:
-                raise DumpError(member.problem)
+                raise as_error(member.problem)
             return member.array
     raise DumpError(f"holds no {slot}")
 

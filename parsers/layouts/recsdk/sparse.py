@@ -14,7 +14,7 @@ from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import checked_sizes
 from probe_tui.parsers.containers.strided import StridedArray
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import entries, is_folder, open_binary, require_regular
 from probe_tui.parsers.layouts.recsdk.common import StepSource
 from probe_tui.parsers.model.lazy import LazyArray, Shape
@@ -84,7 +84,7 @@ def _array(folder: Path, element: type[np.generic], axes: int) -> LazyArray:
     try:
         shape = _declared_shape(folder / _ATTRIBUTE, axes, dtype.itemsize)
     except (DumpError, OSError) as error:
-        raise DumpError(f"{_ATTRIBUTE}: {file_problem(error)}") from None
+        raise as_error(file_problem(error), _ATTRIBUTE) from None
     needed = math.prod(shape) * dtype.itemsize
     if size != needed:
         fault = "cut short" if size < needed else "too long"

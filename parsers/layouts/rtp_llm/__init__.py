@@ -11,9 +11,9 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks
 from probe_tui.parsers.layouts.rtp_llm.grammar import first_tensor_line, split_prefix
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import Block
 from probe_tui.parsers.text import read_head
 
 # Loading a model can fill megabytes of log before the first tensor.

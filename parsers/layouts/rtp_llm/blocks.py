@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.layouts.rtp_llm.buffer_lines import BufferLines
 from probe_tui.parsers.layouts.rtp_llm.grammar import BadLine, split_prefix
 from probe_tui.parsers.layouts.rtp_llm.log import Log
 from probe_tui.parsers.layouts.rtp_llm.passes import Named, split_passes
 from probe_tui.parsers.layouts.rtp_llm.printout import Printout
 from probe_tui.parsers.layouts.rtp_llm.stdout_lines import StdoutLines
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import Call, Calls
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.notices import LossNotice
-from probe_tui.parsers.model.slots import DAMAGED, Block, Call, Role, Slot
+from probe_tui.parsers.model.slots import DAMAGED, Role, Slot, Slots
 from probe_tui.parsers.text import read_lines
 
 _LINES_NAMED = 5
@@ -37,7 +40,7 @@ def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
         for printout in log.printouts:
             by_rank[printout.rank].append(printout)
     if not by_rank:
-        raise DumpError(failures[0].problem if failures else "no tensor could be read")
+        raise as_error(failures[0].problem if failures else "no tensor could be read")
 
     dialects = sorted({printout.dialect for printouts in by_rank.values() for printout in printouts})
     blocks = [
@@ -46,11 +49,11 @@ def read_blocks(root: Path, logs: Iterable[tuple[str, int]]) -> list[Block]:
         for step, tensors in enumerate(split_passes(printouts))
     ]
     blocks.sort(key=lambda block: block.step or 0)
-    for block in blocks:
-        block.settings = {"dialect": ", ".join(dialects)}
-        block.first_rank_only = "buffer" not in dialects and list(by_rank) == [0]
-    blocks[0].notices = [LossNotice(notice) for notice in (*notices, *_rank_notices(by_rank))]
-    blocks[-1].records += failures
+    settings = {"dialect": ", ".join(dialects)}
+    first_rank_only = "buffer" not in dialects and list(by_rank) == [0]
+    blocks = [replace(block, settings=settings, first_rank_only=first_rank_only) for block in blocks]
+    blocks[0] = replace(blocks[0], notices=list(map(LossNotice, (*notices, *_rank_notices(by_rank)))))
+    blocks[-1] = blocks[-1].with_more(failures)
     return blocks
 
 
@@ -119,13 +122,13 @@ def _rank_notices(by_rank: dict[int, list[Printout]]) -> Iterator[str]:
 
 
 def _trace(step: int, rank: int, tensors: list[Named]) -> Block:
-    block = Block(step, rank)
+    calls, slots = [], []
     for index, (printout, name, layer) in enumerate(tensors):
         op = _LAYER_PREFIX.sub("", printout.name)
         # The name is the signature too: the same tensor of another layer is no partner.
-        block.calls.append(Call(name, op, name, key=name, module="" if layer is None else f"layer_{layer}"))
+        calls.append(Call(name, op, name, key=name, module="" if layer is None else f"layer_{layer}"))
         record = Slot(name, "forward", printout.source, key="output", call=index, role=Role.OUTPUT)
         record.shape, record.dtype, record.line = printout.shape, printout.dtype, printout.line
         record.array, record.stats, record.problem = printout.array, printout.stats, printout.problem
-        block.records.append(record)
-    return block
+        slots.append(record)
+    return Block(step, rank, Slots.of(slots), Calls.of(calls))

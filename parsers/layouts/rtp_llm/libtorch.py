@@ -7,8 +7,7 @@ import numpy as np
 
 from probe_tui.parsers.containers.limits import MAX_AXES
 from probe_tui.parsers.layouts.rtp_llm.grammar import FLOAT, BadLine, floats, is_number
-from probe_tui.parsers.model.lazy import Shape
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.lazy import PrintedArray, Shape
 
 FOOTER = re.compile(r"\[ (?:CPU|CUDA|HIP)(\w{1,30})Type\{([0-9,]*)\} \]")
 _SLICE = re.compile(r"\([0-9,]+\.,\.\) =")

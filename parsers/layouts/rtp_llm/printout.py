@@ -9,8 +9,7 @@ import numpy as np
 
 from probe_tui.parsers.containers.limits import MAX_AXES, MAX_EXPANDED_BYTES
 from probe_tui.parsers.layouts.rtp_llm.grammar import BadLine
-from probe_tui.parsers.model.lazy import Shape
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.lazy import PrintedArray, Shape
 from probe_tui.parsers.model.slots import Stats
 
 _SUM_ROUNDING = 1e-4  # six printed digits, and sums that may have been taken in float32

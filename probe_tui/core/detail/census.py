@@ -8,16 +8,14 @@ import numpy as np
 
 from probe_tui.core.detail.sweep import SLAB, Abandoned, Cancelled
 from probe_tui.core.measure.masks import mask_level
-from probe_tui.core.measure.sums import widen
-from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.dtypes import FLOATS, name_of, widen
 from probe_tui.parsers.model.lazy import Array, LazyArray, Shape
-from probe_tui.parsers.model.printed import PrintedArray
 
 BINS = 240  # has many divisors, so that bars of most widths hold equally many
 # Rounding to nearest: the most that becomes 0, the least that is normal, the least that overflows.
 FORMATS = {
-    "fp16": (2.0**-25, 2.0**-14 - 2.0**-25, 65520.0),
-    "bf16": (2.0**-134, 2.0**-126 - 2.0**-134, 2.0**128 - 2.0**119),
+    name: (limits.smallest / 2, limits.smallest_normal - limits.smallest / 2, limits.overflows_from)
+    for name, limits in (("fp16", FLOATS["float16"]), ("bf16", FLOATS["bfloat16"]))
 }
 
 
@@ -78,7 +76,7 @@ def take_census(array: LazyArray, cancelled: Cancelled) -> Census:
         if not (finite := np.isfinite(values)).all():
             for places, found in ((census.nan, np.isnan(values)), (census.inf, np.isinf(values))):
                 flat = start + np.flatnonzero(found)
-                places.add(array.places[flat] if isinstance(array, PrintedArray) else flat)
+                places.add(array.printed.places[flat] if array.printed else flat)
             values = values[finite]
         size, zero = np.abs(values), np.count_nonzero(values == 0)
         census.zero += int(zero)
@@ -108,7 +106,7 @@ def histogram(array: LazyArray, scale: float, low: float, high: float, cancelled
 
 def _real_chunks(array: LazyArray, cancelled: Cancelled) -> Iterator[Array]:
     """As float64; of a complex array the modulus, and of a printed one only the printed cells."""
-    for chunk in [array.values] if isinstance(array, PrintedArray) else array.chunks(SLAB):
+    for chunk in [array.printed.values] if array.printed else array.chunks(SLAB):
         if cancelled():
             raise Abandoned
         wide = widen(chunk)

@@ -8,7 +8,7 @@ import numpy as np
 
 from probe_tui.core.detail.overlay import EQUAL, NONFINITE, OpenPair
 from probe_tui.core.detail.sweep import Cancelled, grade, windows
-from probe_tui.core.measure.sums import widen
+from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array, whole
 
 PER_DECADE = 12

@@ -3,24 +3,20 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from probe_tui.core.measure.shares import Signs
-from probe_tui.core.measure.sums import widen
 from probe_tui.core.options import Tolerance
-from probe_tui.core.query.cells import cell
-from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.table import Table
-from probe_tui.core.views.keyed import KeyedRows
+from probe_tui.core.views.operations import reshape
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
-from probe_tui.parsers.model.lazy import Array, LazyArray, MemoryArray, Shape, Window, shape_of
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.dtypes import widen
+from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, shape_of, whole
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
 _EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
-_MOST_RESHAPED = 1 << 24  # elements, which are then held in memory
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class OpenPair:
 
     @property
     def is_printed(self) -> bool:
-        return isinstance(self.golden, PrintedArray) or isinstance(self.test, PrintedArray)
+        return any(array and array.printed for array in (self.golden, self.test))
 
     @property
     def has_numbers(self) -> bool:
@@ -82,25 +78,35 @@ class OpenPair:
         return (self.golden is not None or self.test is not None) and 0 not in self.shape
 
     @property
-    def keyed(self) -> KeyedRows | None:
-        """The table whose keys label the first axis, if there is one."""
-        return next((array for array in (self.golden, self.test) if isinstance(array, KeyedRows)), None)
+    def row_keys(self) -> Array | None:
+        """What labels the first axis of a keyed table."""
+        array = self.golden or self.test
+        return None if array is None else array.row_keys
+
+    @property
+    def is_keyed(self) -> bool:
+        return self.row_keys is not None
+
+    @cached_property
+    def key_digits(self) -> int:
+        keys = self.row_keys
+        return 0 if keys is None else max(len(str(end)) for end in (keys.min(initial=0), keys.max(initial=0)))
 
     def describe_index(self, index: tuple[int, ...]) -> str:
         """Such as `[1, 4, 9]`, or `[key 2105, 6]`."""
         parts = list(map(str, index))
-        if self.keyed is not None and (keys := self.keyed.keys(slice(index[0], index[0] + 1))):
-            parts[0] = f"key {keys[0]}"
+        if self.row_keys is not None and index[0] < len(self.row_keys):
+            parts[0] = f"key {self.row_keys[index[0]]}"
         return f"[{', '.join(parts)}]"
 
     def key_to_index(self, text: str) -> str:
         """In a keyed table, the first number that the user types is a key."""
         key, comma, rest = text.partition(",")
-        if self.keyed is None or not re.fullmatch(r"\s*-?[0-9]{1,19}\s*", key):
+        if self.row_keys is None or not re.fullmatch(r"\s*-?[0-9]{1,19}\s*", key):
             return text
-        if (row := self.keyed.row_of(int(key))) is None:
+        if not len(rows := np.flatnonzero(self.row_keys == int(key))):
             raise ProbeError(f"key {int(key)} is not among the keys that were compared")
-        return f"{row}{comma}{rest}" if comma or len(self.shape) == 1 else f"{row}:"
+        return f"{rows[0]}{comma}{rest}" if comma or len(self.shape) == 1 else f"{rows[0]}:"
 
     def read(self, window: Window) -> Patch:
         (golden, has_golden), (test, has_test) = _read(self.golden, window), _read(self.test, window)
@@ -112,9 +118,9 @@ class OpenPair:
             difference, level = self._compare(golden, test)
             if self.golden is None or self.test is None:
                 alone = test if self.golden is None else golden
-                spoilt = ~np.isfinite(widen(alone)) if is_numeric(alone) else False
+                nonfinite = ~np.isfinite(widen(alone)) if is_numeric(alone) else False
                 level, shared = (
-                    np.where(spoilt & (has_golden | has_test), NONFINITE, UNKNOWN),
+                    np.where(nonfinite & (has_golden | has_test), NONFINITE, UNKNOWN),
                     np.asarray(True),
                 )
         difference = np.where(has_golden & has_test, difference, np.nan)
@@ -142,32 +148,21 @@ def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
     extent = shape_of(window)
     if array is None:
         return np.zeros(extent), np.zeros(extent, bool)
-    missing_axes = len(window) - len(array.shape)
-    shape = (1,) * missing_axes + array.shape
-    inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, shape, strict=True))
+    if len(window) > len(array.shape):
+        array = reshape(array, (1,) * (len(window) - len(array.shape)) + array.shape).resolve()
+    inside = tuple(slice(min(w.start, n), min(w.stop, n)) for w, n in zip(window, array.shape, strict=True))
     found = shape_of(inside)
     if found == extent:
-        return array.window(inside[missing_axes:]).reshape(extent), _known(
-            array, inside[missing_axes:]
-        ).reshape(extent)
+        return array.window(inside).reshape(extent), array.known(inside).reshape(extent)
     values, known = np.zeros(extent, array.dtype), np.zeros(extent, bool)
     if 0 not in found:
-        corner = tuple(slice(0, length) for length in found)
-        values[corner] = array.window(inside[missing_axes:]).reshape(found)
-        known[corner] = _known(array, inside[missing_axes:]).reshape(found)
+        values[whole(found)], known[whole(found)] = array.window(inside), array.known(inside)
     return values, known
-
-
-def _known(array: LazyArray, window: Window) -> Array:
-    if isinstance(array, PrintedArray):
-        return array.known(window)
-    return np.ones(shape_of(window), bool)
 
 
 def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:
     """With other axes, the elements meet only in their order."""
-    is_whole = not any(isinstance(array, PrintedArray | KeyedRows) for array in (golden, test))
-    return is_whole and len(golden.shape) != len(test.shape) and golden.size == test.size <= _MOST_RESHAPED
+    return len(golden.shape) != len(test.shape) and golden.size == test.size and golden.row_keys is None
 
 
 def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
@@ -175,20 +170,21 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     arrays: list[LazyArray | None] = []
     problems = []
     refs = table.arrays(row)
-    for side, ref in zip(SIDES, refs, strict=True):
+    for side, ref in ((table.golden, refs.golden), (table.test, refs.test)):
         try:
             arrays.append(None if ref is None else ref.resolve())
         except (OSError, DumpError) as error:
             arrays.append(None)
-            problems.append(f"{side} {cell(table, f'{side}_source', row)}: {describe(error)}")
+            problems.append(f"{side.name} {side.source(row)}: {describe(error)}")
     golden, test = arrays
     if golden is not None and test is not None and _is_reshaped(golden, test):
-        arrays[1] = MemoryArray(test.load().reshape(golden.shape))
-    budget = float(table["budget"][row])
+        arrays[1] = reshape(test, golden.shape).resolve()
+    budget = float(table.budget[row])
     if tolerance is None:
-        allowed = budget * max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))
+        allowed = budget * float(table.golden.magnitude(row))
         tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
     elif budget == 0:  # no tolerance applies to integers
         tolerance = Tolerance()
-    signs = any(isinstance(ref, Signs) for ref in refs)
-    return OpenPair(arrays[0], arrays[1], tuple(problems), float(table["scale"][row]), tolerance, signs)
+    return OpenPair(
+        arrays[0], arrays[1], tuple(problems), float(table.scale[row]), tolerance, refs.holds_signs
+    )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, UNKNOWN, OpenPair, Patch
-from probe_tui.core.measure.sums import widen
+from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array, Window, slabs_in
 
 Cancelled = Callable[[], bool]

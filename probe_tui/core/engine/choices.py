@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from probe_tui.core.options import Options, format_numbers
+from probe_tui.core.options import Options
+from probe_tui.core.phrases import format_numbers
 from probe_tui.parsers.errors import ProbeError
 
 AXES = ("step", "rank")

@@ -12,14 +12,13 @@ from probe_tui.core.explain.attempts import SAMPLE_ELEMENTS, explain_arrays
 from probe_tui.core.explain.case import Case, Explanation
 from probe_tui.core.explain.from_statistics import explain_statistics
 from probe_tui.core.judge.copies import fingerprints
-from probe_tui.core.options import Options
 from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.schema import EXPLAIN
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.lazy import ArrayRef
-from probe_tui.parsers.model.printed import PrintedArray
 
 # Where every row fails, the first ones say all there is to say.
 MAX_ROWS = 500
@@ -64,36 +63,43 @@ class ExplainJob(Job):
 
 def _updates(found: Iterator[tuple[list[int], Explanation | None]]) -> list[Update]:
     return updates_from(
-        {row: {"kind": e.kind, "explanation": e.note} for rows, e in found if e for row in rows}
+        EXPLAIN,
+        {row: {"explained_kind": e.kind, "explanation": e.note} for rows, e in found if e for row in rows},
     )
 
 
 def plan_explanations(
-    results: Results, options: Options, rank_counts: tuple[int, ...]
+    results: Results, rank_counts: tuple[int, ...]
 ) -> tuple[list[Update], list[ExplainJob]]:
     """What statistics show at once, and the jobs for the rows that have values. Suspects go first."""
-    table = results.table
-    failing = table.in_order(table["failing"] & np.isin(table["verdict"], _EXPLAINABLE) & ~table["scalar"])
-    if table.single or not len(failing):
+    table, options = results.table, results.options
+    failing = table.in_order(table.failing & np.isin(table.verdict, _EXPLAINABLE) & ~table.scalar)
+    if not len(failing):
         return [], []
-    suspects = [row for suspect in results.diagnosis.suspects for row in (suspect.row, suspect.focus)]
+    suspects = [row for suspect in results.suspects for row in (suspect.row, suspect.focus)]
     rows = np.concatenate([np.array(suspects, np.int64)[np.isin(suspects, failing)], failing[: 8 * MAX_ROWS]])
-    keys = fingerprints(table, rows, "block", "golden_shape", "test_shape", "worst_index", "error")
+    keys = fingerprints(
+        table,
+        rows,
+        table.block,
+        table.error,
+        *(texts.codes for texts in (table.golden.shape, table.test.shape, table.worst_index)),
+    )
     copies: dict[int, list[int]] = {}
     for key, row in zip(keys.tolist(), rows.tolist(), strict=True):
         copies.setdefault(key, []).append(row)
 
-    loss_scales = (*np.unique(table["scale"]).tolist(), options.loss_scale or 1.0)
+    loss_scales = (*np.unique(table.scale).tolist(), options.loss_scale or 1.0)
     at_once, jobs, spent = [], [ExplainJob([])], 0
     for group in list(copies.values())[:MAX_ROWS]:
         row = group[0]
         case = _case(table, row, rank_counts, loss_scales)
-        if table["evidence"][row] in (Evidence.STATISTICS, Evidence.SIGNS, Evidence.CHECKSUM):
+        if table.evidence[row] in (Evidence.STATISTICS, Evidence.SIGNS, Evidence.CHECKSUM):
             at_once.append((group, explain_statistics(table, row, case)))
         elif (spent < MAX_ELEMENTS or row in suspects) and (item := _item(table, group, case)):
             before, spent = (
                 spent,
-                spent + _ELEMENTS_PER_ROW + min(int(table["numel"][row]), 2 * SAMPLE_ELEMENTS),
+                spent + _ELEMENTS_PER_ROW + min(int(table.numel[row]), 2 * SAMPLE_ELEMENTS),
             )
             jobs[-1].items.append(item)
             if spent // _JOB_ELEMENTS > before // _JOB_ELEMENTS:
@@ -102,28 +108,27 @@ def plan_explanations(
 
 
 def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tuple[float, ...]) -> Case:
-    magnitude = max(abs(float(table[f"golden_{end}"][row])) for end in ("min", "max"))
-    error = math.inf if table["verdict"][row] != Verdict.DIFFERS else float(table["error"][row])
+    magnitude = float(table.golden.magnitude(row))
+    error = math.inf if table.verdict[row] != Verdict.DIFFERS else float(table.error[row])
     return Case(
-        float(table["rounding"][row]),
+        float(table.rounding[row]),
         error,
         magnitude,
-        table.text("test_dtype", row),
-        float(table["scale"][row]),
+        table.test.dtype[row],
+        float(table.scale[row]),
         rank_counts,
         loss_scales,
-        bool(table["gradient"][row]),
+        bool(table.gradient[row]),
     )
 
 
 def _item(table: Table, rows: list[int], case: Case) -> _Item | None:
     row = rows[0]
-    golden, test = table.arrays(row)
-    if golden is None or test is None or isinstance(golden, PrintedArray) or isinstance(test, PrintedArray):
+    pair = table.arrays(row)
+    golden, test = pair.golden, pair.test
+    if golden is None or test is None or golden.printed or test.printed:
         return None
-    if not table["n_diff"][row] > 0 and table["verdict"][row] != Verdict.SHAPE:  # too few keys are shared
+    if not table.n_diff[row] > 0 and table.verdict[row] != Verdict.SHAPE:  # too few keys are shared
         return None
-    gap_norm = float(table["rel_l2"][row] * table["golden_norm"][row])
-    return _Item(
-        rows, golden, test, case, tuple(json.loads(table.text("worst_index", row) or "[]")), gap_norm
-    )
+    gap_norm = float(table.rel_l2[row] * table.golden.norm[row])
+    return _Item(rows, golden, test, case, tuple(json.loads(table.worst_index[row] or "[]")), gap_norm)

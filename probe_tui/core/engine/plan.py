@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from probe_tui.core.engine.choices import AXES, nothing_chosen
 from probe_tui.core.match.ranks.counts import counts_can_join
 from probe_tui.core.options import Options
-from probe_tui.parsers.model.notices import prefixed
+from probe_tui.core.table.setup import run_labels
+from probe_tui.parsers.model.notices import SamePathNotice, labelled
 from probe_tui.parsers.model.runs import Run, Source
-
-SAME_PATH = "golden and test are the same path, so they cannot differ"
 
 _Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
 
@@ -25,7 +24,7 @@ class SourcePair(NamedTuple):
 
 @dataclass
 class Plan:
-    meetings: list[SourcePair] = field(default_factory=list)
+    source_pairs: list[SourcePair] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     places: set[tuple[int | None, int | None]] = field(default_factory=set)  # all there are to choose from
 
@@ -33,30 +32,30 @@ class Plan:
 def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
     plan = Plan()
     runs = {"golden": golden} if test is None else {"golden": golden, "test": test}
-    for side, run in runs.items():
-        plan.notices += [notice if test is None else prefixed(f"{side} ", notice) for notice in run.notices]
+    for label, run in zip(run_labels(len(runs)), runs.values(), strict=True):
+        plan.notices += [labelled(label, notice) for notice in run.notices]
     placed: _Placed = {side: [[s.step, s.rank, s] for s in run.sources] for side, run in runs.items()}
     if test is not None:
         if golden.path.resolve() == test.path.resolve():
-            plan.notices.append(SAME_PATH)
+            plan.notices.append(SamePathNotice("golden and test are the same path, so they cannot differ"))
         for axis in range(len(AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)
 
-    meetings: dict[tuple[int | None, int | None, int], SourcePair] = {}
+    source_pairs: dict[tuple[int | None, int | None, int], SourcePair] = {}
     for side, entries in placed.items():
         for step, rank, source in entries:
-            if (meeting := meetings.get(key := (step, rank, source.stage))) is None:
+            if (pair := source_pairs.get(key := (step, rank, source.stage))) is None:
                 if not options.wants(step, rank):
                     continue
-                meeting = meetings[key] = SourcePair(step, rank, [], [])
-            (meeting.golden if side == "golden" else meeting.test).append(source)
+                pair = source_pairs[key] = SourcePair(step, rank, [], [])
+            (pair.golden if side == "golden" else pair.test).append(source)
     if options.steps is not None or options.ranks is not None:
         plan.places = {(step, rank) for entries in placed.values() for step, rank, _ in entries}
-    if not meetings:
+    if not source_pairs:
         raise nothing_chosen(plan.places)
-    in_order = sorted(meetings, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
-    plan.meetings = [meetings[key] for key in in_order]
+    in_order = sorted(source_pairs, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
+    plan.source_pairs = [source_pairs[key] for key in in_order]
     return plan
 
 

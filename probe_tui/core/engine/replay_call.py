@@ -6,47 +6,28 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from probe_tui.core.engine.plan import make_plan
-from probe_tui.core.engine.pool import WorkerPool
+from probe_tui.core.engine.pool import local_pool
 from probe_tui.core.engine.scan import Scan
-from probe_tui.core.judge.verdicts import judge
+from probe_tui.core.judge.verdicts import judge_replay
 from probe_tui.core.options import Options
+from probe_tui.core.query.notes import remark
 from probe_tui.core.replay.check import check
-from probe_tui.core.replay.prepare import Prepared, Unreplayable, prepare
-from probe_tui.core.report.replays import describe_error
-from probe_tui.core.table.batch import Batch, Part
+from probe_tui.core.replay.location import CallLocation
+from probe_tui.core.replay.prepare import Unreplayable
+from probe_tui.core.report.replays import describe_replay
+from probe_tui.core.table.batch import Batch, BlockRows
 from probe_tui.core.table.columns import SIDES, Evidence, Verdict
+from probe_tui.core.table.schema import MATCH, MEASURE
+from probe_tui.core.table.setup import Setup, Task, run_labels
 from probe_tui.core.table.store import Store
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.parsers.model.runs import Source
-from probe_tui.parsers.model.slots import MODULE
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.worker.process import last_line
 from probe_tui.parsers.worker.serve import WorkerError
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class CallLocation:
-    """Where one run keeps a call."""
-
-    side: str  # "run" if there is only one
-    sources: list[Source]
-    record: str  # the name of any of the call's records
-
-    def prepared(self) -> Prepared:
-        for source in self.sources:
-            names = {
-                block.calls[record.call].name
-                for block in source.read()
-                for record in block.records
-                if record.name == self.record and record.call >= 0
-            }
-            for recipe in source.recipes() if names else ():
-                if recipe.call in names:
-                    return prepare(recipe)
-        raise Unreplayable("the dump does not say how the call was made")
 
 
 @dataclass(frozen=True)
@@ -57,24 +38,27 @@ class Outcome:
 
 
 def locate(scan: Scan, table: Table, row: int) -> list[CallLocation]:
-    if table["call"][row] < 0 or table["gradient"][row]:
+    if table.call[row] < 0 or table.gradient[row]:
         raise ProbeError("Only a forward call can be replayed, and this row belongs to none")
-    if table["traits"][row] & MODULE:
+    if table.traits[row] & MODULE:
         raise ProbeError("A module cannot be replayed; select one of the ops inside it")
-    step, rank = int(table["step"][row]), int(table["rank"][row])
+    step, rank = int(table.step[row]), int(table.rank[row])
     plan = make_plan(scan.golden, scan.test, scan.options)
-    meetings = [m for m in plan.meetings if m.step in (None, step) and m.rank in (None, rank)]
+    nearby = [it for it in plan.source_pairs if it.step in (None, step) and it.rank in (None, rank)]
     found = []
-    for side, column in zip(SIDES[: len(scan.runs)], ("name", "test_name"), strict=False):
-        is_ours = scan.test is None or not table.replayed or table.text("category", row) == side
-        if is_ours and table[f"{side}_present"][row]:
+    runs = zip(
+        run_labels(len(scan.runs)), (table.golden, table.test), (table.name, table.test_name), strict=False
+    )
+    for label, side, names in runs:
+        is_ours = not table.setup.replayed_runs or table.category[row] == label
+        if is_ours and side.present[row]:
             sources = [
                 source
-                for meeting in meetings
-                for source in getattr(meeting, side)
-                if meeting.rank is not None or source.rank in (None, max(rank, 0))
+                for pair in nearby
+                for source in getattr(pair, side.name)
+                if pair.rank is not None or source.rank in (None, max(rank, 0))
             ]
-            found.append(CallLocation("run" if scan.test is None else side, sources, table.text(column, row)))
+            found.append(CallLocation(label or "run", sources, names[row]))
     return found
 
 
@@ -89,15 +73,15 @@ def _replay(side: CallLocation, options: Options) -> Outcome:
         return Outcome(side.side, None, f"not replayed: {error}")
     store = Store()
     for figures in measured:
-        both = {"golden_present": True, "test_present": True, "evidence": Evidence.VALUES}
-        store.append(Part(Batch.from_rows([both | figures])))
-    table = store.snapshot()
-    table.replayed = True
-    judge(table, options)
-    row = max(range(len(table)), key=lambda row: (table["verdict"][row], table["error"][row]))
-    if table["verdict"][row] in (Verdict.UNCHECKED, Verdict.UNREADABLE):
-        return Outcome(side.side, None, table.text("remark", row))
-    return Outcome(side.side, bool(table["failing"][row]), describe_error(table, row))
+        matched = Batch.from_rows(MATCH, [{"golden_present": True, "test_present": True}])
+        store.append(
+            BlockRows(matched, Batch.from_rows(MEASURE, [{"best_evidence": Evidence.VALUES} | figures]))
+        )
+    table = judge_replay(store.snapshot(Setup(Task.REPLAY)), options)
+    row = max(range(len(table)), key=lambda row: (table.verdict[row], table.error[row]))
+    if table.verdict[row] in (Verdict.UNCHECKED, Verdict.UNREADABLE):
+        return Outcome(side.side, None, remark(table, row))
+    return Outcome(side.side, bool(table.failing[row]), describe_replay(table, row))
 
 
 def summarise(outcomes: list[Outcome]) -> Iterator[str]:
@@ -122,7 +106,7 @@ def in_worker(work: Callable[[], T], options: Options, cancelled: Callable[[], b
     """Importing torch, or parsing a large index, would stall the screen if it were done in this process."""
     if options.jobs == 0:
         return work()
-    pool = WorkerPool(1)
+    pool = local_pool(1)
     try:
         future = pool.submit(_catching, work)
         while not wait([future], _POLL_SECONDS).done:

@@ -4,6 +4,8 @@ import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from probe_tui.core.engine.jobs import (
     ELEMENTS_PER_FILE,
     JOB_ELEMENTS,
@@ -13,17 +15,21 @@ from probe_tui.core.engine.jobs import (
     PairResult,
 )
 from probe_tui.core.engine.scheduler import Job
-from probe_tui.core.match.columns import PartBuilder
-from probe_tui.core.match.pairing import CallPair, Pair, Pairing
+from probe_tui.core.match.columns import RowBuilder
+from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs, indices_of
+from probe_tui.core.measure.values import Figures
 from probe_tui.core.replay.check import check, unchecked
 from probe_tui.core.replay.operands import Replayed, load
 from probe_tui.core.replay.prepare import Prepared, Unreplayable, elements, prepare
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.schema import MEASURE
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.dtypes import is_float
 from probe_tui.parsers.model.lazy import MemoryArray
 from probe_tui.parsers.model.recipes import Recipe, operands
-from probe_tui.parsers.model.slots import DAMAGED, Block, Role, Slot
+from probe_tui.parsers.model.slots import DAMAGED, Role, Slot, Slots
 
 _Work = list[tuple[int, Prepared]]  # each call with the row of its first output
 
@@ -33,16 +39,17 @@ class CallJob(MeasureJob):
 
     def run(self) -> list[Update]:
         return updates_from(
+            MEASURE,
             {
                 row: figures
                 for first, call in self._work()
                 for row, figures in enumerate(check(call, self.tolerance), first)
-            }
+            },
         )
 
     def failed(self, reason: str) -> list[Update]:
         rows = (first + at for first, call in self._work() for at in range(len(call.outputs)))
-        return updates_from(dict.fromkeys(rows, unchecked(reason)))
+        return updates_from(MEASURE, dict.fromkeys(rows, unchecked(reason)))
 
     def split(self) -> Sequence[Job]:
         return [replace(self, packed=pickle.dumps([item])) for item in self._work()]
@@ -60,29 +67,32 @@ class ReplayJob(PairJob):
         for side, sources in enumerate((self.golden, self.test)):
             for source in sources:
                 for block in self._chosen(self._read([source]), side, result):
-                    is_whole = block.is_trace and all(record.category != DAMAGED for record in block.records)
+                    is_whole = block.is_trace and not block.is_damaged
                     self._add(block, source.recipes() if is_whole else (), side, result)
         return result
 
     def _add(self, block: Block, recipes: Iterable[Recipe], side: int, result: PairResult) -> None:
-        category = "forward" if self.single else SIDES[side]
+        category = self.labels[side] or "forward"
         result.categories.add(category)
-        pairing = Pairing(block.step, block.rank, 2 * block.stage + side)  # or the runs' rows would alternate
-        pairing.calls = [CallPair(call, call, call.parent) for call in block.calls]
-        work: _Work = []
         is_chosen = not self.options.categories or category in self.options.categories
-        records = {record.name: record for record in block.records if record.role == Role.OUTPUT}
+        slots = list(block.slots)
+        outputs = {slot.name: slot for slot in slots if slot.role == Role.OUTPUT}
+        rows = _Rows()
         for recipe in recipes if is_chosen else ():
-            if all(output.name in records for output in operands(recipe.outputs)):
-                _add_call(recipe, records, category, pairing.pairs, work)
-        listed = {pair.test.name for pair in pairing.pairs if pair.test}
-        for record in block.records:  # a call that damage keeps from being replayed must not pass
-            if record.category == DAMAGED or (record.problem and is_chosen and record.name not in listed):
-                record.category = DAMAGED
-                pairing.pairs.append(Pair(None, record) if side else Pair(record, None))
-        if pairing.pairs:
-            part, updates, unread = PartBuilder(self.options.tolerance).build(pairing)
-            result.blocks.append(PairedBlock(part, updates, list(self._call_jobs(block, work)), len(unread)))
+            if all(output.name in outputs for output in operands(recipe.outputs)):
+                rows.add_call(recipe, outputs, category)
+        listed = {slot.name for slot in rows.dumped if slot}
+        for slot in slots:  # a call that damage keeps from being replayed must not pass
+            if slot.category == DAMAGED or (slot.problem and is_chosen and slot.name not in listed):
+                rows.add_damage(replace(slot, category=DAMAGED, call=-1), side)
+        if size := len(rows.dumped):
+            pairing = rows.pairing(
+                replace(block, stage=2 * block.stage + side)
+            )  # or the runs would alternate
+            builder = RowBuilder((self.labels[0], SIDES[1]), self.options.tolerance)
+            built, unread = builder.build(pairing, np.ones(size), np.zeros(size, np.int8))
+            built.updates += updates_from(MEASURE, rows.not_replayed)
+            result.blocks.append(PairedBlock(built, list(self._call_jobs(block, rows.work)), len(unread)))
 
     def _call_jobs(self, block: Block, work: _Work) -> Iterator[MeasureJob]:
         start = cost = 0
@@ -93,20 +103,47 @@ class ReplayJob(PairJob):
                 start, cost = stop, 0
 
 
-def _add_call(
-    recipe: Recipe, records: dict[str, Slot], category: str, pairs: list[Pair], work: _Work
-) -> None:
-    call, note = None, ""
-    try:
-        call = prepare(recipe)
-        work.append((len(pairs), call))
-    except Unreplayable as error:
-        note = unchecked(str(error))["remark"]
-    for at, output in enumerate(operands(recipe.outputs)):
-        dumped = replace(records[output.name], category=category, stats=None, checksum="", excuse="")
-        dtype = "float64" if is_float(output.dtype) else output.dtype
-        result = replace(dumped, dtype=dtype, source="", array=None, problem="")
-        if call is not None:
-            result.array = Replayed(call, at)
-            dumped.array = dumped.array or MemoryArray(load(output))  # an empty tensor has no file
-        pairs.append(Pair(result, dumped, dumped.call, note=note))
+class _Rows:
+    """Those of one block, a slot or None for each side."""
+
+    def __init__(self) -> None:
+        self.replayed: list[Slot | None] = []
+        self.dumped: list[Slot | None] = []
+        self.not_replayed: dict[int, Figures] = {}
+        self.work: _Work = []
+
+    def add_call(self, recipe: Recipe, outputs: dict[str, Slot], category: str) -> None:
+        call, reason = None, ""
+        try:
+            call = prepare(recipe)
+            self.work.append((len(self.dumped), call))
+        except Unreplayable as error:
+            reason = str(error)
+        for at, output in enumerate(operands(recipe.outputs)):
+            dumped = replace(outputs[output.name], category=category, stats=None, checksum="", excuse="")
+            dtype = "float64" if is_float(output.dtype) else output.dtype
+            result = replace(dumped, dtype=dtype, source="", array=None, problem="")
+            if call is not None:
+                result.array = Replayed(call, at)
+                dumped.array = dumped.array or MemoryArray(load(output))  # an empty tensor has no file
+            elif not dumped.problem:
+                self.not_replayed[len(self.dumped)] = {"not_replayed": reason}
+            self.replayed.append(result)
+            self.dumped.append(dumped)
+
+    def add_damage(self, slot: Slot, side: int) -> None:
+        self.replayed.append(None if side else slot)
+        self.dumped.append(slot if side else None)
+
+    def pairing(self, block: Block) -> Pairing:
+        sides = self.replayed, self.dumped
+        golden, test = (
+            Block(block.step, block.rank, Slots.of(list(filter(None, side))), block.calls, block.stage)
+            for side in sides
+        )
+        ours, theirs = (indices_of(np.array([slot is not None for slot in side])) for side in sides)
+        calls = np.arange(len(block.calls))
+        pairs = Pairs.of(ours, theirs, take(golden.slots.call, ours, -1))
+        return Pairing(
+            golden, test, pairs, CallPairs(calls, calls, block.calls.parent, np.full(len(calls), -1))
+        )

@@ -10,9 +10,9 @@ import numpy as np
 from probe_tui.core.explain import elementwise as values
 from probe_tui.core.explain import moves as places
 from probe_tui.core.explain.case import Case, Explanation
-from probe_tui.core.measure.sums import widen
 from probe_tui.core.table.columns import Kind
-from probe_tui.core.views.keyed import KeyedRows
+from probe_tui.core.views.operations import permute
+from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, whole
 
 SAMPLE_ELEMENTS = 1 << 18
@@ -30,8 +30,7 @@ def explain_arrays(
         or golden.size != test.size
     ):
         return None
-    if isinstance(golden, KeyedRows):
-        case = replace(case, keys=golden.all_keys[golden.rows])
+    case = replace(case, keys=golden.row_keys)
     with np.errstate(all="ignore"):
         pair = _Pair(golden, test, case, worst or (0,) * len(golden.shape))
         return next(filter(None, pair.attempts(gap_norm)), None)
@@ -134,10 +133,9 @@ class _Pair:
         return None
 
     def _fits_transposed(self, window: Window, order: tuple[int, ...]) -> bool:
-        test = self.test.window(tuple(window[axis] for axis in order))
-        return self.case.fits(
-            widen(self.golden.window(window)).transpose(order), widen(test) / self.case.scale
-        )
+        moved = tuple(window[axis] for axis in order)
+        expected = permute(self.golden, order).resolve().window(moved)
+        return self.case.fits(widen(expected), widen(self.test.window(moved)) / self.case.scale)
 
     def _reshaped(self) -> Explanation | None:
         golden, test = (widen(next(array.chunks(SAMPLE_ELEMENTS))) for array in (self.golden, self.test))

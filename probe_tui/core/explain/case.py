@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.measure.masks import FINITE_MASK
-from probe_tui.core.report.wording import number
+from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import Kind
 from probe_tui.parsers.model.lazy import Array
 

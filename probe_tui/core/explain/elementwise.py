@@ -3,16 +3,14 @@
 import numpy as np
 
 from probe_tui.core.explain.case import Case, Explanation, offset_by
-from probe_tui.core.report.wording import counted, number
+from probe_tui.core.phrases import counted, number
 from probe_tui.core.table.columns import Kind
+from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 
-# Each narrow type's largest number and smallest normal one. fp32 and bf16 share their range.
-RANGES = {
-    "float8_e4m3fn": (448.0, 2.0**-6),
-    "float8_e5m2": (57344.0, 2.0**-14),
-    "float16": (65504.0, 2.0**-14),
-    "float32": (3.38e38, 2.0**-126),
+# The types that a tensor may have overflowed. bf16 counts as fp32, whose range it all but shares.
+RANGES = {name: FLOATS[name] for name in ("float8_e4m3fn", "float8_e5m2", "float16")} | {
+    "float32": FLOATS["float32"]._replace(largest=3.38e38)
 }
 _LEAST_LINES = 4  # fewer rows than this have a factor or an offset of their own by chance
 
@@ -28,7 +26,7 @@ def _types_passed_through(case: Case) -> list[str]:
 
 def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
     for dtype in _types_passed_through(case):
-        limit = RANGES[dtype][0] / case.scale
+        limit = RANGES[dtype].largest / case.scale
         beyond = np.isfinite(golden) & (np.abs(golden) >= limit * (1 - case.budget))
         lost = beyond & (~np.isfinite(test) | (np.abs(test) == limit) & (np.abs(golden) > limit))
         if lost.any() and case.fits(golden[~lost], test[~lost]):
@@ -41,9 +39,9 @@ def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
 
 def underflow(golden: Array, test: Array, case: Case) -> Explanation | None:
     for dtype in reversed(_types_passed_through(case)):
-        tiny = np.abs(golden) < RANGES[dtype][1] / case.scale
+        tiny = np.abs(golden) < RANGES[dtype].smallest_normal / case.scale
         lost = tiny & (test == 0) & (golden != 0)
-        step = RANGES[dtype][1] / case.scale * (2.0**-10 if dtype == "float16" else 2.0**-2)
+        step = RANGES[dtype].smallest_normal / case.scale * (2.0**-10 if dtype == "float16" else 2.0**-2)
         coarse = tiny & (np.abs(test - golden) <= step)  # subnormals have few digits
         survivors = np.abs(golden[test != 0]).min(initial=np.inf)
         if (

@@ -4,25 +4,25 @@ import numpy as np
 
 from probe_tui.core.explain.case import Case, Explanation, offset_by
 from probe_tui.core.explain.elementwise import RANGES
-from probe_tui.core.report.wording import number
-from probe_tui.core.table.columns import SIDES, Kind
+from probe_tui.core.phrases import number
+from probe_tui.core.table.columns import Kind
 from probe_tui.core.table.table import Table
 
 
 def explain_statistics(table: Table, row: int, case: Case) -> Explanation | None:
     golden, test = (
-        np.array([table[f"{side}_{name}"][row] for name in ("min", "max", "mean", "norm")]) for side in SIDES
+        np.array([s.min[row], s.max[row], s.mean[row], s.norm[row]]) for s in (table.golden, table.test)
     )
     test = test / case.scale
-    largest, tiny = RANGES.get(case.test_dtype, RANGES["float16"])
-    if table["test_nonfinite"][row]:
+    _, tiny, largest = RANGES.get(case.test_dtype, RANGES["float16"])
+    if table.test.nonfinite[row]:
         if np.isfinite(case.magnitude) and case.magnitude * case.scale > largest and np.isinf(test[:2]).any():
             name = case.test_dtype if case.test_dtype in RANGES else "float16"
             return Explanation(
                 Kind.OVERFLOW, f"values up to {number(case.magnitude * case.scale)} overflowed {name}"
             )
         return None
-    if not (np.isfinite(golden[:2]).all() and np.isfinite(test[:2]).all()) or table["similarity"][row] < 0.99:
+    if not (np.isfinite(golden[:2]).all() and np.isfinite(test[:2]).all()) or table.similarity[row] < 0.99:
         return None
     if not test[:2].any():
         if case.magnitude * case.scale < tiny:

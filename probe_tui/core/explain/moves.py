@@ -3,9 +3,8 @@
 import numpy as np
 
 from probe_tui.core.explain.case import Case, Explanation, axis_name
-from probe_tui.core.measure.arrays import format_index
-from probe_tui.core.options import format_numbers
-from probe_tui.core.report.wording import counted
+from probe_tui.core.measure.values import format_index
+from probe_tui.core.phrases import counted, format_numbers
 from probe_tui.core.table.columns import Kind
 from probe_tui.parsers.model.lazy import Array
 

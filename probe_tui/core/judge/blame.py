@@ -1,7 +1,10 @@
-"""What a diagnosis consists of."""
+"""What can be to blame for a fault."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+
+from probe_tui.core.table.table import Table
 
 
 class Blame(Enum):
@@ -13,6 +16,7 @@ class Blame(Enum):
     TENSOR = auto()  # of a set, where nothing is known about what made it
     MISSING = auto()
     UNREADABLE = auto()
+    REPLAY = auto()  # a call whose output is not what its own inputs give
 
 
 @dataclass
@@ -30,17 +34,9 @@ class Lead:
 
 
 @dataclass(frozen=True)
-class Suspect:
-    row: int
-    focus: int
-    is_source: bool
-    title: str  # the call or the tensor
-    brief: str  # a few words, for the first line
-    reason: str
-
-
-@dataclass(frozen=True)
 class Diagnosis:
-    suspects: tuple[Suspect, ...] = ()
-    sources: int = 0  # damaged files aside; there may be more than are listed
+    table: Table  # with `cause`
+    sources: Sequence[Lead] = ()  # the likeliest first
+    faults: int = 0  # the number of sources, damaged files aside
+    runners_up: Sequence[Lead] = ()  # calls that are no source, but grow the error most
     first_difference: int | None = None  # the first row that differs at all

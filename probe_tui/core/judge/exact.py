@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from probe_tui.core.judge.budgets import LEVELS
-from probe_tui.core.table.columns import SIDES, Evidence
+from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.dtypes import is_integer
 from probe_tui.parsers.model.lazy import Array
@@ -21,26 +21,26 @@ _MANY = 16
 
 
 def exact_floats(table: Table, has_tolerance: bool) -> Array:
-    """The rows that differ, and hold a float on some side, yet have no budget. Needs `eps`."""
+    """The rows that differ, and hold a float on some side, yet have no budget."""
     exact = np.zeros(len(table), bool)
     # Whole numbers from statistics: a mean or norm is rounded, but a minimum or maximum is an element.
-    extremes = [table[f"{side}_{end}"] for end in ("min", "max") for side in SIDES]
+    extremes = [table.golden.min, table.test.min, table.golden.max, table.test.max]
     with np.errstate(all="ignore"):
         ends_differ = (np.abs(extremes[0] - extremes[1]) > 0) | (np.abs(extremes[2] - extremes[3]) > 0)
-    from_statistics = table["evidence"] == Evidence.STATISTICS
-    unequal = (table["n_diff"] > 0) | from_statistics & ends_differ
-    rows = np.flatnonzero(unequal & (table["eps"] > 0) & (table["scale"] == 1))
+    from_statistics = table.best_evidence == Evidence.STATISTICS
+    unequal = (table.n_diff > 0) | from_statistics & ends_differ
+    rows = np.flatnonzero(unequal & (table.eps > 0) & (table.scale == 1))
     if not len(rows):
         return exact
-    by_dtype = np.logical_or(*(table.map_text(f"{side}_dtype", _is_discrete)[rows] for side in SIDES))
+    by_dtype = np.logical_or(*(side.dtype.map(_is_discrete)[rows] for side in (table.golden, table.test)))
     ends = np.array([column[rows] for column in extremes])
-    numel = table["numel"][rows]
-    whole = table["whole"][rows] | (numel == 1) & (np.rint(ends) == ends).all(axis=0)
+    numel = table.numel[rows]
+    whole = table.whole[rows] | (numel == 1) & (np.rint(ends) == ends).all(axis=0)
     has_room = np.abs(ends).max(axis=0) < np.where(numel >= _MANY, _ROOM_FOR_MANY, _ROOM_FOR_ONE)
-    by_value = whole & has_room & (table["eps"][rows] <= LEVELS["fp32"].eps) & (not has_tolerance)
+    by_value = whole & has_room & (table.eps[rows] <= LEVELS["fp32"].eps) & (not has_tolerance)
     exact[rows] = by_dtype | by_value
     for row in rows[whole & (numel == 1)].tolist():
-        exact[row] |= _COUNTER.search(table.text("name", row)) is not None
+        exact[row] |= _COUNTER.search(table.name[row]) is not None
     return exact
 
 

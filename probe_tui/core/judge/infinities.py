@@ -2,41 +2,49 @@
 
 import numpy as np
 
-from probe_tui.core.table.table import Table
+from probe_tui.core.table.table import Measurements, Side
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, MODULE, Role
+from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, Role
 
 
-def intended_infinities(table: Table, side: str) -> Array:
-    """The rows of one side whose only non-finite values are meant to be there.
+def unexpected_nonfinite(table: Measurements, side: Side) -> Array:
+    """The rows of one side that hold a NaN, or an infinity that is not meant to be there."""
+    nonfinite: Array = side.nonfinite > 0
+    return nonfinite & ~_intended_infinities(table, side) if nonfinite.any() else nonfinite
 
-    An infinity is intended when it is an argument, when a call passes on an intended one, or when a
-    tensor that no recorded call spoilt arrives with -inf alone. A weight or a gradient is never a mask.
+
+def _intended_infinities(table: Measurements, side: Side) -> Array:
+    """An attention mask holds -inf on purpose.
+
+    We treat a tensor as a mask if it enters a call with -inf but no NaN or +inf, and no recorded call
+    overflowed into it. A call may pass a mask on. An argument may be infinite too. A weight or a gradient
+    is never a mask.
     """
-    bits = table[f"{side}_nonfinite"]
+    bits = side.nonfinite
     intended = np.zeros(len(table), bool)
-    learnt = table["gradient"] | (table["role"] == Role.PARAMETER)
+    learnt = table.gradient | (table.role == Role.PARAMETER)
     rows = np.flatnonzero((bits > 0) & (bits & HAS_NAN == 0) & ~learnt)
-    columns = ("block", "call", "parent", "role", "traits", "numel", f"{side}_max", f"{side}_nonfinite")
+    columns = (table.block, table.call, table.parent, table.role, table.traits, table.numel, side.max, bits)
     given: dict[int, int] = {}  # by call: the signs of the intended infinities that went in
-    spoilt_calls: set[int] = set()
-    spoilt: set[tuple[int, float, float]] = set()  # tensors that a call overflowed, known by their figures
-    values = zip(rows.tolist(), *(table[name][rows].tolist() for name in columns), strict=True)
+    overflowing_calls: set[int] = set()
+    overflowed: set[tuple[int, float, float]] = set()  # tensors, known by their figures
+    values = zip(rows.tolist(), *(column[rows].tolist() for column in columns), strict=True)
     for row, block, call, parent, role, traits, numel, high, signs in values:
         figures = (block, numel, high if high == high else -np.inf)  # NaN: no element is finite
         looks_like_mask = signs == HAS_NEGATIVE_INF and high == 0 and numel > 1
         if call < 0:
-            meant = looks_like_mask or bool(table["scalar"][row] and signs == HAS_NEGATIVE_INF)
+            meant = looks_like_mask or bool(table.scalar[row] and signs == HAS_NEGATIVE_INF)
         elif role == Role.OUTPUT:
-            meant = call not in spoilt_calls and not signs & ~given.get(call, 0)
-            meant |= looks_like_mask and bool(traits & MODULE) and figures not in spoilt
+            meant = call not in overflowing_calls and not signs & ~given.get(call, 0)
+            meant |= looks_like_mask and bool(traits & MODULE) and figures not in overflowed
         else:
-            meant = role == Role.ARGUMENT or (signs == HAS_NEGATIVE_INF and figures not in spoilt)
+            meant = role == Role.ARGUMENT or (signs == HAS_NEGATIVE_INF and figures not in overflowed)
         intended[row] = meant
         if meant:
             for receiver in (call, parent):
                 given[receiver] = given.get(receiver, 0) | signs
         else:
-            spoilt.add(figures)
-            spoilt_calls.add(call)
+            overflowed.add(figures)
+            overflowing_calls.add(call)
     return intended

@@ -5,7 +5,7 @@ import numpy as np
 from probe_tui.core.judge.budgets import LEVELS, eps_of
 from probe_tui.core.measure.shares import moved_share
 from probe_tui.core.table.columns import Evidence
-from probe_tui.core.table.table import Table
+from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
 
 _LOPSIDED = 8  # one sign reaches this many times further than the other, as after an activation
@@ -19,29 +19,29 @@ def zero_errors(table: Table) -> Array:
     """The share of each row's elements that became zero, or ceased to be, beyond what rounding explains.
 
     Rounding makes a zero of a value that is tiny or cancels. An activation that spreads to both sides of
-    zero has few of those. Gradients and probabilities can consist of little else. Needs `eps`.
+    zero has few of those. Gradients and probabilities can consist of little else.
     """
     errors = np.zeros(len(table))
-    gained = table["test_zero"] - table["golden_zero"]
-    rows = np.flatnonzero((np.abs(gained) > 0) & (table["evidence"] == Evidence.STATISTICS))
+    gained = table.test.zero - table.golden.zero
+    rows = np.flatnonzero((np.abs(gained) > 0) & (table.best_evidence == Evidence.STATISTICS))
     if not len(rows):
         return errors
-    moved, numel = np.abs(gained[rows]), table["numel"][rows]
+    moved, numel = np.abs(gained[rows]), table.numel[rows]
     share = np.fromiter(map(moved_share, moved, numel), float)
-    reach = np.array([-table["golden_min"][rows], table["golden_max"][rows]])
-    is_forward = table.map_text("category", lambda category: category == "forward")[rows]
+    reach = np.array([-table.golden.min[rows], table.golden.max[rows]])
+    is_forward = table.category.map(lambda category: category == "forward")[rows]
     spreads = is_forward & (_LOPSIDED * reach.min(axis=0) >= reach.max(axis=0))
-    narrowness = np.where(gained[rows] > 0, _narrowness(table, "test"), _narrowness(table, "golden"))
-    narrowness *= table["eps"][rows] > LEVELS["fp32"].eps  # not before the first narrow op
+    narrowness = np.where(gained[rows] > 0, _narrowness(table.test), _narrowness(table.golden))
+    narrowness *= table.eps[rows] > LEVELS["fp32"].eps  # not before the first narrow op
     allowed = np.where(spreads, _ALLOWED_IF_SPREAD[narrowness], _ALLOWED_OTHERWISE[narrowness])
     errors[rows] = np.where(share > allowed, share, 0)
     return errors
 
 
-def _narrowness(table: Table, side: str) -> int:
+def _narrowness(side: Side) -> int:
     """0 for a run in fp32. 1 with bf16, which has the range of fp32. 2 with a type that underflows."""
 
     def of_dtype(dtype: str) -> int:
         return 0 if eps_of(dtype) <= LEVELS["fp32"].eps else 1 if dtype == "bfloat16" else 2
 
-    return int(table.map_text(f"{side}_dtype", of_dtype, int)[table[f"{side}_present"]].max(initial=0))
+    return int(side.dtype.map(of_dtype, int)[side.present].max(initial=0))

@@ -1,101 +1,98 @@
 """Decides which call of the test trace is which call of the golden one."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from operator import attrgetter
 
-from probe_tui.core.match.sequence import Match, align, gaps
-from probe_tui.parsers.model.slots import Block, Call, Slot
+import numpy as np
 
-Token = Callable[[Call, list[Slot]], Hashable]
+from probe_tui.core.match.by_name import pair_equal_keys
+from probe_tui.core.match.sequence import align, gaps
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.coded import shared_codes, take
+from probe_tui.parsers.model.digests import digest
+from probe_tui.parsers.model.lazy import Array
 
-
-def _sizes(records: list[Slot]) -> Hashable:
-    if len(records) == 1 and (shape := records[0].shape) is not None:  # every line of a log
-        return (shape,)
-    return tuple([record.shape for record in records if record.shape is not None])
-
-
-# From strict to loose. Each aligns only what the one before left over.
-_TOKENS: tuple[Token, ...] = (
-    lambda call, records: (call.signature, call.code, _sizes(records)),
-    lambda call, records: (call.signature, call.code),
-    lambda call, records: (call.signature, _sizes(records)),
-    lambda call, records: call.signature,
-)
+_Sides = tuple[Array, Array]  # a number for each call of golden, and for each of the test
 
 
-class Trace:
-    """A block's records, grouped by call."""
-
-    def __init__(self, block: Block) -> None:
-        self.calls = block.calls
-        self.records: list[list[Slot]] = [[] for _ in block.calls]
-        self.loose: list[Slot] = []  # records outside any call
-        for record in block.records:
-            (self.records[record.call] if record.call >= 0 else self.loose).append(record)
-
-
-def pair_calls(golden: Trace, test: Trace) -> dict[int, int]:
-    """The test partner of each golden call that has one."""
-    partner = _join(
-        {i: call.key for i, call in enumerate(golden.calls) if call.key},
-        {j: call.key for j, call in enumerate(test.calls) if call.key},
-    )
+def pair_calls(golden: Block, test: Block) -> Array:
+    """For each golden call, its partner in the test trace, or -1."""
+    ours, theirs = golden.calls, test.calls
+    partner = np.full(len(ours), -1)
+    _pair_by_key(partner, shared_codes(ours.key, theirs.key), (ours.key.is_set, theirs.key.is_set))
     _align_forward_calls(golden, test, partner)
     # Backward order is not stable, so a backward call pairs through its forward call.
-    taken = set(partner.values())
-    partner |= _join(
-        {
-            i: (partner[call.forward], call.signature.partition(" ")[2])
-            for i, call in enumerate(golden.calls)
-            if call.forward in partner and i not in partner
-        },
-        {
-            j: (call.forward, call.signature.partition(" ")[2])
-            for j, call in enumerate(test.calls)
-            if call.forward >= 0 and j not in taken
-        },
+    phases = shared_codes(
+        *(calls.signature.converted(lambda it: it.partition(" ")[2]) for calls in (ours, theirs))
     )
+    forward = take(partner, ours.forward, -1), theirs.forward.astype(np.int64)
+    keys = forward[0] << 32 | phases[0], forward[1] << 32 | phases[1]
+    is_free = partner < 0, reverse(partner, len(theirs)) < 0
+    _pair_by_key(partner, keys, ((forward[0] >= 0) & is_free[0], (forward[1] >= 0) & is_free[1]))
     return partner
 
 
-def _join(golden: dict[int, Hashable], test: dict[int, Hashable]) -> dict[int, int]:
-    """Pair equal keys, the n-th occurrence with the n-th."""
-    place = {key: j for j, key in test.items()}
-    if len(place) == len(test) and len(set(golden.values())) == len(golden):
-        return {i: place[key] for i, key in golden.items() if key in place}
-    place = {key: j for j, key in _numbered(test)}
-    return {i: place[key] for i, key in _numbered(golden) if key in place}
+def reverse(partner: Array, size: int) -> Array:
+    """The partners of the other side, which has `size` calls."""
+    reversed_partner = np.full(size, -1)
+    reversed_partner[partner[partner >= 0]] = np.flatnonzero(partner >= 0)
+    return reversed_partner
 
 
-def _numbered(keys: dict[int, Hashable]) -> list[tuple[int, Hashable]]:
-    seen: Counter[Hashable] = Counter()
-    numbered: list[tuple[int, Hashable]] = []
-    for index, key in keys.items():
-        numbered.append((index, (key, seen[key])))
-        seen[key] += 1
-    return numbered
+def _pair_by_key(partner: Array, keys: _Sides, chosen: _Sides) -> None:
+    ours, theirs = np.flatnonzero(chosen[0]), np.flatnonzero(chosen[1])
+    partner[ours] = take(theirs, pair_equal_keys(keys[0][ours], keys[1][theirs]), -1)
 
 
-def _align_forward_calls(golden: Trace, test: Trace, partner: dict[int, int]) -> None:
+def _align_forward_calls(golden: Block, test: Block, partner: Array) -> None:
     """Calls that are already paired stay in the sequences, as anchors."""
-    test_anchors = {j: j for j in partner.values()}
-    golden_anchors = dict(partner)
-
-    def tokens(trace: Trace, indices: list[int], anchors: dict[int, int], token: Token) -> list[Hashable]:
-        return [anchors[i] if i in anchors else token(trace.calls[i], trace.records[i]) for i in indices]
-
-    # No recursive closure: its cycle would leave every record to the collector.
-    forward = [[i for i, call in enumerate(trace.calls) if call.forward < 0] for trace in (golden, test)]
+    levels = _tokens(golden, test, partner)
+    forward = [np.flatnonzero(block.calls.forward < 0) for block in (golden, test)]
     stretches = [(forward[0], forward[1], 0)]
     while stretches:
         left, right, level = stretches.pop()
-        token = _TOKENS[level]
-        matches: list[Match] = align(
-            tokens(golden, left, golden_anchors, token), tokens(test, right, test_anchors, token)
-        )
-        partner.update((left[x], right[y]) for x, y in matches)
-        if level + 1 < len(_TOKENS) and len(matches) < min(len(left), len(right)):
-            for xs, ys, _ in gaps(matches, len(left), len(right)):
-                if xs and ys:
-                    stretches.append((left[xs.start : xs.stop], right[ys.start : ys.stop], level + 1))
+        ours, theirs = levels[level][0][left].tolist(), levels[level][1][right].tolist()
+        if ours == theirs:
+            partner[left] = right
+            continue
+        matches = align(ours, theirs)
+        if matches:
+            xs, ys = zip(*matches, strict=True)
+            partner[left[list(xs)]] = right[list(ys)]
+        if level + 1 < len(levels) and len(matches) < min(len(left), len(right)):
+            for our_gap, their_gap, _ in gaps(matches, len(left), len(right)):
+                if our_gap and their_gap:
+                    stretches.append(
+                        (
+                            left[our_gap.start : our_gap.stop],
+                            right[their_gap.start : their_gap.stop],
+                            level + 1,
+                        )
+                    )
+
+
+def _tokens(golden: Block, test: Block, partner: Array) -> list[_Sides]:
+    """What must be equal in two calls, from strict to loose. Each aligns what the one before left over."""
+    blocks = golden, test
+    signature = shared_codes(golden.calls.signature, test.calls.signature)
+    code = shared_codes(*(block.calls.site.converted(attrgetter("code")) for block in blocks))
+    shapes = shared_codes(golden.slots.shape, test.slots.shape)
+    sizes = _shapes_by_call(golden, shapes[0]), _shapes_by_call(test, shapes[1])
+    anchors = partner, np.where(reverse(partner, len(test.calls)) >= 0, np.arange(len(test.calls)), -1)
+
+    def of_side(side: int, parts: tuple[_Sides, ...]) -> Array:
+        columns = (np.where(anchors[side] >= 0, 0, part[side]) for part in parts)
+        return digest(slice(None), anchors[side], *columns)
+
+    levels = ((signature, code, sizes), (signature, code), (signature, sizes), (signature,))
+    return [(of_side(0, parts), of_side(1, parts)) for parts in levels]
+
+
+def _shapes_by_call(block: Block, shape_codes: Array) -> Array:
+    """A number for each call's list of shapes."""
+    slots = np.flatnonzero((block.slots.call >= 0) & (shape_codes > 0))
+    slots = slots[np.argsort(block.slots.call[slots], kind="stable")]
+    call = block.slots.call[slots]
+    nth = np.arange(len(slots)) - np.searchsorted(call, call)
+    sums = np.zeros(len(block.calls), np.uint64)
+    np.add.at(sums, call, digest(slice(None), nth, shape_codes[slots]))
+    return sums >> np.uint64(11)  # as many bits as a float holds

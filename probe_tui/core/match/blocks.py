@@ -1,54 +1,45 @@
-"""Pairing: which record of the test run is which record of the golden one."""
+"""Pairs one golden block with one test block, in the way that their kinds call for."""
 
-from probe_tui.core.match.by_name import pair_records, spread_damage
-from probe_tui.core.match.pairing import Pair, Pairing
-from probe_tui.core.match.traces import lay_out_alone, pair_traces
+from dataclasses import replace
+
+import numpy as np
+
+from probe_tui.core.match.by_name import pair_sets, spread_damage
+from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
+from probe_tui.core.match.renaming import pair_mapped_slots, renamed
+from probe_tui.core.match.traces import pair_traces
 from probe_tui.parsers.mappings import Renames
-from probe_tui.parsers.model.slots import Block
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import Calls
+from probe_tui.parsers.model.coded import shared_codes
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Slots
 
 
 def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> Pairing:
-    """`renames` must already have been applied to the test block."""
-    first = golden or test
-    assert first is not None
-    pairing = Pairing(first.step, first.rank, first.stage)
-    pairing.ordered, pairing.flat, pairing.replicated = first.ordered, first.flat, first.replicated
-    pairing.starting = first.starting
     if golden is None or test is None:
-        lay_out_alone(first, golden is not None, pairing)
-    elif golden.is_trace and test.is_trace:
-        pair_traces(golden, test, pairing)
-        _pair_mapped_slots(pairing, renames)
-    elif golden.is_trace or test.is_trace:
-        pairing.pairs = pair_records(golden.records, test.records, lambda record: record.name)
-        _pair_mapped_slots(pairing, renames)
+        return _lay_out_alone(golden, test)
+    test = renamed(test, renames)
+    if golden.is_trace and test.is_trace:
+        pairing = pair_mapped_slots(pair_traces(golden, test), renames)
+    elif golden.is_trace or test.is_trace:  # a call's keys mean nothing outside it
+        pairs = pair_sets(golden.slots, test.slots, shared_codes(golden.slots.name, test.slots.name))
+        pairing = pair_mapped_slots(Pairing(golden, test, pairs), renames)
     else:
-        pairing.pairs = pair_records(golden.records, test.records)
-    if any(record.problem for block in (golden, test) if block for record in block.records):
-        pairing.pairs = spread_damage(pairing.pairs)
-    return pairing
+        keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
+        pairing = Pairing(golden, test, pair_sets(golden.slots, test.slots, keys))
+    return spread_damage(pairing)
 
 
-def _pair_mapped_slots(pairing: Pairing, renames: Renames) -> None:
-    """A rule for a whole name overrides alignment. Any other rule pairs what was left over."""
-    if not renames:
-        return
-    by_name = {pair.golden.name: pair for pair in pairing.pairs if pair.golden}
-    displaced = []
-    for pair, record in [(pair, pair.test) for pair in pairing.pairs if pair.test]:
-        if record.name not in renames.texts and pair.golden is not None:
-            continue
-        name = renames.rename(record.name)
-        target = by_name.get(name)
-        if name == record.name or target is None or target.test is record:
-            continue
-        if target.test is not None:
-            if record.name not in renames.texts:
-                continue
-            displaced.append(Pair(None, target.test, target.call, excused=True))
-        if pair.test is record:
-            pair.test = None
-        target.test, target.excused, target.note = record, False, ""
-    placed = {id(pair.test) for pair in pairing.pairs}
-    pairing.pairs = [pair for pair in pairing.pairs if pair.golden or pair.test]
-    pairing.pairs += [pair for pair in displaced if id(pair.test) not in placed]
+def _lay_out_alone(golden: Block | None, test: Block | None) -> Pairing:
+    block = golden or test
+    assert block is not None
+    empty = replace(block, slots=Slots.of([]), calls=Calls.of([]))
+
+    def sides(count: int) -> tuple[Array, Array]:
+        own, absent = np.arange(count), np.full(count, -1)
+        return (own, absent) if golden else (absent, own)
+
+    pairs = Pairs.of(*sides(len(block.slots)), block.slots.call)
+    calls = CallPairs(*sides(len(block.calls)), block.calls.parent, block.calls.forward)
+    return Pairing(golden or empty, test or empty, pairs, calls)

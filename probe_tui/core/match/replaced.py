@@ -7,19 +7,20 @@ stand for `linear`.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.match.pairing import Pair, Pairing
-from probe_tui.core.measure.sums import widen
+from probe_tui.core.match.pairing import Pairing
 from probe_tui.parsers.errors import unless_unreadable
-from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import HOUSEKEEPING, Call, Role, Slot
+from probe_tui.parsers.model.calls import HOUSEKEEPING, Calls
+from probe_tui.parsers.model.digests import digest
+from probe_tui.parsers.model.dtypes import widen
+from probe_tui.parsers.model.lazy import Array, Shape
+from probe_tui.parsers.model.slots import Role, Slots
 
 _ALIKE = 0.05  # the relative error that 16 bits explain
 _SAMPLE_ELEMENTS = 1 << 12
@@ -30,14 +31,18 @@ _HUGE = 1e30
 
 @dataclass(eq=False)
 class _Tensor:
-    record: Slot
-    row: Pair
+    slots: Slots
+    row: int
+
+    @cached_property
+    def shape(self) -> Shape | None:
+        return self.slots.shape[self.row]
 
     @cached_property
     def sample(self) -> Array | None:
         """Its first elements."""
         with unless_unreadable():
-            array = None if self.record.array is None else self.record.array.resolve()
+            array = None if (ref := self.slots.array[self.row]) is None else ref.resolve()
             if array is not None and array.size and array.dtype.kind not in "USO":
                 return np.real(widen(next(array.chunks(_SAMPLE_ELEMENTS))))
         return None
@@ -47,7 +52,7 @@ class _Tensor:
 class _LoneCall:
     """One that only one trace makes."""
 
-    call: Call
+    place: int  # among the pairing's calls
     origins: list[_Tensor]  # the tensors from outside that went into its chain of such calls
     outputs: list[_Tensor]
     stretch: int  # the number of paired calls before it
@@ -61,83 +66,96 @@ class _Match(NamedTuple):
     test: _Tensor
 
 
-def pair_replaced_calls(pairing: Pairing, has_inputs: bool) -> None:
+def pair_replaced_calls(pairing: Pairing, has_inputs: bool) -> Pairing:
     """`has_inputs` says whether the dumps record inputs. If not, each call follows from the one before."""
-    lone = [call for call in pairing.calls if call.golden is None or call.test is None]
-    if not (any(_is_work(call.golden) for call in lone) and any(_is_work(call.test) for call in lone)):
-        return
-    rows: defaultdict[int, list[Pair]] = defaultdict(list)
-    for pair in pairing.pairs:
-        rows[pair.call].append(pair)
-    last = len(pairing.calls) - len(lone)
-    golden, test = (_unused_calls(pairing, rows, side, last) for side in ("golden", "test"))
+    is_paired = (pairing.calls.golden >= 0) & (pairing.calls.test >= 0)
+    if is_paired.all():
+        return pairing
+    golden_work = _is_lone_work(pairing.golden_calls, (pairing.calls.golden >= 0) & ~is_paired)
+    test_work = _is_lone_work(pairing.test_calls, (pairing.calls.test >= 0) & ~is_paired)
+    if not (golden_work.any() and test_work.any()):
+        return pairing
+    golden = _unused_calls(pairing, pairing.golden, golden_work, is_paired)
+    test = _unused_calls(pairing, pairing.test, test_work, is_paired)
     matches: list[_Match] = []
+    last = int(is_paired.sum())
     for stretch in golden.keys() & test.keys():
         if has_inputs:
             matches += _match(golden[stretch], test[stretch], ends_trace=stretch == last)
         elif stretch == last:
             matches += _of_one_shape(golden[stretch][-1], test[stretch][-1:])[:1]
+    pairs, test_calls = pairing.pairs.copy(), pairing.calls.test.copy()
     for ours, kept, theirs, moved in matches:
-        kept.row.test, kept.row.excused, moved.row.test = moved.record, False, None
-        kept.row.note = f"golden calls {ours.call.op} here, and the test {theirs.call.op}"
-        pairing.calls[kept.row.call].test = theirs.call
-    pairing.pairs = [pair for pair in pairing.pairs if pair.golden or pair.test]
+        pairs.test[kept.row], pairs.test[moved.row] = pairing.pairs.test[moved.row], -1
+        pairs.excused[kept.row], pairs.other_op[kept.row] = False, True
+        ops = pairing.golden_calls.op[ours.place], pairing.test_calls.op[theirs.place]
+        pairs.note[kept.row] = "golden calls {} here, and the test {}".format(*ops)
+        test_calls[ours.place] = pairing.calls.test[theirs.place]
+    return replace(pairing, pairs=pairs.without_empty(), calls=pairing.calls._replace(test=test_calls))
 
 
-def _is_work(call: Call | None) -> bool:
-    return call is not None and call.forward < 0 and not call.traits & HOUSEKEEPING
+def _is_lone_work(calls: Calls, is_lone: Array) -> Array:
+    work: Array = is_lone & (calls.forward < 0) & ~calls.have(HOUSEKEEPING)
+    return work
 
 
-def _identity(record: Slot) -> Hashable:
+def _identities(slots: Slots) -> Array:
     """What a tensor keeps from one call's output to the next call's input."""
-    return record.stats[:4] if record.stats else record.checksum or id(record.array or record)
+    numbered = np.where(slots.tensor >= 0, slots.tensor, -1 - np.arange(len(slots)))
+    unlike_figures = np.where(slots.has_stats | slots.checksum.is_set, 0, numbered)
+    checksum = np.where(slots.has_stats, 0, slots.checksum.converted(str).codes)
+    return digest(slice(None), slots.has_stats, *slots.stats[:, :4].T, checksum, unlike_figures)
 
 
-def _is_result(output: _Tensor, ends_trace: bool) -> bool:
+def _are_results(pairing: Pairing, slots: Slots, ends_trace: Array) -> Array:
     """A lone truth value is a check. A lone number on the way is logged. People add both to one side."""
-    record = output.record
-    if (
-        record.shape is not None
-        and math.prod(record.shape) == 1
-        and (record.dtype == "bool" or not ends_trace)
-    ):
-        return False
-    return output.row.excused and not (record.excuse or record.gradient or record.problem)
+    is_one_value = slots.shape.map(lambda shape: shape is not None and math.prod(shape) == 1)
+    is_aside = is_one_value & (slots.dtype.map("bool".__eq__) | ~ends_trace)
+    results: Array = (
+        ~is_aside & pairing.pairs.excused & ~(slots.excuse.is_set | slots.gradient | slots.problem.is_set)
+    )
+    return results
 
 
 def _unused_calls(
-    pairing: Pairing, rows: dict[int, list[Pair]], side: str, last: int
+    pairing: Pairing, slots: Slots, is_work: Array, is_paired: Array
 ) -> dict[int, list[_LoneCall]]:
-    """By stretch. A backward call uses the result of its forward call."""
-    differentiated = {call.forward for call in pairing.calls}
+    """Those of one side, by stretch. A backward call uses the result of its forward call."""
+    call, stretches = pairing.pairs.call, np.cumsum(is_paired)
+    is_result = _are_results(pairing, slots, stretches[call] == stretches[-1]).tolist()
+    identity = _identities(slots)
+    is_input = slots.shape.is_set & (is_paired[call] | (slots.role == Role.INPUT))
+    is_output = slots.shape.is_set & ~is_paired[call] & (slots.role == Role.OUTPUT)
+    # A paired call matters only if it uses what a lone one made.
+    is_input &= ~is_paired[call] | np.isin(identity, identity[is_output])
+    identities, differentiated = identity.tolist(), set(pairing.calls.forward.tolist())
+    rows_of: dict[int, tuple[list[int], list[int]]] = {}
+    chosen = np.flatnonzero(is_input | is_output)
+    for row, place, output in zip(
+        *(c.tolist() for c in (chosen, call[chosen], is_output[chosen])), strict=True
+    ):
+        rows_of.setdefault(place, ([], []))[output].append(row)
     found: list[_LoneCall] = []
-    made: dict[Hashable, _LoneCall] = {}
-    stretch = 0
-    for place, calls in enumerate(pairing.calls):
-        is_paired = calls.golden is not None and calls.test is not None
-        stretch += is_paired
-        if (call := getattr(calls, side)) is None or (is_paired and not made):
-            continue
-        tensors = [
-            _Tensor(r, row) for row in rows[place] if (r := getattr(row, side)) and r.shape is not None
-        ]
-        inputs = [tensor for tensor in tensors if is_paired or tensor.record.role == Role.INPUT]
-        outputs = [] if is_paired else [tensor for tensor in tensors if tensor.record.role == Role.OUTPUT]
-        makers = [made.get(_identity(tensor.record)) for tensor in inputs]
+    made: dict[int, _LoneCall] = {}
+    for place, (inputs, outputs) in rows_of.items():
+        makers = [made.get(identities[row]) for row in inputs]
         maker = makers[0] if makers else None  # which a cast hands on
-        if is_paired or (outputs and _is_work(call)):
+        works = bool(outputs and is_work[place])
+        if works or is_paired[place]:
             for used in filter(None, makers):
                 used.is_used = True
-        if outputs and _is_work(call):
-            chains = (m.origins if m else [tensor] for m, tensor in zip(makers, inputs, strict=True))
-            origins = {_identity(tensor.record): tensor for chain in chains for tensor in chain}
-            results = [output for output in outputs if _is_result(output, stretch == last)]
+        if works:
+            chains = (
+                m.origins if m else [_Tensor(slots, row)] for m, row in zip(makers, inputs, strict=True)
+            )
+            origins = [*{identities[tensor.row]: tensor for chain in chains for tensor in chain}.values()]
+            results = [_Tensor(slots, row) for row in outputs if is_result[row]]
             maker = _LoneCall(
-                call, [*origins.values()][:_MAX_ORIGINS], results, stretch, place in differentiated
+                place, origins[:_MAX_ORIGINS], results, int(stretches[place]), place in differentiated
             )
             found.append(maker)
         if maker is not None:
-            made.update({_identity(output.record): maker for output in outputs})
+            made.update({identities[row]: maker for row in outputs})
     unused = defaultdict(list)
     for lone in found:
         if lone.outputs and not lone.is_used:
@@ -172,7 +190,7 @@ def _of_one_shape(ours: _LoneCall, others: list[_LoneCall]) -> list[_Match]:
         if len(ours.outputs) * len(theirs.outputs) <= _MAX_CANDIDATES**2
         for golden in ours.outputs
         for test in theirs.outputs
-        if golden.record.shape == test.record.shape
+        if golden.shape == test.shape
     ]
 
 
@@ -186,10 +204,10 @@ def _error(first: _Tensor, second: _Tensor) -> float:
     """A rough relative error, from statistics or samples."""
     ours: Array | None
     theirs: Array | None
-    if first.record.shape != second.record.shape:
+    if first.shape != second.shape:
         return math.inf
-    if first.record.stats and second.record.stats:
-        ours, theirs = np.array(first.record.stats[:4]), np.array(second.record.stats[:4])
+    if first.slots.has_stats[first.row] and second.slots.has_stats[second.row]:
+        ours, theirs = first.slots.stats[first.row, :4], second.slots.stats[second.row, :4]
     else:
         ours, theirs = first.sample, second.sample
     if ours is None or theirs is None or len(ours) != len(theirs):

@@ -5,11 +5,13 @@ The ratio to golden's gradients is no evidence: a gradient that is wrongly doubl
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from probe_tui.parsers.model.slots import UNSCALES, Role, Slot
+import numpy as np
+
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role, Slots
 
 _PRINTED = 1e-4  # statistics have about seven digits, and 1 / scale is rounded
 _ROUNDED = 2.0**-7  # a loss may be multiplied in bf16
@@ -17,69 +19,80 @@ _SAMPLED_GRADIENTS = 9
 _RECENT_SCALARS = 8  # between a loss and its product lie a few casts and constants at most
 
 
-class Entry(NamedTuple):
-    record: Slot
-    traits: int
-    extra: bool  # its call is housekeeping, or the other run does not make it
+class OwnOrder(NamedTuple):
+    """One side of a pairing, with its rows in the order in which it made them."""
+
+    rows: Array
+    slots: Slots  # by row of the pairing, as are the following
+    unscales: Array  # its call takes the scale out
+    extra: Array  # its call is housekeeping, or the other run does not make it
 
 
 class Scaling(NamedTuple):
     factor: float
-    product: Slot | None = None  # the multiplied loss
+    product: int | None = None  # the row of the multiplied loss
 
 
-def factor_taken_out(trace: list[Entry]) -> float | None:
+def factor_taken_out(trace: OwnOrder) -> float | None:
     """What the unscaling call divided by, from the gradients that went in and came out."""
-    scaled: dict[object, list[Slot]] = {}
-    unscaled = []
-    for record, traits, _ in trace:
-        if record.gradient and (stats := record.stats) and not stats.nonfinite and stats.min < stats.max:
-            if traits & UNSCALES and record.role == Role.OUTPUT:
-                unscaled.append(record)
-            elif not unscaled:
-                scaled.setdefault(record.shape, []).append(record)
-    sample = unscaled[:_SAMPLED_GRADIENTS]
+    slots = trace.slots
+    usable = (
+        slots.gradient
+        & (slots.statistic("nonfinite") == 0)
+        & (slots.statistic("min") < slots.statistic("max"))
+    )
+    rows = trace.rows[usable[trace.rows]]
+    is_unscaled = (trace.unscales & (slots.role == Role.OUTPUT))[rows]
+    scaled = rows[np.cumsum(is_unscaled) == 0][::-1]
+    sample = rows[is_unscaled][:_SAMPLED_GRADIENTS].tolist()
     votes: Counter[float] = Counter()
     for after in sample:
-        factors = (proportion(before, after, _PRINTED) for before in reversed(scaled.get(after.shape, ())))
+        alike = scaled[slots.shape.codes[scaled] == slots.shape.codes[after]]
+        plain = extremes(slots, after)
+        factors = (proportion(extremes(slots, before), plain, _PRINTED) for before in alike.tolist())
         votes.update(islice(filter(None, factors), 1))
     return next((factor for factor, count in votes.items() if 2 * count > len(sample)), None)
 
 
-def loss_multiplication(trace: list[Entry]) -> Scaling | None:
+def loss_multiplication(trace: OwnOrder) -> Scaling | None:
     """An extra call that multiplies a scalar. Its gradient is the factor, even when the loss is NaN."""
-    scalars = list(_scalars(trace))
-    seeds = (
-        value
-        for (record, _, extra), value in scalars
-        if extra and record.gradient and record.role == Role.OUTPUT and value != 1 and 0 < value < math.inf
-    )
-    seed = next(seeds, None)
-    first_gradient = next((entry.record.call for entry in trace if entry.record.gradient), 0)
+    slots = trace.slots
+    rows = trace.rows[(slots.shape.map(lambda shape: shape in ((), (1,))) & slots.has_stats)[trace.rows]]
+    values, gradient = slots.statistic("max")[rows], slots.gradient[rows]
+    is_extra_output = (trace.extra & (slots.role == Role.OUTPUT))[rows]
+    seeds = values[is_extra_output & gradient & (values != 1) & (values > 0) & (values < math.inf)].tolist()
+    gradients = trace.rows[slots.gradient[trace.rows]]
+    first_gradient = slots.call[gradients[0]] if len(gradients) else 0
     recent: list[float] = []
-    for (record, _, extra), value in scalars:
-        if record.gradient:
-            continue
-        if extra and record.role == Role.OUTPUT and recent:
-            if seed is not None:
-                if not math.isfinite(value) or any(_near(value, loss * seed, _ROUNDED) for loss in recent):
-                    return Scaling(tidy(seed, _PRINTED), record)
-            elif record.call < first_gradient:
+    forward = (column[~gradient].tolist() for column in (rows, values, is_extra_output))
+    for row, value, may_be_product in zip(*forward, strict=True):
+        if may_be_product and recent:
+            if seeds:
+                if not math.isfinite(value) or any(
+                    _near(value, loss * seeds[0], _ROUNDED) for loss in recent
+                ):
+                    return Scaling(tidy(seeds[0], _PRINTED), row)
+            elif slots.call[row] < first_gradient:
                 for factor in (tidy(value / loss, _PRINTED) for loss in recent if loss):
                     if factor > 1 and is_power_of_two(factor):
-                        return Scaling(factor, record)
+                        return Scaling(factor, row)
         if value != 1:  # any constant is a multiple of 1
             recent = [*recent[1 - _RECENT_SCALARS :], value]
     return None
 
 
-def proportion(scaled: Slot, plain: Slot, tolerance: float) -> float | None:
+def extremes(slots: Slots, row: int) -> list[float]:
+    """The minimum and the maximum; NaN without statistics."""
+    return list(slots.stats[row, :2].tolist())
+
+
+def proportion(scaled: list[float], plain: list[float], tolerance: float) -> float | None:
     """The positive factor between two tensors, if their extremes agree on one."""
-    a, b = scaled.stats, plain.stats
-    if a is None or b is None or not (size := max(b.max, -b.min)) > 0:
+    (scaled_low, scaled_high), (low, high) = scaled, plain
+    if not (size := max(high, -low)) > 0:
         return None
-    factor = max(a.max, -a.min) / size
-    gap = max(abs(a.max - factor * b.max), abs(a.min - factor * b.min))
+    factor = max(scaled_high, -scaled_low) / size
+    gap = max(abs(scaled_high - factor * high), abs(scaled_low - factor * low))
     return tidy(factor, tolerance) if 0 < factor < math.inf and gap <= tolerance * factor * size else None
 
 
@@ -97,9 +110,3 @@ def is_power_of_two(factor: float) -> bool:
 
 def _near(a: float, b: float, tolerance: float) -> bool:
     return math.isclose(a, b, rel_tol=tolerance)
-
-
-def _scalars(trace: list[Entry]) -> Iterator[tuple[Entry, float]]:
-    for entry in trace:
-        if entry.record.shape in ((), (1,)) and entry.record.stats is not None:
-            yield entry, entry.record.stats.max

@@ -1,20 +1,22 @@
 """Which blocks of the two runs are paired with which, once they have been read."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.ranks.joining import Sides, join_ranks, may_join
 from probe_tui.core.match.repeats import Repeats
-from probe_tui.core.options import Options, format_numbers
-from probe_tui.parsers.model.slots import Block
+from probe_tui.core.options import Options
+from probe_tui.core.phrases import format_numbers
+from probe_tui.parsers.model.blocks import Block
 
 
 def pair_as_read(golden: Iterable[Block], test: Iterable[Block], options: Options) -> Iterator[Pairing]:
     """For blocks of one rank. Each is freed once it is paired."""
     repeats = Repeats(options.renames)
     waiting: list[dict[tuple[int | None, int], list[Block]]] = [{}, {}]
-    for blocks in zip_longest(golden, _renamed(test, options)):
+    for blocks in zip_longest(golden, test):
         for side, block in enumerate(blocks):
             if block is None:
                 continue
@@ -28,20 +30,10 @@ def pair_as_read(golden: Iterable[Block], test: Iterable[Block], options: Option
             yield repeats.pair(None, block) if side else repeats.pair(block, None)
 
 
-def _renamed(blocks: Iterable[Block], options: Options) -> Iterator[Block]:
-    """Repeated steps share their calls, which must be renamed only once."""
-    done: dict[int, object] = {}
-    for block in blocks:
-        if options.renames and id(block.calls) not in done:
-            options.renames.apply(block)
-            done[id(block.calls)] = block.calls
-        yield block
-
-
 def pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) -> Iterator[Pairing]:
     """For blocks of any ranks, which may have to be put together."""
     steps: dict[tuple[int | None, int], Sides] = {}
-    for side, blocks in enumerate((golden, _renamed(test, options))):
+    for side, blocks in enumerate((golden, test)):
         for block in sorted(blocks, key=lambda block: block.rank or 0):
             steps.setdefault((block.step, block.stage), ([], []))[side].append(block)
     most = [max((len(sides[side]) for sides in steps.values()), default=0) for side in range(2)]
@@ -54,9 +46,8 @@ def pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) -
         for key in complete:
             del steps[key]
         if short := [step for (step, _), sides in steps.items() if step is not None and all(sides)]:
-            joined[0].notices.append(
-                f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
-            )
+            notice = f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
+            joined[0] = replace(joined[0], notices=[*joined[0].notices, notice])
         yield from joined
     repeats = Repeats(options.renames)
     for key in list(steps):

@@ -1,164 +1,105 @@
-"""Lays two aligned traces out as rows, and decides which unpaired rows healthy runs can have."""
+"""Lays two aligned traces out as rows."""
 
-from itertools import repeat
-from operator import attrgetter
+from dataclasses import replace
 
-from probe_tui.core.match.alignment import Trace, pair_calls
-from probe_tui.core.match.by_name import pair_records
-from probe_tui.core.match.pairing import CallPair, Pair, Pairing
+import numpy as np
+
+from probe_tui.core.match.absences import FEW_CALLS, faulty_absences
+from probe_tui.core.match.alignment import pair_calls, reverse
+from probe_tui.core.match.by_name import pair_sets, pair_slots
+from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
 from probe_tui.core.match.replaced import pair_replaced_calls
-from probe_tui.parsers.model.slots import (
-    BORROWED_OUTPUTS,
-    HOUSEKEEPING,
-    MODULE,
-    PARAMETER_GRADIENTS,
-    SAVED,
-    UPDATES,
-    Block,
-    Call,
-    Role,
-    Slot,
-)
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import BORROWED_OUTPUTS, MODULE, PARAMETER_GRADIENTS, SAVED, Calls
+from probe_tui.parsers.model.coded import shared_codes, take
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role, Slots
 
-_KEY = attrgetter("key")
-FEW_CALLS = 3  # a port often ends a step with a logging or reduction call that golden lacks
+_BORROWED = "on one side this cast changed nothing, so the dump repeats its neighbour's gradient"
 
 
-def pair_traces(golden_block: Block, test_block: Block, pairing: Pairing) -> None:
-    golden, test = Trace(golden_block), Trace(test_block)
+def pair_traces(golden: Block, test: Block) -> Pairing:
     partner = pair_calls(golden, test)
-    if _may_be_shuffled(test):  # only the test's own order has its faults before their effects
-        reverse = {j: i for i, j in partner.items()}
-        merged = [(i, j) for j, i in _merge(reverse, len(test.calls), len(golden.calls))]
+    test_partner = reverse(partner, len(test.calls))
+    if _may_be_shuffled(test.calls):  # only the test's own order has its faults before their effects
+        theirs, ours = _merge(test_partner, partner)
     else:
-        merged = _merge(partner, len(golden.calls), len(test.calls))
-    golden_place = {i: place for place, (i, _) in enumerate(merged) if i >= 0}
-    test_place = {j: place for place, (_, j) in enumerate(merged) if j >= 0}
-    golden_faults = _faulty_absences(golden, set(partner), test, set(partner.values()), "test", 0)
-    test_faults = _faulty_absences(test, set(partner.values()), golden, set(partner), "golden", FEW_CALLS)
-    shared_roles = {r.role for r in golden_block.records} & {r.role for r in test_block.records}
+        ours, theirs = _merge(partner, test_partner)
+    golden_place, test_place = reverse(ours, len(golden.calls)), reverse(theirs, len(test.calls))
 
-    for place, (i, j) in enumerate(merged):
-        call, places = (golden.calls[i], golden_place) if i >= 0 else (test.calls[j], test_place)
-        calls = CallPair(golden.calls[i] if i >= 0 else None, test.calls[j] if j >= 0 else None)
-        calls.parent, calls.forward = places.get(call.parent, -1), places.get(call.forward, -1)
-        pairing.calls.append(calls)
-        if i < 0:
-            fault = test_faults.get(j, "")
-            pairing.pairs += [Pair(None, record, place, not fault, fault) for record in test.records[j]]
-        elif j < 0:
-            fault = golden_faults.get(i, "")
-            pairing.pairs += [Pair(record, None, place, not fault, fault) for record in golden.records[i]]
-        else:
-            slots = _pair_slots(golden.records[i], test.records[j], place, shared_roles, call)
-            if (call.traits ^ test.calls[j].traits) & BORROWED_OUTPUTS:
-                _excuse_outputs(slots)
-            pairing.pairs += slots
-    pair_replaced_calls(pairing, has_inputs=Role.INPUT in shared_roles)
-    pairing.pairs += pair_records(golden.loose, test.loose)
+    def link(golden_links: Array, test_links: Array) -> Array:
+        by_golden = take(golden_place, take(golden_links, ours, -1), -1)
+        return np.where(ours >= 0, by_golden, take(test_place, take(test_links, theirs, -1), -1))
 
-
-def lay_out_alone(block: Block, is_golden: bool, pairing: Pairing) -> None:
-    """The rows of a block that has no counterpart."""
-    for call in block.calls:
-        golden, test = (call, None) if is_golden else (None, call)
-        pairing.calls.append(CallPair(golden, test, call.parent, call.forward))
-    pairing.pairs += [Pair(r, None, r.call) if is_golden else Pair(None, r, r.call) for r in block.records]
+    calls = CallPairs(
+        ours,
+        theirs,
+        link(golden.calls.parent, test.calls.parent),
+        link(golden.calls.forward, test.calls.forward),
+    )
+    keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
+    pairs = _pair_call_slots(golden.slots, test.slots, keys, (golden_place, test_place))
+    faults = np.where(
+        ours >= 0,
+        take(faulty_absences(golden.calls, partner, test.calls, test_partner, "test", 0), ours, ""),
+        take(
+            faulty_absences(test.calls, test_partner, golden.calls, partner, "golden", FEW_CALLS), theirs, ""
+        ),
+    )
+    shared_roles = np.intersect1d(golden.slots.role, test.slots.role)
+    _excuse(Pairing(golden, test, pairs, calls), faults, shared_roles)
+    pairing = pair_replaced_calls(Pairing(golden, test, pairs, calls), has_inputs=Role.INPUT in shared_roles)
+    loose = pair_sets(golden.slots, test.slots, keys, outside_calls=True)
+    return replace(pairing, pairs=pairing.pairs.followed_by(loose)) if len(loose) else pairing
 
 
-def _may_be_shuffled(trace: Trace) -> bool:
+def _may_be_shuffled(calls: Calls) -> bool:
     """Ops that all pair by key come from a graph, which threads can run in any valid order."""
-    return all(call.key and not call.traits & MODULE for call in trace.calls)
+    return bool((calls.key.is_set & ~calls.have(MODULE)).all())
 
 
-def _merge(partner: dict[int, int], golden_count: int, test_count: int) -> list[tuple[int, int]]:
-    """Golden's order, with each call that only the test makes placed before the paired one it precedes."""
-    taken = set(partner.values())
-    before: dict[int, list[tuple[int, int]]] = {}
-    run: list[tuple[int, int]] = []
-    for j in range(test_count):
-        if j not in taken:
-            run.append((-1, j))
-        elif run:
-            before[j], run = run, []
-    merged: list[tuple[int, int]] = []
-    for i in range(golden_count):
-        j = partner.get(i, -1)
-        merged += before.get(j, ())
-        merged.append((i, j))
-    return merged + run
+def _merge(partner: Array, other_partner: Array) -> tuple[Array, Array]:
+    """One side's calls in its order, and each call that only the other makes before the one it precedes."""
+    paired, lone = np.flatnonzero(other_partner >= 0), np.flatnonzero(other_partner < 0)
+    before = np.append(other_partner[paired], len(partner))[np.searchsorted(paired, lone)]
+    order = np.argsort(np.concatenate([before, np.arange(len(partner))]), kind="stable")
+    own = np.concatenate([np.full(len(lone), -1), np.arange(len(partner))])
+    return own[order], np.concatenate([lone, partner])[order]
 
 
-def _pair_slots(
-    golden: list[Slot], test: list[Slot], place: int, shared_roles: set[Role], call: Call
-) -> list[Pair]:
-    if list(map(_KEY, golden)) == list(map(_KEY, test)):
-        return list(map(Pair, golden, test, repeat(place)))
-    pairs = pair_records(golden, test)
-    for pair in pairs:
-        pair.call = place
-        if (pair.golden is None or pair.test is None) and (record := pair.golden or pair.test):
-            # An input can be passed in several ways, and autograd decides which gradients to compute.
-            optional = record.role < Role.PARAMETER or (record.shape is None and not call.traits & SAVED)
-            optional |= record.gradient and not call.traits & PARAMETER_GRADIENTS
-            pair.excused = optional or record.role not in shared_roles
-    return sorted(pairs, key=lambda pair: any(r and r.role == Role.OUTPUT for r in (pair.golden, pair.test)))
+def _pair_call_slots(
+    golden: Slots, test: Slots, keys: tuple[Array, Array], places: tuple[Array, Array]
+) -> Pairs:
+    """By key within each call, with the outputs last. `places` are those of each side's calls."""
+    golden_call, test_call = take(places[0], golden.call, -1), take(places[1], test.call, -1)
+    ours, theirs = np.flatnonzero(golden_call >= 0), np.flatnonzero(test_call >= 0)
+    ours, theirs = pair_slots(
+        ours, theirs, (golden_call << 32 | keys[0])[ours], (test_call << 32 | keys[1])[theirs]
+    )
+    call = np.maximum(take(golden_call, ours, -1), take(test_call, theirs, -1))
+    is_output = take(golden.role == Role.OUTPUT, ours, False) | take(test.role == Role.OUTPUT, theirs, False)
+    order = np.argsort(2 * call + is_output, kind="stable")
+    return Pairs.of(ours[order], theirs[order], call[order])
 
 
-def _excuse_outputs(pairs: list[Pair]) -> None:
-    for pair in pairs:
-        if (record := pair.golden or pair.test) and record.role == Role.OUTPUT:
-            pair.excused = True
-            pair.note = "on one side this cast changed nothing, so the dump repeats its neighbour's gradient"
-
-
-def _faulty_absences(
-    own: Trace, paired: set[int], other: Trace, other_paired: set[int], other_name: str, allowed_tail: int
-) -> dict[int, str]:
-    """The unpaired calls of `own` that fail, each with the reason."""
-    if len(paired) == len(own.calls):
-        return {}
-    work = [i for i, call in enumerate(own.calls) if not call.traits & HOUSEKEEPING]
-    unpaired = [i for i in work if i not in paired]
-    if 2 * len(unpaired) > len(work):
-        return dict.fromkeys(unpaired, f"most calls have no partner in the {other_name} trace")
-    faults = {}
-    if any(call.traits & PARAMETER_GRADIENTS for call in other.calls):
-        gradients = (i for i in unpaired if own.calls[i].traits & PARAMETER_GRADIENTS)
-        lost = (i for i in gradients if own.calls[i].forward in paired)
-        faults = dict.fromkeys(lost, f"the {other_name} run has no gradient for this parameter")
-    expected = [i for i in work if own.calls[i].forward in paired]
-    backward = [i for i in expected if not own.calls[i].traits & PARAMETER_GRADIENTS]
-    skipped = [i for i in backward if i not in paired]
-    if len(skipped) > FEW_CALLS and 2 * len(skipped) > len(backward):
-        faults |= dict.fromkeys(skipped, f"the {other_name} trace lacks most of the backward pass")
-    faults |= dict.fromkeys(_lone_updates(own, paired), f"the {other_name} run skips this update of a weight")
-    tail = _tail(own, paired)
-    # Traces may end in different ways, but a last call of its own does not excuse a trace that broke off.
-    other_ending = len(_tail(other, other_paired))
-    if len(tail) > (other_ending + FEW_CALLS if other_ending else allowed_tail):
-        faults |= dict.fromkeys(tail, f"the {other_name} trace stops before this call")
-    return faults
-
-
-def _lone_updates(trace: Trace, paired: set[int]) -> list[int]:
-    """Those that the other run's optimizer makes for other weights, but not for this one."""
-    calls = trace.calls
-    updates = [i for i, call in enumerate(calls) if call.traits & UPDATES and call.forward < 0]
-    if paired.issuperset(updates):
-        return []
-    last_backward = next((i for i in reversed(range(len(calls))) if calls[i].forward >= 0), len(calls))
-    updates = [i for i in updates if i > last_backward or calls[i].key]
-    made_by_both = {(calls[i].signature, calls[i].code) for i in updates if i in paired}
-    return [i for i in updates if i not in paired and (calls[i].signature, calls[i].code) in made_by_both]
-
-
-def _tail(trace: Trace, paired: set[int]) -> list[int]:
-    """The calls after the last paired one, less housekeeping and the backward calls of unpaired ones."""
-    after = range(max(paired, default=-1) + 1, len(trace.calls))
-    return [
-        i
-        for i in after
-        if not (call := trace.calls[i]).traits & HOUSEKEEPING
-        and (call.forward < 0 or call.forward in paired or call.forward in after)
-    ]
+def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
+    """Marks the rows that healthy runs can have. `faults` says, by call, why one must not be missing."""
+    pairs, calls = pairing.pairs, pairing.calls
+    is_paired_call = (calls.golden >= 0) & (calls.test >= 0)
+    golden_traits = take(pairing.golden_block.calls.traits, calls.golden, 0)
+    for block, own, other in (
+        (pairing.golden_block, pairs.golden, pairs.test),
+        (pairing.test_block, pairs.test, pairs.golden),
+    ):
+        rows = np.flatnonzero(other < 0)
+        slots, call = block.slots.take(own[rows]), pairs.call[rows]
+        # An input can be passed in several ways, and autograd decides which gradients to compute.
+        optional = (slots.role < Role.PARAMETER) | ~slots.shape.is_set & (golden_traits[call] & SAVED == 0)
+        optional |= slots.gradient & (golden_traits[call] & PARAMETER_GRADIENTS == 0)
+        optional |= ~np.isin(slots.role, shared_roles)
+        pairs.excused[rows] = np.where(is_paired_call[call], optional, faults[call] == "")
+        pairs.note[rows] = faults[call]
+    test_traits = take(pairing.test_block.calls.traits, calls.test, 0)
+    if (borrowing := is_paired_call & ((golden_traits ^ test_traits) & BORROWED_OUTPUTS > 0)).any():
+        outputs = borrowing[pairs.call] & (pairing.role == Role.OUTPUT)
+        pairs.excused[outputs], pairs.note[outputs] = True, _BORROWED

@@ -1,18 +1,22 @@
-"""Measures one row, in whichever way its evidence calls for."""
+"""A class for each kind of evidence that takes reading: values, printed cells, signs, tables, replicas."""
 
 import json
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
 
-from probe_tui.core.measure.arrays import Figures, measure
-from probe_tui.core.measure.printed import measure_printed
-from probe_tui.core.measure.shares import Signs, moved_share
+import numpy as np
+
+from probe_tui.core.measure.printed_cells import measure_printed
+from probe_tui.core.measure.shares import moved_share
+from probe_tui.core.measure.values import Figures, measure
 from probe_tui.core.options import Tolerance
-from probe_tui.core.table.batch import Replicas
+from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.core.views.keyed import KeyedRef
+from probe_tui.core.views.keyed import KeyedRef, KeyJoin
 from probe_tui.parsers.model.lazy import ArrayRef
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.slots import Slots
 
 _SIGNS_NEAR_ZERO = 0.06
 
@@ -22,93 +26,155 @@ class Unread:
     """A row whose arrays are yet to be measured."""
 
     row: int
-    golden: ArrayRef | None
-    test: ArrayRef | None
+    arrays: "Values"
+    labels: tuple[str, str]
     sources: tuple[str, str]
     elements: int
     scale: float
-    remark: str = ""
-    recorded_error: float = math.nan  # what the statistics showed
+    note: str  # how it was paired
+    recorded_error: float  # what the statistics showed
 
-
-def measure_row(item: Unread, tolerance: Tolerance | None) -> Figures:
-    figures = _measure(item, tolerance)
-    if item.remark and figures.get("remark"):
-        figures["remark"] += f"; {item.remark}"
-    return figures
-
-
-def _measure(item: Unread, tolerance: Tolerance | None) -> Figures:
-    golden, test = item.golden, item.test
-    if isinstance(golden, Replicas) or isinstance(test, Replicas):
-        return _worst_replica(item, tolerance)
-    if isinstance(golden, PrintedArray) or isinstance(test, PrintedArray):
-        if isinstance(golden, PrintedArray | None) and isinstance(test, PrintedArray | None):
-            return measure_printed(golden, test, tolerance, item.scale)
-        return {"state": State.MEASURED, "evidence": Evidence.NONE, "remark": "one side is only an excerpt"}
-    if isinstance(golden, Signs):
-        return _compare_signs(item, tolerance)
-    figures = measure(golden, test, tolerance, item.scale, sources=item.sources)
-    if isinstance(golden, KeyedRef) and test is not None and figures["state"] == State.MEASURED:
-        figures |= _count_keys(golden, figures)
-    return figures
-
-
-def _compare_signs(item: Unread, tolerance: Tolerance | None) -> Figures:
-    figures = measure(item.golden, item.test, sources=item.sources)
-    if figures["state"] == State.UNREADABLE:
-        return figures
-    if figures["state"] == State.SHAPE or figures["numel"] != item.elements:
-        return {
-            "state": State.UNREADABLE,
-            "remark": f"{' or '.join(item.sources)}: its signs have another shape",
-        }
-    error = moved_share(figures["n_diff"], item.elements)
-    outside = {}
-    # An absolute tolerance allows the signs of small elements to differ, but the dump hides which those are.
-    if tolerance is not None and error > max(tolerance.rtol, _SIGNS_NEAR_ZERO * (tolerance.atol > 0)):
-        outside["n_outside"] = 1
-    error = item.recorded_error if item.recorded_error > error else error
-    kept = {name: figures[name] for name in ("state", "similarity", "coverage", "worst_index")}
-    return kept | outside | {"error": error, "drift": error}
-
-
-def _count_keys(golden: KeyedRef, figures: Figures) -> Figures:
-    shared = len(golden.join.rows[0])
-    totals = [len(keys) for keys in golden.join.keys]
-    counts: Figures = {f"{side}_lone_keys": total - shared for side, total in zip(SIDES, totals, strict=True)}
-    remarks = []
-    if figures["worst_index"]:
-        row = json.loads(figures["worst_index"])[0]
-        remarks.append(f"worst at key {golden.resolve().keys(slice(row, row + 1))[0]}")
-    if shared < max(totals):
-        counts["coverage"] = shared / max(totals)
-        remarks.append(f"{shared:,} keys shared, of {totals[0]:,} in golden and {totals[1]:,} in test")
-    if 2 * shared < max(totals):
-        counts |= {"error": math.inf, "drift": math.inf, "n_outside": max(totals) - shared}
-    return counts | {"remark": "; ".join(remarks)}
-
-
-def _worst_replica(item: Unread, tolerance: Tolerance | None) -> Figures:
-    sides = [side if isinstance(side, Replicas) else None for side in (item.golden, item.test)]
-    count = max(len(side.copies) for side in sides if side is not None)
-    measured = []
-    for copy in range(count):
-        golden, test = (Replicas.pick(side, copy) for side in (item.golden, item.test))
-        measured.append(_measure(replace(item, golden=golden, test=test), tolerance))
-
-    def badness(figures: Figures) -> tuple[int, bool, bool, float, float]:
-        error, n_diff = (x if (x := figures.get(name, 0)) == x else 0 for name in ("error", "n_diff"))
-        return (
-            figures["state"],
-            bool(figures.get("nonfinite_differs")),
-            figures.get("n_outside", 0) > 0,
-            error,
-            n_diff,
+    @property
+    def places(self) -> tuple[str, ...]:
+        return tuple(
+            f"{label} {source}".strip() for label, source in zip(self.labels, self.sources, strict=True)
         )
 
-    worst = max(range(count), key=lambda copy: badness(measured[copy]))
-    agree = len({badness(figures) for figures in measured}) == 1
-    remark = f"all {count} replicas agree" if agree else f"the replicas disagree, rank {worst} the most"
-    remarks = filter(None, (measured[worst].get("remark"), remark))
-    return measured[worst] | {"copy": worst, "remark": "; ".join(remarks)}
+    def measure(self, tolerance: Tolerance | None) -> Figures:
+        figures = self.arrays.measure(self, tolerance)
+        if self.note and figures.get("remark"):
+            figures["remark"] += f"; {self.note}"
+        return figures
+
+
+@dataclass(slots=True)
+class Values(ArrayPair):
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        return measure(self.golden, self.test, tolerance, row.scale, places=row.places)
+
+
+@dataclass(slots=True)
+class PrintedCells(Values):
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        if any(side and not side.printed for side in (self.golden, self.test)):
+            return {
+                "state": State.MEASURED,
+                "best_evidence": Evidence.NONE,
+                "remark": "one side is only an excerpt",
+            }
+        golden, test = (side.printed if side else None for side in (self.golden, self.test))
+        return measure_printed(golden, test, tolerance, row.scale)
+
+
+@dataclass(slots=True)
+class Signs(Values):
+    holds_signs: ClassVar[bool] = True
+
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        figures = measure(self.golden, self.test, places=row.places)
+        if figures["state"] == State.UNREADABLE:
+            return figures
+        if figures["state"] == State.SHAPE or figures["numel"] != row.elements:
+            return {
+                "state": State.UNREADABLE,
+                "remark": f"{' or '.join(row.sources)}: its signs have another shape",
+            }
+        error = moved_share(figures["n_diff"], row.elements)
+        outside = {}
+        # An absolute tolerance allows the signs of small elements to differ, but the dump hides which.
+        if tolerance is not None and error > max(tolerance.rtol, _SIGNS_NEAR_ZERO * (tolerance.atol > 0)):
+            outside["n_outside"] = 1
+        error = row.recorded_error if row.recorded_error > error else error
+        kept = {name: figures[name] for name in ("state", "similarity", "coverage", "worst_index")}
+        return kept | outside | {"measured_error": error, "measured_drift": error}
+
+
+@dataclass(slots=True)
+class KeyedTables(Values):
+    """Only the rows whose keys both sides have are compared."""
+
+    join: KeyJoin = field(kw_only=True)
+
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        figures = Values.measure(self, row, tolerance)
+        if self.golden is None or self.test is None or figures["state"] != State.MEASURED:
+            return figures
+        shared, totals = self.join.rows[0], [len(keys) for keys in self.join.keys]
+        figures |= {
+            f"{side}_lone_keys": total - len(shared) for side, total in zip(SIDES, totals, strict=True)
+        }
+        remarks = []
+        if figures["worst_index"]:
+            remarks.append(f"worst at key {self.join.keys[0][shared[json.loads(figures['worst_index'])[0]]]}")
+        if len(shared) < max(totals):
+            figures["coverage"] = len(shared) / max(totals)
+            remarks.append(
+                f"{len(shared):,} keys shared, of {totals[0]:,} in golden and {totals[1]:,} in test"
+            )
+        if 2 * len(shared) < max(totals):
+            figures |= {
+                "measured_error": math.inf,
+                "measured_drift": math.inf,
+                "n_outside": max(totals) - len(shared),
+            }
+        return figures | {"remark": "; ".join(remarks)}
+
+
+@dataclass(slots=True)
+class Replicas(Values):
+    """A tensor that several ranks hold whole. The one that is furthest off stands for all."""
+
+    by_rank: Sequence[Values] = field(kw_only=True)
+
+    @classmethod
+    def of(cls, golden: Sequence[ArrayRef | None], test: Sequence[ArrayRef | None]) -> "Replicas":
+        """The side with fewer ranks starts again at its first."""
+        ranks = range(max(len(golden), len(test)))
+        return cls(by_rank=[_of_arrays(golden[rank % len(golden)], test[rank % len(test)]) for rank in ranks])
+
+    def of_replica(self, rank: int) -> ArrayPair:
+        return self.by_rank[rank]
+
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        measured = [pair.measure(row, tolerance) for pair in self.by_rank]
+        worst = max(range(len(measured)), key=lambda rank: _badness(measured[rank]))
+        agree = len(set(map(_badness, measured))) == 1
+        remark = (
+            f"all {len(measured)} replicas agree"
+            if agree
+            else f"the replicas disagree, rank {worst} the most"
+        )
+        remarks = filter(None, (measured[worst].get("remark"), remark))
+        return measured[worst] | {"worst_replica": worst, "remark": "; ".join(remarks)}
+
+
+def _badness(figures: Figures) -> tuple[int, bool, bool, float, float]:
+    error, n_diff = (x if (x := figures.get(name, 0)) == x else 0 for name in ("measured_error", "n_diff"))
+    return (
+        figures["state"],
+        bool(figures.get("nonfinite_differs")),
+        figures.get("n_outside", 0) > 0,
+        error,
+        n_diff,
+    )
+
+
+def array_pairs(golden: Slots, test: Slots) -> list[Values]:
+    """For each row of two sides, its arrays as the kind of evidence that they are."""
+    pairs = list(map(_of_arrays, golden.array.tolist(), test.array.tolist()))
+    has_array = golden.array.is_set | test.array.is_set
+    for row in np.flatnonzero(~has_array & (golden.signs.is_set | test.signs.is_set)).tolist():
+        pairs[row] = Signs(golden.signs[row], test.signs[row])
+    lacks_keys = golden.array.is_set & ~golden.keys.is_set | test.array.is_set & ~test.keys.is_set
+    for row in np.flatnonzero(has_array & ~lacks_keys).tolist():
+        join = KeyJoin(tuple(keys for side in (golden, test) if side.array[row] and (keys := side.keys[row])))
+        ours, theirs = golden.array[row], test.array[row]
+        pairs[row] = KeyedTables(
+            ours and KeyedRef(ours, join, 0), theirs and KeyedRef(theirs, join, -1), join=join
+        )
+    return pairs
+
+
+def _of_arrays(golden: ArrayRef | None, test: ArrayRef | None) -> Values:
+    is_printed = (golden and golden.printed) or (test and test.printed)
+    return PrintedCells(golden, test) if is_printed else Values(golden, test)

@@ -2,11 +2,13 @@
 
 import math
 
+from probe_tui.parsers.model.dtypes import FLOATS
+
 # Models also mask with -1e4 or -1e9, beside scores far smaller than that.
 FINITE_MASK = -5e3
 LARGEST_SCORE = 1e3
 
-_LOWEST = {"float16": -65504.0, "bfloat16": -3.3895e38, "float32": -3.4028e38, "float64": -1.7976e308}
+_LOWEST = {name: -FLOATS[name].largest for name in ("float16", "bfloat16", "float32", "float64")}
 _SMALL_SCORE = 64.0
 _NEAR_FP16_OVERFLOW = 2.0**14
 

@@ -5,11 +5,10 @@ import math
 
 import numpy as np
 
-from probe_tui.core.measure.arrays import Figures, format_index, format_shape, measure
+from probe_tui.core.measure.values import Figures, format_index, format_shape, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.parsers.model.lazy import MemoryArray
-from probe_tui.parsers.model.printed import PrintedArray
+from probe_tui.parsers.model.lazy import MemoryArray, PrintedArray
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 
@@ -26,7 +25,7 @@ def measure_printed(
             cells = MemoryArray(array.values)
             figures |= measure(cells, None) if side == "golden" else measure(None, cells)
         figures["state"] = State.SHAPE if len(arrays) == 2 else State.MEASURED
-        figures["evidence"] = Evidence.SAMPLE if len(first.places) + len(first.sums) else Evidence.NONE
+        figures["best_evidence"] = Evidence.SAMPLE if len(first.places) + len(first.sums) else Evidence.NONE
     for side, array in arrays.items():
         del figures[f"{side}_dtype"]  # the log's own word stands; the cells are always float64
         figures[f"{side}_shape"] = format_shape(array.shape)
@@ -43,7 +42,7 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
     places, left, right = np.intersect1d(golden.places, test.places, assume_unique=True, return_indices=True)
     figures = measure(MemoryArray(golden.values[left]), MemoryArray(test.values[right]), tolerance, scale)
     coverage = len(places) / max(golden.size, 1)
-    figures |= {"coverage": coverage, "evidence": Evidence.VALUES if coverage == 1 else Evidence.SAMPLE}
+    figures |= {"coverage": coverage, "best_evidence": Evidence.VALUES if coverage == 1 else Evidence.SAMPLE}
     figures["whole"] = False  # printing may have dropped the fractions
     figures["half_printed"] = 0 < 2 * len(places) <= max(len(golden.places), len(test.places))
     if figures["worst_index"]:
@@ -51,18 +50,23 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
         figures["worst_index"] = format_index(np.unravel_index(place, golden.shape))
     if figures["max_abs"] > 0:  # what printing alone explains is no error
         unexplained = max(0.0, 1 - (golden.resolution + test.resolution) / figures["max_abs"])
-        figures |= {name: figures[name] * unexplained if unexplained else 0.0 for name in ("error", "drift")}
+        figures |= {
+            name: figures[name] * unexplained if unexplained else 0.0
+            for name in ("measured_error", "measured_drift")
+        }
     if not len(places):
-        figures |= dict.fromkeys(("n_diff", "error", "drift"), math.nan) | {"evidence": Evidence.STATISTICS}
+        figures |= dict.fromkeys(("n_diff", "measured_error", "measured_drift"), math.nan) | {
+            "best_evidence": Evidence.STATISTICS
+        }
 
     sum_error = _row_sum_error(golden, test, scale)
     if math.isnan(sum_error):
-        unjudged = {"evidence": Evidence.NONE, "remark": "the logs print no cell in common"}
+        unjudged = {"best_evidence": Evidence.NONE, "remark": "the logs print no cell in common"}
         return figures if len(places) else figures | unjudged
-    if not sum_error <= figures["error"]:
-        if sum_error > 4 * figures["error"] and sum_error > 0.01:
+    if not sum_error <= figures["measured_error"]:
+        if sum_error > 4 * figures["measured_error"] and sum_error > 0.01:
             figures["remark"] = "the row sums differ, in columns that were not printed"
-        figures |= {"error": sum_error, "drift": sum_error}
+        figures |= {"measured_error": sum_error, "measured_drift": sum_error}
     if tolerance is not None:  # each element of a row may be off by atol
         slack = tolerance.atol * golden.shape[-1]
         figures["n_outside"] += _row_sum_error(golden, test, scale, slack) > tolerance.rtol

@@ -1,21 +1,9 @@
 """The error that signs and distributions reveal, where a dump holds no values."""
 
 import math
-from dataclasses import dataclass
 from itertools import accumulate
 
-from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
 from probe_tui.parsers.model.slots import Distribution
-
-
-@dataclass
-class Signs(ArrayRef):
-    """Stands for a tensor of which only `element > 0` is known."""
-
-    array: ArrayRef
-
-    def resolve(self) -> LazyArray:
-        return self.array.resolve()
 
 
 def moved_share(moved: float, elements: float) -> float:

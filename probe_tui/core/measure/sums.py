@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.options import Tolerance
+from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
@@ -15,10 +16,6 @@ _SAFE_MAGNITUDES = (1e-140, 1e140)
 _FP32_SAFE = 3e38
 _WHOLE_IN_FP64 = 2.0**53  # a larger integer may round to the float that it is compared with
 _ONES = np.ones(1 << 16)
-
-
-def widen(chunk: Array) -> Array:
-    return chunk.astype(np.complex128 if chunk.dtype.kind == "c" else np.float64, copy=False)
 
 
 def _to_fp32(chunk: Array) -> Array:

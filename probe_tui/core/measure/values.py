@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, largest_unmasked, mask_floor, mask_level
-from probe_tui.core.measure.sums import Difference, Side, widen
+from probe_tui.core.measure.sums import Difference, Side
 from probe_tui.core.options import Tolerance
-from probe_tui.core.table.columns import Evidence, State
+from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.model.dtypes import is_float, name_of
+from probe_tui.parsers.model.dtypes import is_float, name_of, widen
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape
 
 Figures = dict[str, Any]
@@ -62,9 +62,9 @@ def measure(
     tolerance: Tolerance | None = None,
     scale: float = 1.0,
     chunk: int = CHUNK,
-    sources: tuple[str, str] = ("", ""),
+    places: tuple[str, ...] = SIDES,
 ) -> Figures:
-    """The columns of one row. `sources` name the two files, should one be unreadable."""
+    """The columns of one row. `places` say where each side lies, should one be unreadable."""
     try:
         inputs = [_Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
         figures: Figures = {"state": State.MEASURED, "numel": inputs[0].array.size}
@@ -78,12 +78,11 @@ def measure(
         return figures | {"state": State.SHAPE if len(inputs) == 2 else State.MEASURED}
     except _Unreadable as error:
         side, cause = error.args
-        where = f"{side} {sources[side == 'test']}".strip()
-        return unreadable(f"{where}: {cause}")
+        return unreadable(f"{places[SIDES.index(side)]}: {cause}")
 
 
 def unreadable(reason: str) -> Figures:
-    return {"state": State.UNREADABLE, "evidence": Evidence.NONE, "remark": reason}
+    return {"state": State.UNREADABLE, "best_evidence": Evidence.NONE, "remark": reason}
 
 
 def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
@@ -150,8 +149,8 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
         "whole": sums.whole,
         "nonfinite_differs": judged.first_nonfinite >= 0,
         "n_outside": judged.n_outside,
-        "drift": drift,
-        "error": error,
+        "measured_drift": drift,
+        "measured_error": error,
     }
 
 
@@ -193,5 +192,11 @@ def _compare_text(pairs: Iterator[tuple[Array, Array]], shape: Shape) -> Figures
             first = seen + unequal.index(True)
         seen, n_diff = seen + len(unequal), n_diff + sum(unequal)
     error = math.inf if n_diff else 0.0
-    figures = {"n_diff": n_diff, "n_outside": n_diff, "coverage": 1.0, "drift": error, "error": error}
+    figures = {
+        "n_diff": n_diff,
+        "n_outside": n_diff,
+        "coverage": 1.0,
+        "measured_drift": error,
+        "measured_error": error,
+    }
     return figures | {"worst_index": _locate(first, shape)}

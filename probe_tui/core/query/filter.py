@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 
 from probe_tui.core.options import Numbers
-from probe_tui.core.query.cells import cells, is_text, numbers
-from probe_tui.core.table.columns import COLUMNS, ENUMS, TEXTS, label
+from probe_tui.core.query.cells import STORED_TEXTS, cells, is_text, numbers
+from probe_tui.core.table.columns import COLUMNS, ENUMS, label
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.model.lazy import Array
@@ -72,7 +72,7 @@ def _negate(test: Test) -> Test:
 
 def _positive_term(term: str) -> Test:
     if term == "failing":
-        return lambda table: table["failing"]
+        return lambda table: table.failing
     if match := _COMPARISON.fullmatch(term):
         column, relation, value = match[1].lower(), match[2], match[3]
         test = _comparison(column, relation, value)
@@ -82,7 +82,7 @@ def _positive_term(term: str) -> Test:
     is_pattern = _is_regex(term) or ("*" in term and '"' not in term)
     needle = term.replace('"', "").lower()
     matches = _text_matcher(term) if is_pattern else lambda name: needle in name.lower()
-    return lambda table: table.map_text("name", matches) | table.map_text("test_name", matches)
+    return lambda table: table.name.map(matches) | table.test_name.map(matches)
 
 
 def _comparison(column: str, relation: str, value: str) -> Test:
@@ -100,7 +100,7 @@ def _comparison(column: str, relation: str, value: str) -> Test:
     if column == "failing":
         if value.lower() not in _TRUTH:
             raise ProbeError("failing is true or false")
-        return lambda table: table["failing"] == _TRUTH[value.lower()]
+        return lambda table: table.failing == _TRUTH[value.lower()]
     if column in ENUMS:
         return _enum_test(column, value)
     return _text_test(column, value) if is_text(column) else _number_test(column, value)
@@ -137,13 +137,13 @@ def _enum_test(column: str, value: str) -> Test:
         if word not in choices:
             valid = (choice for choice in choices if choice not in ("", "pending"))
             raise ProbeError(f"no {column} {word!r}; choose from {', '.join(valid)}")
-    return lambda table: np.isin(table[column], [choices[word] for word in wanted])
+    return lambda table: np.isin(table.column(column), [choices[word] for word in wanted])
 
 
 def _text_test(column: str, value: str) -> Test:
     matches = _text_matcher(value)
-    if column in TEXTS:
-        return lambda table: table.map_text(column, matches)
+    if column in STORED_TEXTS:
+        return lambda table: table.column(column).map(matches)
     return lambda table: np.fromiter(map(matches, cells(table, column, np.arange(len(table)))), bool)
 
 

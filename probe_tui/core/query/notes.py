@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from probe_tui.core.table.columns import SIDES, Evidence, Verdict
-from probe_tui.core.table.table import Table
+from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
@@ -17,24 +17,39 @@ _SELF_EXPLAINING = np.isin(
 
 def notes(table: Table, rows: Array) -> list[str]:
     result = [""] * len(rows)
-    has_words = (table["remark"][rows] > 0) | (table["explanation"][rows] > 0)
-    has_words |= _SELF_EXPLAINING[table["verdict"][rows]]
-    has_words |= (table["golden_nonfinite"][rows] | table["test_nonfinite"][rows]) > 0
-    if table.notes:
-        has_words |= np.array([row in table.notes for row in rows.tolist()], bool)
+    has_words = (table.remark.codes[rows] > 0) | (table.explanation.codes[rows] > 0)
+    has_words |= table.not_replayed.codes[rows] > 0
+    has_words |= _SELF_EXPLAINING[table.verdict[rows]] | table.zeros_differ[rows]
+    for side in table.sides:
+        has_words |= (side.nonfinite[rows] > 0) | side.ranks_disagree[rows]
     for index in np.flatnonzero(has_words).tolist():
         row = int(rows[index])
-        finding = table.text("explanation", row) if table["failing"][row] else ""
-        parts = (finding or _finding(table, row), remark(table, row), table.notes.get(row))
+        finding = table.explanation[row] if table.failing[row] else ""
+        parts = (finding or _finding(table, row), remark(table, row), _afterthought(table, row))
         result[index] = "; ".join(filter(None, parts))
     return result
 
 
 def remark(table: Table, row: int) -> str:
-    """What a worker said of the row. A lone run is stored as golden, but is not called so."""
-    text = table.text("remark", row)
-    is_lone = table.single or (table.replayed and not table.replayed_runs)
-    return text.removeprefix("golden ") if is_lone else text
+    """What a worker said of the row."""
+    return f"not replayed: {table.not_replayed[row]}" if table.not_replayed[row] else table.remark[row]
+
+
+def ranks_of(side: Side) -> str:
+    return f"the {side.label} run's ranks" if side.label else "the ranks"
+
+
+def _afterthought(table: Table, row: int) -> str:
+    for side in reversed(table.sides):
+        if side.ranks_disagree[row]:
+            return f"{ranks_of(side)} disagree about it"
+    golden = table.golden
+    if table.zeros_differ[row]:
+        ours, theirs, numel = (int(column[row]) for column in (golden.zero, table.test.zero, table.numel))
+        return f"zeros {ours:,} → {theirs:,}, of {numel:,} elements"
+    # Of two runs, it is enough to say that both hold it.
+    is_mask = golden.nonfinite[row] and not golden.has_unexpected_nonfinite[row] and not table.scalar[row]
+    return "intended, as in a mask" if is_mask and len(table.sides) == 1 else ""
 
 
 def name_nonfinite(bits: int) -> str:
@@ -43,18 +58,18 @@ def name_nonfinite(bits: int) -> str:
 
 def _finding(table: Table, row: int) -> str:
     """What can be said from the figures alone."""
-    verdict = table["verdict"][row]
-    golden, test = (table.text(f"{side}_text", row) for side in SIDES)
-    if table["scalar"][row]:
+    verdict = table.verdict[row]
+    golden, test = table.golden.text[row], table.test.text[row]
+    if table.scalar[row]:
         return f"{golden} → {test}" if golden and test and golden != test else ""
     if verdict == Verdict.SHAPE:
-        return _shape_finding(*(table.text(f"{side}_shape", row) for side in SIDES))
-    if table["golden_nonfinite"][row] or table["test_nonfinite"][row]:
+        return _shape_finding(table.golden.shape[row], table.test.shape[row])
+    if table.golden.nonfinite[row] or table.test.nonfinite[row]:
         return _nonfinite_finding(table, row)
-    if verdict == Verdict.DIFFERS and table["checksum_differs"][row]:
+    if verdict == Verdict.DIFFERS and table.checksum_differs[row]:
         return f"checksum {golden} → {test}"
-    if verdict == Verdict.UNCHECKED and table["evidence"][row] == Evidence.NONE:
-        return "" if table["remark"][row] else "the dump holds no values or statistics to judge it by"
+    if verdict == Verdict.UNCHECKED and table.evidence[row] == Evidence.NONE:
+        return "" if remark(table, row) else "the dump holds no values or statistics to judge it by"
     return ""
 
 
@@ -73,11 +88,8 @@ def _shape_finding(golden: str, test: str) -> str:
 
 
 def _nonfinite_finding(table: Table, row: int) -> str:
-    golden, test = (name_nonfinite(table[f"{side}_nonfinite"][row]) for side in SIDES)
-    if table.single:
-        return f"holds {golden}"
+    golden, test = name_nonfinite(table.golden.nonfinite[row]), name_nonfinite(table.test.nonfinite[row])
     if golden == test:
-        return f"both hold {golden}" + (
-            ", but not in the same elements" * bool(table["nonfinite_differs"][row])
-        )
-    return ", ".join(f"{side} holds {what}" for side, what in zip(SIDES, (golden, test), strict=True) if what)
+        return f"both hold {golden}" + ", but not in the same elements" * bool(table.nonfinite_differs[row])
+    held = zip(table.sides, (golden, test), strict=False)
+    return ", ".join(f"{side.label} holds {what}".lstrip() for side, what in held if what)

@@ -48,12 +48,12 @@ class VerdictMap:
 
 
 def verdict_map(table: Table, most_steps: int, most_ranks: int) -> VerdictMap:
-    (x, steps), (y, ranks) = _bins(table["step"], most_steps), _bins(table["rank"], most_ranks)
+    (x, steps), (y, ranks) = _bins(table.step, most_steps), _bins(table.rank, most_ranks)
     cells, shape = y * len(steps) + x, (len(ranks), len(steps))
     count = shape[0] * shape[1]
-    passing = np.array([_PASSING_RANK.get(verdict, 1) for verdict in Verdict])[table["verdict"]]
-    failing = table["failing"]
-    worst = _best_row(table, cells, count, np.where(failing, 10.0 + table["verdict"], passing))
+    passing = np.array([_PASSING_RANK.get(verdict, 1) for verdict in Verdict])[table.verdict]
+    failing = table.failing
+    worst = _best_row(table, cells, count, np.where(failing, 10.0 + table.verdict, passing))
     entry = _best_row(table, cells, count, np.where(failing, 10.0, passing))
     counts = (np.bincount(chosen, minlength=count).reshape(shape) for chosen in (cells[failing], cells))
     return VerdictMap(steps, ranks, worst.reshape(shape), entry.reshape(shape), *counts)
@@ -70,19 +70,18 @@ class Profile:
 
 
 def error_profile(table: Table, most: int) -> Profile:
-    if table.single:
-        figure, values = "largest value", np.fmax(np.abs(table["golden_min"]), np.abs(table["golden_max"]))
+    if len(table.sides) == 1:
+        figure, values = "largest value", table.golden.magnitude()
     else:
-        figure, values = "error", np.where(table["excused"] & ~table["failing"], np.nan, table["error"])
+        figure, values = "error", np.where(table.excused & ~table.failing, np.nan, table.error)
     # What fails without a size, such as a NaN, a missing tensor or an argument, goes to the top.
     values = np.where(
-        table["failing"]
-        & (~(values > 0) | (table["role"] == Role.ARGUMENT) | (table["verdict"] != Verdict.DIFFERS)),
+        table.failing & (~(values > 0) | (table.role == Role.ARGUMENT) | (table.verdict != Verdict.DIFFERS)),
         np.inf,
         values,
     )
     count = min(most, len(table))
     stretch_of = table.position * count // max(len(table), 1)
-    score = np.log10(np.clip(np.nan_to_num(values), 1e-300, 1e300)) + 1000.0 * table["failing"]
+    score = np.log10(np.clip(np.nan_to_num(values), 1e-300, 1e300)) + 1000.0 * table.failing
     rows = _best_row(table, stretch_of, count, score)
     return Profile(figure, rows, values[rows], stretch_of)

@@ -7,21 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_INF, HAS_NAN
 
 RATIO_BAND = 0.05
 FLUSHED_SHARE = 0.05  # of golden's non-zero elements; rounding alone flips a ReLU here and there
 _INT32_MAX = 2**31 - 1
-_FP16_UNDERFLOW = 2.0**-25  # half the smallest subnormal
-# The least magnitude that rounds past the largest finite number.
-_OVERFLOW = {
-    "float8_e4m3fn": 464.0,
-    "float8_e5m2": 61440.0,
-    "float16": 65520.0,
-    "bfloat16": 2.0**128 - 2.0**119,
-    "float32": 2.0**128 - 2.0**103,
-}
+_FP16 = FLOATS["float16"]
 _WIDER_THAN_FP16 = ("bfloat16", "float32", "float64")
 
 
@@ -53,21 +46,20 @@ _MARKS = {
 _BITS = {name: 1 << place for place, name in enumerate(_MARKS)}
 MARKS = {_BITS[name]: mark for name, mark in _MARKS.items()}
 
-Rows = Array | slice
 _Findings = Iterator[tuple[str, Array]]
 
 
-def ratio(table: Table, statistic: str, rows: Rows) -> Array:
+def ratio(table: Table, statistic: str, rows: Array | slice) -> Array:
     """Infinite where only golden is 0, and empty where both are."""
     with np.errstate(all="ignore"):
-        quotient: Array = table[f"test_{statistic}"][rows] / table[f"golden_{statistic}"][rows]
+        quotient: Array = getattr(table.test, statistic)[rows] / getattr(table.golden, statistic)[rows]
     return quotient
 
 
-def marks(table: Table, rows: Rows) -> Array:
+def marks(table: Table, rows: Array) -> Array:
     """The bits of `MARKS` for each row."""
-    bits = np.where(table["numel"][rows] > _INT32_MAX, _BITS["numel"], 0).astype(np.uint32)
-    checks = (_predicted_faults,) if table.single else (_ratios_off, _beyond_range, _flushed)
+    bits = np.where(table.numel[rows] > _INT32_MAX, _BITS["numel"], 0).astype(np.uint32)
+    checks = (_predicted_faults,) if len(table.sides) == 1 else (_ratios_off, _beyond_range, _flushed)
     with np.errstate(all="ignore"):
         for check in (_nonfinite, *checks):
             for name, holds in check(table, rows):
@@ -75,67 +67,63 @@ def marks(table: Table, rows: Rows) -> Array:
     return bits
 
 
-def _magnitude(table: Table, side: str, rows: Rows) -> Array:
-    largest: Array = np.fmax(np.abs(table[f"{side}_min"][rows]), np.abs(table[f"{side}_max"][rows]))
-    return largest
-
-
-def _nonfinite(table: Table, rows: Rows) -> _Findings:
+def _nonfinite(table: Table, rows: Array) -> _Findings:
     """An intended infinity, as in a mask, is not marked."""
-    sides = {"golden": "lone"} if table.single else {"golden": "golden", "test": "test"}
-    for side, name in sides.items():
-        bits = np.where(table[f"{side}_spoilt"][rows], table[f"{side}_nonfinite"][rows], 0)
+    for side in table.sides:
+        name = side.label or "lone"
+        bits = np.where(side.has_unexpected_nonfinite[rows], side.nonfinite[rows], 0)
         yield f"{name} nan", bits & HAS_NAN > 0
         yield f"{name} inf", bits & HAS_INF > 0
 
 
-def _ratios_off(table: Table, rows: Rows) -> _Findings:
-    scale = table["scale"][rows]
+def _ratios_off(table: Table, rows: Array) -> _Findings:
+    scale = table.scale[rows]
     # The ratio of two values near zero is noise: the gap must also be beyond the tensor's rounding.
-    rounding = np.nan_to_num(table["budget"][rows] * _magnitude(table, "golden", rows), posinf=0)
+    rounding = np.nan_to_num(table.budget[rows] * table.golden.magnitude(rows), posinf=0)
     for statistic in ("max", "min", "mean", "norm"):
-        golden = table[f"golden_{statistic}"][rows]
-        gap = np.abs(table[f"test_{statistic}"][rows] / scale - golden)
+        golden = getattr(table.golden, statistic)[rows]
+        gap = np.abs(getattr(table.test, statistic)[rows] / scale - golden)
         floor = 0 if statistic == "norm" else rounding
         yield (
             f"{statistic} ratio",
-            ~table["excused"][rows] & np.isfinite(gap) & (gap > RATIO_BAND * np.abs(golden)) & (gap > floor),
+            ~table.excused[rows] & np.isfinite(gap) & (gap > RATIO_BAND * np.abs(golden)) & (gap > floor),
         )
 
 
-def _beyond_range(table: Table, rows: Rows) -> _Findings:
+def _beyond_range(table: Table, rows: Array) -> _Findings:
     """What the test tensor should hold, but cannot."""
-    codes = table["test_dtype"][rows].copy()  # before the words, to which a running scan adds
-    limit = np.array([_OVERFLOW.get(dtype, np.inf) for dtype in table.words("test_dtype")])[codes]
+    limit = table.test.dtype.take(rows).map(
+        lambda dtype: FLOATS[dtype].overflows_from if dtype in FLOATS else np.inf, float
+    )
     for statistic in ("max", "min"):
         yield f"{statistic} range", _exceeds(table, statistic, rows, limit)
 
 
-def _exceeds(table: Table, statistic: str, rows: Rows, limit: Array | float) -> Array:
-    expected = np.abs(table[f"golden_{statistic}"][rows]) * table["scale"][rows]
+def _exceeds(table: Table, statistic: str, rows: Array, limit: Array | float) -> Array:
+    expected = np.abs(getattr(table.golden, statistic)[rows]) * table.scale[rows]
     exceeds: Array = np.isfinite(expected) & (expected >= limit)
     return exceeds
 
 
-def _flushed(table: Table, rows: Rows) -> _Findings:
-    golden_zeros = table["golden_zero"][rows]
-    lost = table["test_zero"][rows] - golden_zeros
-    many = (lost > 1) & (lost > FLUSHED_SHARE * (table["numel"][rows] - golden_zeros))
+def _flushed(table: Table, rows: Array) -> _Findings:
+    golden_zeros = table.golden.zero[rows]
+    lost = table.test.zero[rows] - golden_zeros
+    many = (lost > 1) & (lost > FLUSHED_SHARE * (table.numel[rows] - golden_zeros))
     # Where a dump counts no zeros, its extremes still show a gradient that is all gone.
-    wiped = (_magnitude(table, "test", rows) == 0) & (_magnitude(table, "golden", rows) > 0)
-    yield "flushed", table["gradient"][rows] & (many | wiped) & (table["test_nonfinite"][rows] == 0)
+    wiped = (table.test.magnitude(rows) == 0) & (table.golden.magnitude(rows) > 0)
+    yield "flushed", table.gradient[rows] & (many | wiped) & (table.test.nonfinite[rows] == 0)
 
 
-def _predicted_faults(table: Table, rows: Rows) -> _Findings:
-    codes = table["golden_dtype"][rows].copy()
-    dtypes = table.words("golden_dtype")[:]
-    if "float16" in dtypes:  # what such a run keeps wider, a scaled loss for one, may be large
+def _predicted_faults(table: Table, rows: Array) -> _Findings:
+    if (
+        "float16" in table.golden.dtype.values
+    ):  # what such a run keeps wider, a scaled loss for one, may be large
         return
-    wide = np.array([dtype in _WIDER_THAN_FP16 for dtype in dtypes])[codes]
+    wide = table.golden.dtype.take(rows).map(_WIDER_THAN_FP16.__contains__)
     for statistic in ("max", "min"):
-        yield f"{statistic} fp16", wide & _exceeds(table, statistic, rows, _OVERFLOW["float16"])
-    size = _magnitude(table, "golden", rows) * table["scale"][rows]
-    yield "flushed fp16", wide & table["gradient"][rows] & (size > 0) & (size <= _FP16_UNDERFLOW)
+        yield f"{statistic} fp16", wide & _exceeds(table, statistic, rows, _FP16.overflows_from)
+    size = table.golden.magnitude(rows) * table.scale[rows]
+    yield "flushed fp16", wide & table.gradient[rows] & (size > 0) & (size <= _FP16.smallest / 2)
 
 
 @cache
@@ -150,6 +138,6 @@ def marked_columns(bits: int) -> frozenset[str]:
 
 def abnormal_ops(table: Table) -> list[str]:
     """The op types that have a marked row, in the order in which their first one comes."""
-    codes = table["op"][table.in_order(marks(table, slice(None)) > 0)]
+    codes = table.op.codes[table.in_order(marks(table, np.arange(len(table))) > 0)]
     firsts = np.sort(np.unique(codes, return_index=True)[1])
-    return [table.words("op")[code] for code in codes[firsts].tolist() if code]
+    return [table.op.values[code] for code in codes[firsts].tolist() if code]

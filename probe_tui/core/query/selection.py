@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.query.cells import cells, is_text, numbers
+from probe_tui.core.query.cells import STORED_TEXTS, cells, is_text, numbers
 from probe_tui.core.query.filter import Filter
 from probe_tui.core.query.modules import module_column
-from probe_tui.core.table.columns import ENUMS, TEXTS
+from probe_tui.core.table.columns import ENUMS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.model.lazy import Array
@@ -25,14 +25,14 @@ class Scope(NamedTuple):
     def mask(self, table: Table) -> Array:
         mask = np.ones(len(table), bool)
         if self.step is not None:
-            mask &= table["step"] == self.step
+            mask &= table.step == self.step
         if self.rank is not None:
-            mask &= table["rank"] == self.rank
+            mask &= table.rank == self.rank
         if self.category is not None:
-            mask &= table.map_text("category", self.category.__eq__)
+            mask &= table.category.map(self.category.__eq__)
         if self.module is not None:
             column, to_path = module_column(table)
-            mask &= table.map_text(column, lambda text: f"{to_path(text)}.".startswith(f"{self.module}."))
+            mask &= column.map(lambda text: f"{to_path(text)}.".startswith(f"{self.module}."))
         return mask
 
 
@@ -47,7 +47,7 @@ class Selection:
     def rows(self, table: Table) -> Array:
         mask = self.scope.mask(table) & self.filter.mask(table)
         if self.failing_only:
-            mask &= table["failing"]
+            mask &= table.failing
         rows = table.in_order(mask)
         if self.sort is None:
             return rows[::-1] if self.descending else rows
@@ -60,9 +60,9 @@ class Selection:
 def _sort_keys(table: Table, column: str, rows: Array) -> Array:
     if column in ENUMS or not is_text(column):
         return numbers(table, column, rows)
-    if column in TEXTS:
-        used, codes = np.unique(table[column][rows], return_inverse=True)
-        words = [table.words(column)[code] for code in used.tolist()]
+    if column in STORED_TEXTS:
+        texts = table.column(column).take(rows).compacted()
+        codes, words = texts.codes, texts.values
     else:
         known: dict[str, int] = {}
         codes = np.array([known.setdefault(text, len(known)) for text in cells(table, column, rows)], int)
@@ -87,9 +87,9 @@ def next_in_order(table: Table, rows: Array, current: int | None, backwards: boo
 
 def neighbour(table: Table, row: int, axis: str, direction: int) -> int | None:
     """The same tensor on the nearest rank or step in a direction."""
-    other = "step" if axis == "rank" else "rank"
-    mask = np.logical_and.reduce([table[name] == table[name][row] for name in ("name", "category", other)])
-    distance = (table[axis] - table[axis][row]) * direction
+    along, across = (table.rank, table.step) if axis == "rank" else (table.step, table.rank)
+    mask = np.logical_and.reduce([c == c[row] for c in (table.name.codes, table.category.codes, across)])
+    distance = (along - along[row]) * direction
     rows = np.flatnonzero(mask & (distance > 0))
     return int(rows[distance[rows].argmin()]) if len(rows) else None
 
@@ -100,13 +100,13 @@ Identity = tuple[int, int, str, str]
 def identity(table: Table, row: int) -> Identity:
     """What a row is known by in another scan, which numbers its rows differently."""
     return (
-        int(table["step"][row]),
-        int(table["rank"][row]),
-        table.text("category", row),
-        table.text("name", row),
+        int(table.step[row]),
+        int(table.rank[row]),
+        table.category[row],
+        table.name[row],
     )
 
 
 def find_row(table: Table, wanted: Identity) -> int | None:
-    rows = np.flatnonzero(Scope(*wanted[:3]).mask(table) & table.map_text("name", wanted[3].__eq__))
+    rows = np.flatnonzero(Scope(*wanted[:3]).mask(table) & table.name.map(wanted[3].__eq__))
     return int(rows[0]) if len(rows) else None

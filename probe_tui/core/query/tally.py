@@ -55,13 +55,15 @@ def count_scopes(table: Table) -> dict[Scope, Tally]:
     tallies = {Scope(): count_rows(table)}
     if not len(table):
         return tallies
-    categories = table.words("category")
+    categories = table.category.values
     width = len(categories)
-    groups = table["block"].astype(np.int64) * width + table["category"]
+    groups = table.block.astype(np.int64) * width + table.category.codes
     _, first_rows, group_of = np.unique(groups, return_index=True, return_inverse=True)
     cells = np.bincount(group_of * 2 * _FAILING + _codes(table), minlength=len(first_rows) * 2 * _FAILING)
     counts = cells.reshape(len(first_rows), -1)
-    steps, ranks, stages, codes = (table[name][first_rows] for name in ("step", "rank", "stage", "category"))
+    steps, ranks, stages, codes = (
+        column[first_rows] for column in (table.step, table.rank, table.stage, table.category.codes)
+    )
     for group in np.lexsort((first_rows, stages, ranks, steps)).tolist():
         step, rank, category = int(steps[group]), int(ranks[group]), categories[codes[group]]
         for scope in (Scope(step), Scope(step, rank), Scope(step, rank, category)):
@@ -75,19 +77,19 @@ def count_modules(table: Table) -> dict[Scope, Tally]:
     tallies = {Scope(): count_rows(table)}
     column, to_path = module_column(table)
     words, first_places, group_of = np.unique(
-        table[column][table.order], return_index=True, return_inverse=True
+        column.codes[table.order], return_index=True, return_inverse=True
     )
     cells = np.bincount(
         group_of * 2 * _FAILING + _codes(table)[table.order], minlength=len(words) * 2 * _FAILING
     )
     counts = cells.reshape(len(words), 2 * _FAILING)
     for group in np.argsort(first_places).tolist():
-        for path in lineage(to_path(table.words(column)[words[group]])):
+        for path in lineage(to_path(column.values[words[group]])):
             before = tallies.get(scope := Scope(module=path))
             tallies[scope] = Tally(counts[group] if before is None else before.counts + counts[group])
     return tallies
 
 
 def _codes(table: Table) -> Array:
-    codes: Array = table["verdict"].astype(np.int64) + _FAILING * table["failing"]
+    codes: Array = table.verdict.astype(np.int64) + _FAILING * table.failing
     return codes

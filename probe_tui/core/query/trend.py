@@ -27,17 +27,17 @@ class Trend:
 
     def __init__(self, table: Table, rows: Array) -> None:
         self._table = table
-        self.steps: Array = np.unique(table["step"][rows])
-        keys = [table[name][rows] for name in ("name", "category", "rank")]
-        order = np.lexsort([table["step"][rows], *keys])
+        self.steps: Array = np.unique(table.step[rows])
+        keys = [column[rows] for column in _series_keys(table)]
+        order = np.lexsort([table.step[rows], *keys])
         changes = np.logical_or.reduce([key[order][1:] != key[order][:-1] for key in keys])
         starts = np.flatnonzero(np.concatenate([[True], changes])) if len(rows) else np.arange(0)
         self._rows = rows[order]
         # Lines keep the order in which their first rows came.
         by_arrival = np.argsort(np.minimum.reduceat(order, starts)) if len(rows) else starts
         self._spans = np.stack([starts, np.append(starts[1:], len(rows))[: len(starts)]], axis=1)[by_arrival]
-        self._signs = rows[(table["evidence"][rows] == Evidence.SIGNS) & ~np.isnan(table["similarity"][rows])]
-        self._summary_ranks = np.unique(table["rank"][self._signs]).tolist()
+        self._signs = rows[(table.evidence[rows] == Evidence.SIGNS) & ~np.isnan(table.similarity[rows])]
+        self._summary_ranks = np.unique(table.rank[self._signs]).tolist()
 
     def __len__(self) -> int:
         return len(self._spans) + len(self._summary_ranks)
@@ -56,41 +56,41 @@ class Trend:
     def _summary(self, rank: int) -> Series:
         """Equal signs over all elements of a rank, so that a large parameter counts for more."""
         table = self._table
-        rows = self._signs[table["rank"][self._signs] == rank]
-        steps, step_of = np.unique(table["step"][rows], return_inverse=True)
-        sizes = table["numel"][rows]
-        values = np.bincount(step_of, np.rint(table["similarity"][rows] * sizes)) / np.bincount(
-            step_of, sizes
-        )
+        rows = self._signs[table.rank[self._signs] == rank]
+        steps, step_of = np.unique(table.step[rows], return_inverse=True)
+        sizes = table.numel[rows]
+        values = np.bincount(step_of, np.rint(table.similarity[rows] * sizes)) / np.bincount(step_of, sizes)
         curves = {"similarity": values}
         return Series(
             rank if rank >= 0 else None, SUMMARY, SUMMARY, "similarity", steps, values, rows[:0], curves
         )
 
 
+def _series_keys(table: Table) -> tuple[Array, ...]:
+    return table.name.codes, table.category.codes, table.rank
+
+
 def series_of(table: Table, row: int) -> Series:
-    rows = np.flatnonzero(
-        np.logical_and.reduce([table[c] == table[c][row] for c in ("name", "category", "rank")])
-    )
-    return _series(table, rows[np.argsort(table["step"][rows], kind="stable")])
+    rows = np.flatnonzero(np.logical_and.reduce([column == column[row] for column in _series_keys(table)]))
+    return _series(table, rows[np.argsort(table.step[rows], kind="stable")])
 
 
 def _series(table: Table, rows: Array) -> Series:
     first = int(rows[0])
-    is_number = bool((table["numel"][rows] == 1).all()) and not np.isnan(table["golden_max"][rows]).all()
-    if table.single:
-        figure = "value" if is_number else "max" if np.isnan(table["golden_norm"][rows]).all() else "norm"
-        values = table["golden_norm" if figure == "norm" else "golden_max"][rows]
-    elif np.isnan(table["error"][rows]).all():  # a call that one run makes still has a size
-        figure, values = "max", np.fmax(table["golden_max"][rows], table["test_max"][rows])
+    is_number = bool((table.numel[rows] == 1).all()) and not np.isnan(table.golden.max[rows]).all()
+    if len(table.sides) == 1:
+        figure = "value" if is_number else "max" if np.isnan(table.golden.norm[rows]).all() else "norm"
+        values = (table.golden.norm if figure == "norm" else table.golden.max)[rows]
+    elif np.isnan(table.error[rows]).all():  # a call that one run makes still has a size
+        figure, values = "max", np.fmax(table.golden.max[rows], table.test.max[rows])
     else:
-        figure = "similarity" if (table["evidence"][rows] == Evidence.SIGNS).any() else "error"
-        values = table[figure][rows]
+        figure = "similarity" if (table.evidence[rows] == Evidence.SIGNS).any() else "error"
+        values = (table.error if figure == "error" else table.similarity)[rows]
         if figure == "error":  # a NaN that one side lacks is no small error
-            values = np.where(table["nonfinite_differs"][rows], np.inf, values)
+            values = np.where(table.nonfinite_differs[rows], np.inf, values)
     curves = {figure: values}
     if is_number and figure == "error":
-        curves = {"golden": table["golden_max"][rows], "test": table["test_max"][rows] / table["scale"][rows]}
-    rank = int(table["rank"][first])
-    names = table.text("category", first), table.text("name", first)
-    return Series(rank if rank >= 0 else None, *names, figure, table["step"][rows], values, rows, curves)
+        curves = {"golden": table.golden.max[rows], "test": table.test.max[rows] / table.scale[rows]}
+    rank = int(table.rank[first])
+    names = table.category[first], table.name[first]
+    return Series(rank if rank >= 0 else None, *names, figure, table.step[rows], values, rows, curves)

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from probe_tui.core.judge.budgets import LEVELS, eps_of
-from probe_tui.core.measure.arrays import Figures, measure, unreadable
 from probe_tui.core.measure.masks import FINITE_MASK, mask_level
+from probe_tui.core.measure.values import Figures, measure, unreadable
 from probe_tui.core.options import Tolerance
 from probe_tui.core.replay.allow_list import Family, stem
 from probe_tui.core.replay.operands import load
 from probe_tui.core.replay.prepare import HALVES, Prepared, Unreplayable
 from probe_tui.core.table.columns import Evidence, State
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.dtypes import FLOATS, is_float
 from probe_tui.parsers.model.lazy import Array, MemoryArray
 
 _BUDGETS = {
@@ -28,10 +28,12 @@ _BUDGETS = {
 _COMPOSITE_ROUNDINGS = 3
 _PRODUCT_ROUNDINGS = 1.5  # a bias may be added to the rounded product
 # The gap between the smallest values. Accelerators flush the subnormals of all but fp16 to zero.
-_UNDERFLOW = {"float16": 2.0**-24, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
+_UNDERFLOW = {name: FLOATS[name].smallest_normal for name in _BUDGETS} | {
+    "float16": FLOATS["float16"].smallest
+}
 # The loss of a confident prediction is the logarithm of a sum that was rounded beside 1.
 _LOGARITHMS = ("log_softmax", "cross_entropy")
-_JUDGING = ("error", "drift", "worst_index", "nonfinite_differs")
+_JUDGING = ("measured_error", "measured_drift", "worst_index", "nonfinite_differs")
 
 
 def plain_budget(call: Prepared, dtype: str) -> float:
@@ -40,7 +42,7 @@ def plain_budget(call: Prepared, dtype: str) -> float:
 
 
 def unchecked(reason: str) -> Figures:
-    return {"state": State.MEASURED, "evidence": Evidence.NONE, "remark": f"not replayed: {reason}"}
+    return {"state": State.MEASURED, "best_evidence": Evidence.NONE, "not_replayed": reason}
 
 
 def check(call: Prepared, tolerance: Tolerance | None) -> list[Figures]:
@@ -68,7 +70,7 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
             and _tied(load(call.inputs[0]), result, dumped)
         ):
             return unchecked("its indices differ only among equal values")
-        return figures | {"allowed": 0.0}
+        return figures | {"replay_budget": 0.0}
     # A mask's size would hide any error in the other elements.
     dumped = dumped.astype(np.float64)
     padding = _padded_queries(call) & np.isfinite(dumped)
@@ -81,16 +83,16 @@ def _check_output(call: Prepared, at: int, result: Array, tolerance: Tolerance |
         remarks.append("queries that are masked entirely are left out")
     if call.autocast:
         remarks.append(f"inputs rounded to {call.autocast} first, as by autocast")
-    if figures["error"] > allowed:
+    if figures["measured_error"] > allowed:
         for extra, cause in _allowances(call, at, result, masked):
             if extra > allowed / 10:
                 remarks.append(f"the budget allows for {cause}")
             allowed += extra
     # A result of zeros makes any error infinite, and an infinite budget would pass it.
     allowed = allowed if math.isfinite(allowed) else plain_budget(call, dtype)
-    if figures["error"] > allowed and _only_underflows(result, dumped, dtype):
+    if figures["measured_error"] > allowed and _only_underflows(result, dumped, dtype):
         return unchecked(f"its result is too small for {dtype}")
-    return figures | {"allowed": allowed, "remark": "; ".join(remarks)}
+    return figures | {"replay_budget": allowed, "remark": "; ".join(remarks)}
 
 
 def _padded_queries(call: Prepared) -> Array:
@@ -127,7 +129,7 @@ def _allowances(call: Prepared, at: int, result: Array, masked: Array) -> Iterat
         jitter = _BUDGETS["float64" if dtype == "float64" else "float32"]
         if dtype in HALVES and stem(call.op) in ("add", "sub", "rsub") and _has_narrow_addend(call):
             jitter = _BUDGETS[dtype] / 2
-        response = _measure_unmasked(result, execute(call, jitter)[at], masked)["error"]
+        response = _measure_unmasked(result, execute(call, jitter)[at], masked)["measured_error"]
         yield response, "terms that cancel"
 
 

@@ -3,17 +3,17 @@
 import sys
 import threading
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
-from probe_tui.core.engine.pool import WorkerPool
 from probe_tui.core.replay.prepare import Prepared
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, MemoryArray
 from probe_tui.parsers.model.recipes import Operand
-from probe_tui.parsers.worker.process import last_line
+from probe_tui.parsers.worker.pool import STALL_SECONDS, WorkerPool
+from probe_tui.parsers.worker.process import Worker, last_line
 from probe_tui.parsers.worker.serve import WorkerError
 
 
@@ -43,10 +43,18 @@ class Replayed(ArrayRef):
             return self._compute()
         # A pane is asking, and importing torch here would stall the screen.
         try:
-            result: LazyArray = _pane_worker().submit(self._compute).result()
+            result: LazyArray | DumpError = _pane_worker().submit(self._compute_or_fail).result()
         except WorkerError as error:
-            raise DumpError(last_line(error).split(": ", 1)[-1]) from None
+            raise DumpError(last_line(error)) from None
+        if isinstance(result, DumpError):
+            raise result
         return result
+
+    def _compute_or_fail(self) -> LazyArray | DumpError:
+        try:
+            return self._compute()
+        except DumpError as error:
+            return error
 
     def _compute(self) -> LazyArray:
         from probe_tui.core.replay.execute import execute
@@ -57,4 +65,4 @@ class Replayed(ArrayRef):
 @cache
 def _pane_worker() -> WorkerPool:
     """It ends with this process."""
-    return WorkerPool(1)
+    return WorkerPool(1, partial(Worker, __name__, STALL_SECONDS))

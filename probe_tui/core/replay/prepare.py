@@ -6,7 +6,7 @@ from functools import partial
 
 from probe_tui.core.replay.allow_list import Family, family_of, stem, why_not_allowed
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.dtypes import FLOATS, is_float
 from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value, leaves, operands
 
 MAX_ELEMENTS = 1 << 28  # 2 GB of float64, for a call's inputs and again for what it makes
@@ -108,7 +108,7 @@ def _default_eps(dtype: str) -> float:
     """It follows the dtype, so float64 would choose another."""
     if dtype in HALVES:
         raise Unreplayable("the dump lacks its eps, whose default in 16 bits depends on torch's version")
-    return 2.0**-52 if dtype == "float64" else 2.0**-23
+    return FLOATS["float64" if dtype == "float64" else "float32"].eps
 
 
 def _picks_rows(args: list[Value], output: Operand) -> bool:

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probe_tui.core.options import format_numbers
-from probe_tui.core.report.wording import counted, place
-from probe_tui.core.table.columns import SIDES, Verdict
+from probe_tui.core.phrases import counted, format_numbers
+from probe_tui.core.query.notes import ranks_of
+from probe_tui.core.report.results import Results
+from probe_tui.core.report.unpaired import explain_unpaired, little_pairs
+from probe_tui.core.report.wording import place
+from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.notices import LossNotice
@@ -16,66 +19,64 @@ _NAMED_ROWS = 5
 
 def findings(table: Table) -> Iterator[str]:
     yield from _lone_keys(table)
-    if table["half_printed"].any():
-        rows = table.in_order(table["half_printed"])
+    if table.half_printed.any():
+        rows = table.in_order(table.half_printed)
         yield LossNotice(
             f"in {counted(len(rows), 'row')}, one log lacks half or more of the cells that the other "
-            f"printed, first in {table.text('name', rows[0])}"
+            f"printed, first in {table.name[rows[0]]}"
         )
-    yield from _shared_nonfinite(table)
+    if not table.setup.reference:
+        yield from _shared_nonfinite(table)
     yield from _loose_gradients(table)
-    if table["replicated"].any():
-        disagreeing = {side: _disagreeing_ranks(table, side) for side in SIDES}
-        for side, mask in disagreeing.items():
-            if len(rows := table.in_order(mask)):
-                whose = "the ranks" if table.single else f"the {side} run's ranks"
-                first = table.text("name", rows[0])
-                steps = format_numbers(table["step"][rows].tolist())
-                yield f"{whose} disagree at step {steps}, first about {first}"
-                for row in rows.tolist():
-                    table.notes[row] = f"{whose} disagree about it"
+    for side in table.sides:
+        if side.ranks_disagree.any():
+            rows = table.in_order(side.ranks_disagree)
+            steps = format_numbers(table.step[rows].tolist())
+            yield f"{ranks_of(side)} disagree at step {steps}, first about {table.name[rows[0]]}"
+
+
+def closing_notices(results: Results, categories: set[str]) -> Iterator[str]:
+    """What can be said only once everything is read. `categories` are all that the dumps have."""
+    table, options = results.table, results.options
+    if little_pairs(table):
+        yield from explain_unpaired(table, [run.format for run in results.runs])
+    for name in sorted(options.categories - {category.lower() for category in categories}):
+        yield f"--category {name}: the dumps have only {', '.join(sorted(categories))}"
+    if options.noise is None:
+        return
+    if options.noise.path.resolve() == results.runs[-1].path.resolve():
+        yield "--noise names the test run, which then excuses its own errors"
+    rounded = (table.budget > 0) & ~table.scalar
+    if uncovered := np.count_nonzero(rounded & np.isnan(table.noise)):
+        yield f"{uncovered:,} of {rounded.sum():,} rows have no usable noise, and keep their budget"
 
 
 def has_lone_keys(table: Table) -> Array:
-    lone: Array = (table["golden_lone_keys"] > 0) | (table["test_lone_keys"] > 0)
+    lone: Array = (table.golden.lone_keys > 0) | (table.test.lone_keys > 0)
     return lone
 
 
 def _lone_keys(table: Table) -> Iterator[str]:
     rows = table.in_order(has_lone_keys(table))
     for row in rows[:_NAMED_ROWS].tolist():
-        golden, test = (counted(int(table[f"{side}_lone_keys"][row]), "key") for side in SIDES)
-        yield f"{place(table, row)} {table.text('name', row)}: {golden} only in golden, {test} only in test"
+        golden, test = (counted(int(side.lone_keys[row]), "key") for side in table.sides)
+        yield f"{place(table, row)} {table.name[row]}: {golden} only in golden, {test} only in test"
     if len(rows) > _NAMED_ROWS:
         yield f"{counted(len(rows) - _NAMED_ROWS, 'more table')} with such keys; filter: coverage<1"
 
 
 def _shared_nonfinite(table: Table) -> Iterator[str]:
-    shared = table["golden_spoilt"] & table["test_spoilt"] & ~table["arbitrary"]
-    if len(rows := table.in_order(shared & (table["verdict"] <= Verdict.CLOSE))):
-        first = f"{table.text('name', rows[0])} {place(table, rows[0])}".strip()
+    shared = table.golden.has_unexpected_nonfinite & table.test.has_unexpected_nonfinite & ~table.arbitrary
+    if len(rows := table.in_order(shared & (table.verdict <= Verdict.CLOSE))):
+        first = f"{table.name[rows[0]]} {place(table, rows[0])}".strip()
         yield f"both runs hold the same NaN or Inf in {counted(len(rows), 'row')}, first in {first}"
 
 
 def _loose_gradients(table: Table) -> Iterator[str]:
-    loose = (table["kink"] > 0) & (table["error"] > table["rounding"]) & (table["verdict"] == Verdict.CLOSE)
-    if loose.any() and "noise" not in table:
+    loose = (table.kink > 0) & (table.error > table.rounding) & (table.verdict == Verdict.CLOSE)
+    if loose.any() and not table.setup.has_noise:
         yield (
             f"{counted(int(loose.sum()), 'gradient')} pass only because rounding moved elements "
-            f"across the kink of a ReLU or the like, which explains up to {table['kink'][loose].max():.0%}. "
+            f"across the kink of a ReLU or the like, which explains up to {table.kink[loose].max():.0%}. "
             "--noise gives each its own budget"
         )
-
-
-def _disagreeing_ranks(table: Table, side: str) -> Array:
-    """The rows whose tensor is not the same on every rank of one run."""
-    rows = np.flatnonzero(table["replicated"] & table[f"{side}_present"] & (table[f"{side}_shape"] > 0))
-    keys = table["step"][rows] * len(table.words("name")) + table["name"][rows]
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    odd = np.zeros(len(rows), bool)
-    for name in ("min", "max", "norm", "text", "nonfinite"):
-        values = table[f"{side}_{name}"][rows].astype(np.float64)
-        odd |= ~np.isclose(values, values[first][group], 0 if name == "text" else 1e-6, 0, equal_nan=True)
-    mask = np.zeros(len(table), bool)
-    mask[rows] = np.isin(group, group[odd])
-    return mask

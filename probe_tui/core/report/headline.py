@@ -5,13 +5,22 @@ from functools import lru_cache
 
 import numpy as np
 
-from probe_tui.core.engine.plan import SAME_PATH
+from probe_tui.core.phrases import counted
 from probe_tui.core.report.findings import has_lone_keys
+from probe_tui.core.report.reasons import Suspect
+from probe_tui.core.report.replays import all_right, who_is_wrong
 from probe_tui.core.report.results import Results
-from probe_tui.core.report.unpaired import little_pairs
-from probe_tui.core.report.wording import counted, place
+from probe_tui.core.report.wording import place
 from probe_tui.core.table.columns import Evidence, Verdict, label
-from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
+from probe_tui.core.table.setup import Task
+from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.notices import (
+    FirstLineNotice,
+    LittlePairsNotice,
+    LossNotice,
+    SamePathNotice,
+    first_of,
+)
 
 _QUOTED = 2  # the last ones, since that on the files which were not read comes last
 _NAMED_SETTINGS = 3
@@ -19,17 +28,33 @@ _NAMED_SETTINGS = 3
 
 @lru_cache(maxsize=1)
 def headline(results: Results) -> str:
-    table, tally = results.table, results.tally
-    if table.replayed:
-        from probe_tui.core.report.replays import replay_headline
+    return _HEADLINES[results.table.setup.task](results)
 
-        line = replay_headline(table, results.diagnosis, results.progress.done)
-        return line if tally.failing else "; ".join([line, *_caveats(results)])
+
+def _of_replay(results: Results) -> str:
+    table, faults = results.table, results.diagnosis.faults
+    if results.suspects:
+        suspect = results.suspects[0]
+        if not faults:
+            return f"Unreadable: {suspect.brief}"
+        more = f", and {counted(faults - 1, 'more call')}" * (faults > 1)
+        return f"{who_is_wrong(table)} at {_located(table, suspect)}{more}"
+    if not results.progress.done:
+        line = "Replaying…"
+    elif gap := results.why_inconclusive:
+        line = gap[0].upper() + gap[1:]
+    else:
+        line = all_right(table)
+    return "; ".join([line, *_caveats(results)])
+
+
+def _of_runs(results: Results) -> str:
+    table, tally = results.table, results.tally
     if tally.failing:
         return _where_it_starts(results)
     if not results.progress.done:
         return "Nothing fails so far" if tally.judged else "Reading…"
-    if not results.conclusive:
+    if results.why_inconclusive:
         return "Nothing could be judged: the dumps hold no values, statistics or checksums that pair up"
     rows = counted(tally.judged, "row")
     lone = tally.of(Verdict.ONLY_GOLDEN) + tally.of(Verdict.ONLY_TEST)
@@ -42,14 +67,14 @@ def headline(results: Results) -> str:
     if tables := int(has_lone_keys(table).sum()):
         rest += f"; {counted(tables, 'table')} with keys in one run only"
     rest += "".join(f"; {caveat}" for caveat in _caveats(results))
-    if table.single:
+    if tally.of(Verdict.FINITE):
         return f"No NaN or Inf in {rows}{rest}"
-    agreeing = np.isin(table["verdict"], (Verdict.IDENTICAL, Verdict.CLOSE))
-    tensors = agreeing & ~table["scalar"]
-    kinds = np.unique(table["evidence"][tensors if tensors.any() else agreeing])[::-1]
+    agreeing = np.isin(table.verdict, (Verdict.IDENTICAL, Verdict.CLOSE))
+    tensors = agreeing & ~table.scalar
+    kinds = np.unique(table.evidence[tensors if tensors.any() else agreeing])[::-1]
     evidence = " and ".join(label(Evidence(int(kind))).replace("sample", "printed samples") for kind in kinds)
     if tally.of(Verdict.CLOSE):
-        claim = f"The runs agree within {table.tolerance or 'rounding'}"
+        claim = f"The runs agree within {table.setup.tolerance or 'rounding'}"
     elif tables or lone or tally.of(Verdict.SHAPE):
         claim = "The runs agree where they pair"
     elif tally.of(Verdict.UNCHECKED) or has_losses(results) or _changed_settings(results):
@@ -76,22 +101,29 @@ def _caveats(results: Results) -> Iterator[str]:
     yield from quoted
     if changed := _changed_settings(results):
         yield f"{counted(len(changed), 'changed setting')}: {first_of(changed, _NAMED_SETTINGS)}"
-    if SAME_PATH in results.notices:
+    if any(isinstance(notice, SamePathNotice) for notice in results.notices):
         yield "both are the same path"
     if losses := sum(isinstance(notice, LossNotice) for notice in results.notices) - len(quoted):
         yield f"{counted(losses, 'notice')} of damaged or left-out data"
 
 
 def _where_it_starts(results: Results) -> str:
-    table, diagnosis = results.table, results.diagnosis
-    if results.progress.done and little_pairs(table):
-        return f"Little pairs up: {results.notices[0]}"
-    suspect = diagnosis.suspects[0]
-    where = place(table, suspect.row)
+    table, faults = results.table, results.diagnosis.faults
+    if unpaired := [notice for notice in results.notices if isinstance(notice, LittlePairsNotice)]:
+        return f"Little pairs up: {unpaired[0]}"
+    suspect = results.suspects[0]
     start = "Starts" if results.progress.done else "So far, starts"
-    if table["verdict"][suspect.row] == Verdict.UNREADABLE:
+    if table.verdict[suspect.row] == Verdict.UNREADABLE:
         return f"Unreadable: {suspect.brief}"
-    more = f", and in {counted(diagnosis.sources - 1, 'more place')}" * (diagnosis.sources > 1)
+    more = f", and in {counted(faults - 1, 'more place')}" * (faults > 1)
     if damaged := results.tally.of(Verdict.UNREADABLE):
         more += f"; {damaged:,} unreadable"
-    return f"{start} at {where}{': ' * bool(where)}{suspect.title} ({suspect.brief}){more}"
+    return f"{start} at {_located(table, suspect)}{more}"
+
+
+def _located(table: Table, suspect: Suspect) -> str:
+    where = place(table, suspect.row)
+    return f"{where}{': ' * bool(where)}{suspect.title} ({suspect.brief})"
+
+
+_HEADLINES = {Task.COMPARE: _of_runs, Task.EXAMINE: _of_runs, Task.REPLAY: _of_replay}

@@ -1,15 +1,21 @@
 """Everything that is known at one moment of a scan."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.judge.copies import distinct_failing
+from probe_tui.core.options import Options
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
-from probe_tui.core.table.table import Table
+from probe_tui.core.report.reasons import Suspect, list_suspects
+from probe_tui.core.report.replays import what_was_not_replayed
+from probe_tui.core.table.setup import Task
+from probe_tui.core.table.table import Table, read_only
 from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.model.slots import Role
 
 
@@ -29,36 +35,63 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    table: Table
+    runs: tuple[Run, ...]
+    options: Options
     diagnosis: Diagnosis
     notices: tuple[str, ...]
     progress: Progress
     settings: tuple[Setting, ...]
+
+    @property
+    def table(self) -> Table:
+        return self.diagnosis.table
+
+    @property
+    def dumps(self) -> tuple[Run, ...]:
+        """Everything that must not be written into."""
+        return self.runs if self.options.noise is None else (*self.runs, self.options.noise)
+
+    @cached_property
+    def suspects(self) -> tuple[Suspect, ...]:
+        return list_suspects(self.diagnosis)
 
     @cached_property
     def tally(self) -> Tally:
         return count_rows(self.table)
 
     @cached_property
-    def conclusive(self) -> bool:
-        """Whether the verdicts say anything. Equal arguments do not vouch for unchecked tensors."""
-        if self.tally.failing or not self.tally.judged:
-            return bool(self.tally.failing)
-        if self.table.replayed:
-            from probe_tui.core.report.replays import what_was_not_replayed
-
-            return not what_was_not_replayed(self.table)
-        telling = (self.table["role"] != Role.ARGUMENT) & (self.table["numel"] != 0)
-        return not telling.any() or count_rows(self.table, telling).judged > 0
+    def why_inconclusive(self) -> str:
+        """Empty if the verdicts say anything."""
+        return "" if self.tally.failing else _WHY_INCONCLUSIVE[self.table.setup.task](self.table)
 
     @cached_property
-    def tallies(self) -> dict[Scope, Tally]:
+    def tallies(self) -> Mapping[Scope, Tally]:
         return count_scopes(self.table)
 
     @cached_property
-    def module_tallies(self) -> dict[Scope, Tally]:
+    def module_tallies(self) -> Mapping[Scope, Tally]:
         return count_modules(self.table)
 
     @cached_property
     def distinct_failing(self) -> Array:
-        return distinct_failing(self.table)
+        return read_only(distinct_failing(self.table))
+
+
+def _nothing_judged(table: Table) -> str:
+    """Equal arguments do not vouch for unchecked tensors."""
+    telling = (table.role != Role.ARGUMENT) & (table.numel != 0)
+    if count_rows(table, telling if telling.any() else None).judged:
+        return ""
+    if not len(table):
+        return "no tensors found"
+    return (
+        "no tensor could be judged: there are no values or statistics, nor checksums of one kind on "
+        "both sides. Dump with values or statistics turned on"
+    )
+
+
+_WHY_INCONCLUSIVE = {
+    Task.COMPARE: _nothing_judged,
+    Task.EXAMINE: _nothing_judged,
+    Task.REPLAY: what_was_not_replayed,
+}

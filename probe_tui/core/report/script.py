@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from probe_tui.core.engine.replay_call import CallLocation
 from probe_tui.core.measure.masks import FINITE_MASK
 from probe_tui.core.replay.allow_list import NAMESPACES
 from probe_tui.core.replay.check import plain_budget
+from probe_tui.core.replay.location import CallLocation
 from probe_tui.core.replay.operands import load
 from probe_tui.core.replay.prepare import Prepared, Unreplayable
 from probe_tui.core.report.saving import refuse_inside_dump

@@ -55,7 +55,7 @@ def make_sheet(view: str, table: Table, rows: Array, settings: Sequence[Setting]
         )
 
     def highlights(page: slice) -> list[Highlight]:
-        flags = zip(table["failing"][rows[page]].tolist(), marks(table, rows[page]).tolist(), strict=True)
+        flags = zip(table.failing[rows[page]].tolist(), marks(table, rows[page]).tolist(), strict=True)
         return [
             Highlight(_FAILING if failing else frozenset(), marked_columns(bits)) for failing, bits in flags
         ]
@@ -79,7 +79,7 @@ def trend_sheet(table: Table, trend: Trend) -> Sheet:
 
     def highlight(index: int) -> Highlight:
         rows = trend[index].rows
-        return Highlight(frozenset(map(title, table["step"][rows[table["failing"][rows]]].tolist())))
+        return Highlight(frozenset(map(title, table.step[rows[table.failing[rows]]].tolist())))
 
     return Sheet(
         ("rank", "category", "name", "figure", *map(title, steps)),

@@ -1,20 +1,19 @@
 """Python source that loads one row's arrays again."""
 
-from probe_tui.core.engine.scan import Scan
 from probe_tui.core.query.cells import cell
-from probe_tui.core.table.columns import SIDES
+from probe_tui.core.report.results import Results
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.dtypes import is_narrow_float
 
 
-def loading_snippet(scan: Scan, table: Table, row: int) -> str:
+def loading_snippet(results: Results, row: int) -> str:
     """Whatever comes from the dump goes in as an escaped literal, so it cannot become code."""
-    arguments = [ascii(str(run.path)) for run in scan.runs]
-    picks_rank = scan.test is not None and scan.golden.rank != scan.test.rank
+    table, options = results.table, results.options
+    arguments = [ascii(str(run.path)) for run in results.runs]
+    picks_rank = len({run.rank for run in results.runs}) > 1
     for axis in ("step", "rank"):
         if (number := cell(table, axis, row)) is not None and not (axis == "rank" and picks_rank):
             arguments.append(f"{axis}s={number}")
-    options = scan.options
     choices = {
         **(vars(options.tolerance) if options.tolerance else {}),
         "precision": options.precision,
@@ -23,12 +22,12 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
         "replay": options.replay or None,
     }
     arguments += [f"{name}={value!a}" for name, value in choices.items() if value is not None]
-    if scan.options.renames.paths:
-        arguments.append(f"maps={scan.options.renames.paths!a}")
+    if options.renames.paths:
+        arguments.append(f"maps={options.renames.paths!a}")
     tests = [f"r.{column} == {cell(table, column, row)!a}" for column in ("name", "category")]
     if cell(table, "test_name", row) != cell(table, "name", row):
         tests.append(f"r.test_name == {cell(table, 'test_name', row)!a}")
-    if table["rank"][row] < 0:
+    if table.rank[row] < 0:
         tests.append("r.rank is None")
     lines = [
         "import probe_tui",
@@ -46,7 +45,7 @@ def loading_snippet(scan: Scan, table: Table, row: int) -> str:
 
 def widening(table: Table, row: int) -> tuple[str | None, str]:
     """The dtype in which to hand a row's arrays to a person, and the narrow floats that call for it."""
-    stored = [table.text(f"{side}_dtype", row) for side in SIDES]
+    stored = [side.dtype[row] for side in table.sides]
     # Only plain words, since they go into source code.
     narrow = [name for name in dict.fromkeys(stored) if is_narrow_float(name) and name.isidentifier()]
     if not narrow or {"str", "bytes"} & {*stored}:

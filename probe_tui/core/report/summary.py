@@ -3,11 +3,12 @@
 import math
 import textwrap
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from probe_tui.core.engine.scan import Scan
+from probe_tui.core.phrases import counted
 from probe_tui.core.printable import printable
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.ratios import abnormal_ops
@@ -15,34 +16,32 @@ from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.tally import Tally
 from probe_tui.core.report.headline import headline
 from probe_tui.core.report.results import Results
-from probe_tui.core.report.wording import SYMBOLS, counted, place
-from probe_tui.core.table.columns import ROW_COLUMNS, Verdict, label
+from probe_tui.core.report.wording import SYMBOLS, place
+from probe_tui.core.table.columns import ROW_COLUMNS, SIDES, Verdict, label
+from probe_tui.core.table.setup import run_labels
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.notices import LossNotice
 
 MAX_NOTICES = 20
 MAX_MATRIX_LINES = 40
 MAX_MATRIX_COLUMNS = 10
+_ONE_SIDED = (Verdict.FINITE, Verdict.UNCHECKED, Verdict.UNREADABLE, Verdict.NONFINITE)
+_TWO_SIDED = tuple(verdict for verdict in Verdict if verdict not in (Verdict.PENDING, Verdict.FINITE))
 
 
 def counts_by_verdict(results: Results) -> dict[str, int]:
     """Every verdict that this kind of comparison can give, zeros included."""
-    if results.table.single:
-        verdicts = [Verdict.FINITE, Verdict.UNCHECKED, Verdict.UNREADABLE, Verdict.NONFINITE]
-    else:
-        verdicts = [verdict for verdict in Verdict if verdict not in (Verdict.PENDING, Verdict.FINITE)]
+    verdicts = _ONE_SIDED if len(results.table.sides) == 1 else _TWO_SIDED
     return {label(verdict): results.tally.of(verdict) for verdict in verdicts}
 
 
-def json_report(scan: Scan) -> dict[str, Any]:
-    results = scan.results
-    suspects = [_json_row(results.table, s.row) | {"reason": s.reason} for s in results.diagnosis.suspects]
+def json_report(results: Results) -> dict[str, Any]:
+    suspects = [_json_row(results.table, s.row) | {"reason": s.reason} for s in results.suspects]
     first = results.diagnosis.first_difference
     return {
         "status": "fail" if results.tally.failing else "pass",
         "summary": headline(results),
-        "golden": str(scan.golden.path),
-        "test": None if scan.test is None else str(scan.test.path),
+        **dict(zip_longest(SIDES, (str(run.path) for run in results.runs))),
         "counts": counts_by_verdict(results),
         "failing": results.tally.failing,
         "suspects": suspects,
@@ -62,11 +61,10 @@ def _strict(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def text_report(scan: Scan) -> str:
-    results = scan.results
+def text_report(results: Results) -> str:
     sections = (
         [headline(results)],
-        [*_runs(scan), _counts(results)],
+        [*_runs(results), _counts(results)],
         _matrix(results),
         _suspects(results),
         _first_difference(results),
@@ -79,9 +77,12 @@ def text_report(scan: Scan) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _runs(scan: Scan) -> Iterator[str]:
-    sides = {"run": scan.golden} if scan.test is None else {"golden": scan.golden, "test": scan.test}
-    return (f"{side:<8}{run.path} ({run.format})" for side, run in sides.items())
+def _runs(results: Results) -> Iterator[str]:
+    labels = run_labels(len(results.runs))
+    return (
+        f"{label or 'run':<8}{run.path} ({run.format})"
+        for label, run in zip(labels, results.runs, strict=True)
+    )
 
 
 def _counts(results: Results) -> str:
@@ -94,9 +95,9 @@ def _matrix(results: Results) -> Iterator[str]:
     """A line for each step and rank, a column for each category."""
     tallies = results.tallies
     places = [scope for scope in tallies if scope.rank is not None and scope.category is None]
-    codes = results.table["category"][results.table.order]
+    codes = results.table.category.codes[results.table.order]
     firsts = np.sort(np.unique(codes, return_index=True)[1])[:MAX_MATRIX_COLUMNS]
-    categories = [results.table.words("category")[code] for code in codes[firsts].tolist()]
+    categories = [results.table.category.values[code] for code in codes[firsts].tolist()]
     shown = places
     if len(places) > MAX_MATRIX_LINES:
         shown = ([scope for scope in places if tallies[scope].failing] or places)[:MAX_MATRIX_LINES]
@@ -125,9 +126,9 @@ def _matrix_cell(tally: Tally | None) -> str:
 
 def _suspects(results: Results) -> Iterator[str]:
     table = results.table
-    if results.diagnosis.suspects:
+    if results.suspects:
         yield "Suspects" if results.tally.failing else "Where the error grows most"
-    for index, suspect in enumerate(results.diagnosis.suspects, 1):
+    for index, suspect in enumerate(results.suspects, 1):
         where = place(table, suspect.row)
         yield f"{index:>3}. {where}{': ' * bool(where)}{suspect.title}{' (source)' * suspect.is_source}"
         yield from (
@@ -140,8 +141,8 @@ def _suspects(results: Results) -> Iterator[str]:
 
 def _site(table: Table, row: int) -> str:
     """The line of code, or else where in the dump the row stands."""
-    if site := table.text("call_site", row):
-        stack = table.text("test_stack", row) or table.text("golden_stack", row)
+    if site := table.call_site[row]:
+        stack = table.test.stack[row] or table.golden.stack[row]
         return stack.partition("\n")[0] if stack.startswith(site) else site
     return str(cell(table, "test_source", row) or cell(table, "golden_source", row))
 
@@ -149,7 +150,7 @@ def _site(table: Table, row: int) -> str:
 def _first_difference(results: Results) -> Iterator[str]:
     if (row := results.diagnosis.first_difference) is not None:
         where = place(results.table, row)
-        yield f"First row that differs at all: {where}{': ' * bool(where)}{results.table.text('name', row)}"
+        yield f"First row that differs at all: {where}{': ' * bool(where)}{results.table.name[row]}"
 
 
 def _changed_settings(results: Results) -> Iterator[str]:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probe_tui.core.options import format_numbers
+from probe_tui.core.phrases import format_numbers
 from probe_tui.core.query.cells import cells
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.notices import LittlePairsNotice
 
 _SAMPLE = 12
 _CANDIDATES = 300
@@ -18,24 +19,24 @@ _PARTS = re.compile(r"[./]|[^./]+")
 
 
 def little_pairs(table: Table) -> bool:
-    if table.single or not table["failing"].any():
+    if not table.failing.any():
         return False
-    golden, test = table["golden_present"], table["test_present"]
+    golden, test = table.golden.present, table.test.present
     return bool(2 * np.count_nonzero(golden & test) < min(np.count_nonzero(golden), np.count_nonzero(test)))
 
 
 def explain_unpaired(table: Table, formats: list[str]) -> Iterator[str]:
-    golden, test = table["golden_present"], table["test_present"]
+    golden, test = table.golden.present, table.test.present
     paired = np.count_nonzero(golden & test)
     start = f"only {paired:,} of golden's {np.count_nonzero(golden):,} rows have a partner"
     if formats[0] != formats[1]:
         start += f" (golden is {formats[0]}, and the test {formats[1]})"
-    for axis in ("step", "rank"):
-        ours, theirs = (set(np.unique(table[axis][side]).tolist()) for side in (golden, test))
+    for axis, numbers in (("step", table.step), ("rank", table.rank)):
+        ours, theirs = (set(np.unique(numbers[side]).tolist()) for side in (golden, test))
         if not ours & theirs:
             held = (f"{axis} {format_numbers(n)}" if -1 not in n else f"no {axis}s" for n in (ours, theirs))
-            yield "{}: golden has {}, and the test {}. Give the paths of one {} each".format(
-                start, *held, axis
+            yield LittlePairsNotice(
+                "{}: golden has {}, and the test {}. Give the paths of one {} each".format(start, *held, axis)
             )
             return
     names, shapes = {}, {}
@@ -48,7 +49,7 @@ def explain_unpaired(table: Table, formats: list[str]) -> Iterator[str]:
         for name in _spread(names["test"], _SAMPLE)
     }
     examples = "; ".join(f"{name} ~ {match}" for name, match in list(nearest.items())[:3])
-    yield f"{start}: the names differ. The nearest, test ~ golden: {examples}"
+    yield LittlePairsNotice(f"{start}: the names differ. The nearest, test ~ golden: {examples}")
     rules = Counter(_rule(name, match) for name, match in nearest.items())
     gains = {
         rule: sum(

@@ -1,4 +1,4 @@
-"""How numbers, places and text from a dump are put into words, on the screen and in the report."""
+"""How verdicts and places are written, on the screen and in the report."""
 
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
@@ -19,18 +19,7 @@ SYMBOLS = {
 }
 
 
-def number(value: float | int | None, digits: int = 3) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, int) or value == 0:
-        return str(int(value))
-    return f"{value:.{digits}g}" if 0.01 <= abs(value) < 10**digits else f"{value:.{digits - 1}e}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def place(table: Table, row: int) -> str:
     """Such as "step 0, rank 1"; empty for a row that has neither."""
-    return ", ".join(f"{axis} {table[axis][row]}" for axis in ("step", "rank") if table[axis][row] >= 0)
+    numbers = {"step": table.step[row], "rank": table.rank[row]}
+    return ", ".join(f"{axis} {number}" for axis, number in numbers.items() if number >= 0)

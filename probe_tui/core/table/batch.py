@@ -1,83 +1,56 @@
-"""Columns of some rows, as they travel from a worker to the table."""
+"""Columns of some rows, as they travel from a worker to the store."""
 
-import pickle
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from probe_tui.core.table.columns import STORAGE, TEXTS
-from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray
+from probe_tui.core.table.column_types import Stored, TextColumn, Writer
+from probe_tui.core.table.schema import column_of
+from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.lazy import Array
 
-ArrayPair = tuple[ArrayRef | None, ArrayRef | None]
-
-PAGE_ROWS = 256  # array descriptions are packed by the page: 30 bytes a row instead of 600
 _EXACT_IN_A_FLOAT = 1 << 53
 
 
 @dataclass
-class Replicas(ArrayRef):
-    """A tensor that several ranks hold whole. The row's `copy` column says which was furthest off."""
-
-    copies: Sequence[ArrayRef]
-
-    def resolve(self) -> LazyArray:
-        return self.copies[0].resolve()
-
-    @staticmethod
-    def pick(ref: ArrayRef | None, copy: int) -> ArrayRef | None:
-        return ref.copies[copy % len(ref.copies)] if isinstance(ref, Replicas) else ref
-
-
-@dataclass
 class Batch:
+    """Holds only columns of its writer."""
+
+    writer: Writer
     size: int
-    columns: dict[str, Array] = field(default_factory=dict)
-    words: dict[str, list[str]] = field(default_factory=dict)  # what the codes of a text column stand for
+    columns: dict[str, Stored] = field(default_factory=dict)
     exact: dict[tuple[int, str], int] = field(default_factory=dict)  # integers that a float would round
 
-    def put(self, name: str, values: Sequence[Any] | Array) -> None:
-        if name in TEXTS:
-            words = self.words[name] = list(dict.fromkeys(values))
-            if len(words) in (1, len(values)):
-                self.columns[name] = np.arange(len(values), dtype=np.int32) % max(len(words), 1)
-            else:
-                code_of = dict(zip(words, range(len(words)), strict=True)).__getitem__
-                self.columns[name] = np.fromiter(map(code_of, values), np.int32, len(values))
+    def put(self, name: str, values: Sequence[Any] | Stored) -> None:
+        column = column_of(self.writer, name)
+        if isinstance(values, Coded):
+            self.columns[name] = values.compacted()
+        elif isinstance(column, TextColumn):
+            self.columns[name] = Coded.of(list(values), "")
         else:
-            self.columns[name] = np.asarray(values, STORAGE[name][0])
+            self.columns[name] = np.ascontiguousarray(values, column.dtype)
+
+    def put_all(self, prefix: str = "", /, **columns: Stored) -> None:
+        """For new rows. A column of defaults is left out: it need not travel, nor take memory."""
+        for name, values in columns.items():
+            default = column_of(self.writer, prefix + name).default
+            numbers = values.codes if isinstance(values, Coded) else values
+            if not (np.isnan(numbers) if default != default else numbers == default).all():
+                self.put(prefix + name, values)
 
     def take(self, rows: Array) -> "Batch":
         """These rows, each as often as it is named."""
-        batch = Batch(len(rows), {name: column[rows] for name, column in self.columns.items()}, self.words)
+        batch = Batch(self.writer, len(rows), {name: it.take(rows) for name, it in self.columns.items()})
         for (row, name), value in self.exact.items():
-            batch.exact.update(
-                dict.fromkeys(((new, name) for new in np.flatnonzero(rows == row).tolist()), value)
-            )
+            batch.exact.update({(new, name): value for new in np.flatnonzero(rows == row).tolist()})
         return batch
 
-    def drop_defaults(self) -> None:
-        """A column that says nothing need not travel, nor take memory in the table."""
-        for name, column in list(self.columns.items()):
-            fill = STORAGE[name][1]
-            if (
-                self.words[name] == [""]
-                if name in TEXTS
-                else (np.isnan(column) if fill != fill else column == fill).all()
-            ):
-                del self.columns[name]
-                self.words.pop(name, None)
-
-    def get(self, name: str) -> Array:
-        dtype, fill = STORAGE[name]
-        return self.columns[name] if name in self.columns else np.full(self.size, fill, dtype)
-
     @classmethod
-    def from_rows(cls, rows: Sequence[Mapping[str, Any]]) -> "Batch":
+    def from_rows(cls, writer: Writer, rows: Sequence[Mapping[str, Any]]) -> "Batch":
         """From rows that all have the same keys."""
-        batch = cls(len(rows))
+        batch = cls(writer, len(rows))
         for name in rows[0]:
             values = [row[name] for row in rows]
             batch.put(name, values)
@@ -89,36 +62,30 @@ class Batch:
 
 @dataclass
 class Update:
-    """New values for rows that the table already has."""
+    """New values for rows that the store already has."""
 
     rows: list[int]
     batch: Batch
 
 
-def updates_from(changes: Mapping[int, Mapping[str, Any]]) -> list[Update]:
+def updates_from(writer: Writer, changes: Mapping[int, Mapping[str, Any]]) -> list[Update]:
     """One update for each set of columns, so that a row keeps what its change does not mention."""
     groups: dict[tuple[str, ...], list[int]] = {}
     for row, change in changes.items():
         groups.setdefault(tuple(change), []).append(row)
-    return [Update(rows, Batch.from_rows([changes[row] for row in rows])) for rows in groups.values()]
+    return [Update(rows, Batch.from_rows(writer, [changes[row] for row in rows])) for rows in groups.values()]
 
 
 @dataclass
-class Part:
+class BlockRows:
     """The rows of one paired block, in cause order."""
 
-    batch: Batch
+    matched: Batch
+    measured: Batch  # as far as that needs no array
+    updates: list[Update] = field(default_factory=list)  # to the rows that hold plain values
     calls: int = 0
     pages: list[bytes] = field(default_factory=list)
 
-
-def pack_arrays(arrays: Sequence[ArrayPair]) -> list[bytes]:
-    starts = range(0, len(arrays), PAGE_ROWS)
-    return [zlib.compress(pickle.dumps(arrays[start : start + PAGE_ROWS]), 1) for start in starts]
-
-
-def unpack_arrays(pages: Sequence[bytes], row: int) -> ArrayPair:
-    if not pages:
-        return None, None
-    page: list[ArrayPair] = pickle.loads(zlib.decompress(pages[row // PAGE_ROWS]))
-    return page[row % PAGE_ROWS]
+    @property
+    def size(self) -> int:
+        return self.matched.size

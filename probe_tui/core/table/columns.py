@@ -1,10 +1,6 @@
-"""The columns: those that users see, and how all of them are stored."""
+"""The columns that users see, and the values of those that hold one of a few."""
 
-import math
 from enum import IntEnum
-from typing import Any
-
-import numpy as np
 
 from probe_tui.parsers.model.slots import Role
 
@@ -92,47 +88,5 @@ ENUMS: dict[str, type[IntEnum]] = {
     "kind": Kind,
     "role": Role,
 }
-# Dictionary-coded. A source is split in three, since the parts recur and the whole does not.
-TEXTS = frozenset(
-    (
-        *("category", "name", "test_name", "worst_index", "op", "module", "call_site", "call_name"),
-        *("remark", "explanation"),  # the two halves of `note`
-        *of_both("shape", "dtype", "folder", "file", "stack", "text"),  # text: a scalar's value or a checksum
-    )
-)
 # Whole numbers kept as floats, so that NaN can say "unknown".
 COUNTS = frozenset(("numel", "n_diff", *of_both(*TALLIES)))
-FIGURES = (
-    *COUNTS,
-    *("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "coverage", *of_both(*STATISTICS)),
-    "error",  # what is held against the budget
-    "drift",  # the relative error of the tensor as a whole, by which growth is measured
-    *of_both("lone_keys"),  # of a keyed table
-    "allowed",  # the budget of a replayed call, which depends on its inputs
-    "n_outside",  # elements beyond --rtol and --atol
-)
-
-# Each stored column's dtype, and the value of a row for which it was never written.
-STORAGE: dict[str, tuple[type[np.generic], Any]] = {
-    **dict.fromkeys(TEXTS, (np.int32, 0)),
-    **dict.fromkeys(FIGURES, (np.float64, math.nan)),
-    **dict.fromkeys(("step", "rank"), (np.int64, -1)),
-    **dict.fromkeys(("block", "stage", "place", "copy", *of_both("line")), (np.int32, 0)),
-    **dict.fromkeys(("call", "parent", "forward"), (np.int32, -1)),  # calls are numbered across the table
-    **dict.fromkeys(("state", "evidence", "role", "kind", *of_both("nonfinite")), (np.uint8, 0)),
-    "traits": (np.uint16, 0),
-    **dict.fromkeys(of_both("present"), (np.bool_, False)),
-    **dict.fromkeys(
-        ("gradient", "excused", "scalar", "ordered", "replicated", "starting"), (np.bool_, False)
-    ),
-    "arbitrary": (np.bool_, False),  # its values may mean nothing, as those of uninitialised memory
-    "hidden_level": (np.int8, 0),  # the coarsest precision of the earlier outputs that --category left out
-    "half_printed": (np.bool_, False),  # one log lacks half or more of the cells that the other printed
-    "whole": (np.bool_, False),  # all its values are whole numbers, on both sides
-    "noisy_checksum": (np.bool_, False),
-    "discounted": (np.bool_, False),  # its error is too small beside its neighbours to mean anything
-    "nonfinite_differs": (np.bool_, False),
-    "checksum_differs": (np.bool_, False),
-    "kink": (np.float64, 0.0),  # the error that elements which crossed a ReLU's kink explain
-    "scale": (np.float64, 1.0),  # what test / golden should be: the loss scale, for a scaled gradient
-}

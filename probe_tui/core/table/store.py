@@ -1,10 +1,16 @@
 """The growing columns that workers' results are written into. A row keeps its number for good."""
 
+from collections.abc import Sequence
+from types import MappingProxyType
+
 import numpy as np
 
-from probe_tui.core.table.batch import Batch, Part, Update
-from probe_tui.core.table.columns import STORAGE, TEXTS
-from probe_tui.core.table.table import Table
+from probe_tui.core.table.batch import Batch, BlockRows, Update
+from probe_tui.core.table.column_types import Stored
+from probe_tui.core.table.schema import SCHEMA
+from probe_tui.core.table.setup import Setup
+from probe_tui.core.table.table import Contents, Measurements, read_only
+from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 
 _FIRST_CAPACITY = 1024
@@ -17,73 +23,94 @@ class Store:
         self._capacity = _FIRST_CAPACITY
         self._calls = 0
         self._columns: dict[str, Array] = {}  # a column takes memory only once it is written to
-        self._words: dict[str, list[str]] = {name: [""] for name in TEXTS}
-        self._codes: dict[str, dict[str, int]] = {name: {"": 0} for name in TEXTS}
-        self._last: dict[str, tuple[list[str], Array]] = {}
+        self._shared_rows: dict[str, int] = {}  # by column: those that a snapshot reads too
+        self._words: dict[str, _Words] = {}
         self._exact: dict[tuple[int, str], int] = {}
-        self._pages: list[list[bytes]] = []
+        self._pages: list[tuple[bytes, ...]] = []
 
-    def append(self, part: Part) -> int:
+    def append(self, block: BlockRows) -> int:
         """Add a block's rows, and return the number of the first."""
-        start, stop = self.size, self.size + part.batch.size
+        start, stop = self.size, self.size + block.size
         if stop > self._capacity:
             # Room that is never written to takes no memory, but copying does take time.
             foreseen = min(self.expected_size * 9 // 8, _MOST_GROWTH * stop)
-            self._grow(max(stop, 2 * self._capacity, foreseen))
-        for name in self._columns.keys() - part.batch.columns.keys():
-            self._columns[name][start:stop] = STORAGE[name][1]
+            self._capacity = max(stop, 2 * self._capacity, foreseen)
+            for name in self._columns:
+                self._move(name)
+        for name in self._columns.keys() - block.matched.columns.keys() - block.measured.columns.keys():
+            self._columns[name][start:stop] = SCHEMA[name].default
         self.size = stop
         rows = slice(start, stop)
-        self._write(rows, part.batch)
-        self._exact.update({(start + row, name): n for (row, name), n in part.batch.exact.items()})
-        self._column("block")[rows] = len(self._pages)
-        self._column("place")[rows] = np.arange(part.batch.size)
-        for name in ("call", "parent", "forward"):
-            if name in part.batch.columns:
-                calls = self._columns[name][rows]
-                calls[calls >= 0] += self._calls
-        self._calls += part.calls
-        self._pages.append(part.pages)
+        for batch in (block.matched, block.measured):
+            self._write(rows, start, batch)
+            self._exact.update({(start + row, name): n for (row, name), n in batch.exact.items()})
+        self._column("block", start)[rows] = len(self._pages)
+        self._column("place", start)[rows] = np.arange(block.size)
+        for name in block.matched.columns.keys() & {"call", "parent", "forward"}:
+            calls = self._columns[name][rows]
+            calls[calls >= 0] += self._calls
+        self._calls += block.calls
+        self._pages.append(tuple(block.pages))
+        self.update(block.updates, start)
         return start
 
-    def update(self, update: Update, first_row: int = 0) -> None:
-        rows = np.asarray(update.rows) + first_row
-        self._write(rows, update.batch)
-        self._exact.update({(int(rows[row]), name): n for (row, name), n in update.batch.exact.items()})
+    def update(self, updates: Sequence[Update], first_row: int = 0) -> None:
+        for update in updates:
+            rows = np.asarray(update.rows) + first_row
+            self._write(rows, int(rows.min()), update.batch)
+            self._exact.update({(int(rows[row]), name): n for (row, name), n in update.batch.exact.items()})
 
-    def snapshot(self) -> Table:
-        """The rows so far. It shares memory with the store, and later rows do not show in it."""
-        columns = {name: column[: self.size] for name, column in self._columns.items()}
-        return Table(self.size, columns, self._words, self._exact, self._pages)
+    def snapshot(self, setup: Setup) -> Measurements:
+        """The rows so far. It shares the store's memory, until the store has to change one of them."""
+        columns: dict[str, Stored] = {}
+        for name, column in self._columns.items():
+            rows = read_only(column[: self.size])
+            columns[name] = Coded(rows, self._words[name].frozen()) if name in self._words else rows
+        self._shared_rows = dict.fromkeys(columns, self.size)
+        exact = MappingProxyType(dict(self._exact))
+        return Measurements(Contents(self.size, columns, setup, exact, tuple(self._pages)))
 
-    def _grow(self, capacity: int) -> None:
-        self._capacity = capacity
-        for name, old in self._columns.items():
-            self._columns[name] = np.empty(capacity, old.dtype)
-            self._columns[name][: self.size] = old[: self.size]
+    def _write(self, rows: slice | Array, first: int, batch: Batch) -> None:
+        for name, values in batch.columns.items():
+            if isinstance(values, Coded):
+                if name not in self._words:
+                    self._words[name] = _Words()
+                values = self._words[name].codes_of(values.values)[values.codes]
+            self._column(name, first)[rows] = values
 
-    def _column(self, name: str) -> Array:
+    def _column(self, name: str, first: int) -> Array:
+        """For writing to the row `first` and those after it."""
         if name not in self._columns:
-            dtype, fill = STORAGE[name]
-            self._columns[name] = np.empty(self._capacity, dtype)
-            self._columns[name][: self.size] = fill
+            self._columns[name] = np.empty(self._capacity, SCHEMA[name].dtype)
+            self._columns[name][: self.size] = SCHEMA[name].default
+        elif first < self._shared_rows.get(name, 0):
+            self._move(name)
         return self._columns[name]
 
-    def _write(self, rows: slice | Array, batch: Batch) -> None:
-        for name, values in batch.columns.items():
-            if name in TEXTS:
-                values = self._recode(name, batch.words[name])[values]
-            self._column(name)[rows] = values
+    def _move(self, name: str) -> None:
+        """Into new memory, which leaves the old to the snapshots."""
+        old = self._columns[name]
+        self._columns[name] = np.empty(self._capacity, old.dtype)
+        self._columns[name][: self.size] = old[: self.size]
+        self._shared_rows.pop(name, None)
 
-    def _recode(self, name: str, words: list[str]) -> Array:
-        codes = self._codes[name]
+
+class _Words:
+    """The distinct texts of one column, each with its code."""
+
+    def __init__(self) -> None:
+        self._codes = {"": 0}
+        self._frozen: tuple[str, ...] = ()
+        self._last: tuple[Sequence[str], Array] = (), np.zeros(0, np.int32)
+
+    def codes_of(self, words: Sequence[str]) -> Array:
         # Steps and ranks often have the same words.
-        last_words, last_codes = self._last.get(name, (None, None))
-        if last_codes is not None and (words is last_words or words == last_words):
-            return last_codes
-        fresh = [word for word in words if word not in codes]
-        codes.update(zip(fresh, range(len(codes), len(codes) + len(fresh)), strict=True))
-        self._words[name] += fresh
-        recoded = np.fromiter(map(codes.__getitem__, words), np.int32, len(words))
-        self._last[name] = words, recoded
-        return recoded
+        if words is not self._last[0] and words != self._last[0]:
+            codes = self._codes
+            self._last = words, np.array([codes.setdefault(word, len(codes)) for word in words], np.int32)
+        return self._last[1]
+
+    def frozen(self) -> tuple[str, ...]:
+        if len(self._frozen) < len(self._codes):
+            self._frozen = tuple(self._codes)
+        return self._frozen

@@ -1,85 +1,88 @@
-"""A snapshot of the results: what the judge fills in, and the screen, report and exports show."""
+"""The results at one moment. Nothing in a table ever changes, so any thread may read it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from probe_tui.core.table.batch import ArrayPair, Replicas, unpack_arrays
-from probe_tui.core.table.columns import STORAGE
+from probe_tui.core.table.array_pairs import ArrayPair, unpack_arrays
+from probe_tui.core.table.column_types import Stored, Writer
+from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.schema import JudgedColumns, MeasuredColumns, SideColumns, column_of
+from probe_tui.core.table.setup import Setup
 from probe_tui.parsers.model.lazy import Array
 
 
-class Table:
-    """`table[column]` is a NumPy array by row number. Text columns hold codes into `words(column)`."""
+@dataclass(frozen=True)
+class Contents:
+    size: int
+    columns: Mapping[str, Stored]
+    setup: Setup = field(default_factory=Setup)
+    exact: Mapping[tuple[int, str], int] = field(default_factory=dict)  # integers that a float would round
+    pages: Sequence[Sequence[bytes]] = ()  # by block: its packed arrays
 
-    def __init__(
-        self,
-        size: int,
-        columns: dict[str, Array],
-        words: dict[str, list[str]],
-        exact: dict[tuple[int, str], int],
-        pages: Sequence[Sequence[bytes]],
-    ) -> None:
-        self._size = size
-        self._columns = columns
-        self._words = words
-        self._pages = pages
-        self.exact = exact
-        self.single = False  # one run, which is stored as golden
-        self.replayed = False  # golden is each call's float64 result, and test its dumped output
-        self.replayed_runs: tuple[str, ...] = ()  # of two, those that were to be replayed
-        self.tolerance = ""  # in words, if the user's has replaced the budgets
-        self.notes: dict[int, str] = {}  # what the judge has to add about a row
 
-    def __len__(self) -> int:
-        return self._size
+class Side(SideColumns):
+    def __init__(self, contents: Contents, name: str, label: str) -> None:
+        super().__init__(contents.size, contents.columns, f"{name}_")
+        self.name = name  # "golden" or "test"
+        self.label = label  # what a sentence calls it
 
-    def __getitem__(self, name: str) -> Array:
-        if name in self._columns:
-            return self._columns[name]
-        dtype, fill = STORAGE[name]
-        return np.broadcast_to(np.asarray(fill, dtype), self._size)
+    def source(self, row: int) -> str:
+        """Such as `step0/rank1/dump.json`, or `worker.log:94`."""
+        path, line = self.folder[row] + self.file[row], self.line[row]
+        return f"{path}:{line}" if line else path
 
-    def __setitem__(self, name: str, column: Array) -> None:
-        self._columns[name] = column
+    def magnitude(self, rows: Array | slice | int = slice(None)) -> Array:
+        largest: Array = np.fmax(np.abs(self.min[rows]), np.abs(self.max[rows]))
+        return largest
 
-    def __contains__(self, name: str) -> bool:
-        """Whether anything was ever written to a column."""
-        return name in self._columns
 
-    def words(self, name: str) -> list[str]:
-        return self._words[name]
+class Measurements(MeasuredColumns):
+    """Rows that are not judged yet. A column is indexed by row number: `table.golden.max[row]`."""
 
-    def text(self, name: str, row: int) -> str:
-        word: str = self._words[name][self[name][row]]
-        return word
+    def __init__(self, contents: Contents) -> None:
+        super().__init__(contents.size, contents.columns)
+        self._contents = contents
+        self.setup, self.exact = contents.setup, contents.exact
+        labels = contents.setup.labels
+        self.golden, self.test = Side(contents, SIDES[0], labels[0]), Side(contents, SIDES[1], labels[-1])
+        self.sides = (self.golden, self.test)[: len(labels)]  # those that there are
 
-    def map_text(self, name: str, function: Callable[[str], Any], dtype: type = bool) -> Array:
-        """A function of a text column, called once for each distinct text."""
-        codes = self[name].copy()  # first, since a running scan adds words before the codes that use them
-        words = self._words[name][:]
-        mapped: Array = np.fromiter(map(function, words), dtype, len(words))[codes]
-        return mapped
+    def with_columns(self, writer: Writer, **columns: Array) -> "Table":
+        """A table with these as well. Each column is written once, and only by its writer."""
+        added = {}
+        for name, values in columns.items():
+            if name in self._stored:
+                raise ValueError(f"the column {name} is written twice")
+            added[name] = read_only(np.asarray(values, column_of(writer, name).dtype))
+        return Table(replace(self._contents, columns={**self._stored, **added}))
+
+    def column(self, name: str) -> Any:
+        """For a column that a user names."""
+        side, _, rest = name.partition("_")
+        is_of_side = side in SIDES and rest in vars(SideColumns)
+        return getattr(getattr(self, side), rest) if is_of_side else getattr(self, name)
 
     def arrays(self, row: int) -> ArrayPair:
         """The ways to a row's golden and test values, where the dump holds any."""
-        golden, test = unpack_arrays(self._pages[self["block"][row]], int(self["place"][row]))
-        return Replicas.pick(golden, self["copy"][row]), Replicas.pick(test, self["copy"][row])
+        pair = unpack_arrays(self._contents.pages[self.block[row]], int(self.place[row]))
+        return pair.of_replica(int(self.worst_replica[row]))
 
     @cached_property
     def order(self) -> Array:
         """All row numbers in cause order: by step, then place in the step, then rank."""
-        keys = [self[name] for name in ("rank", "place", "stage", "step")]
-        return np.lexsort([key for key in keys if key.size and key.min() < key.max()] or keys)
+        keys = [self.rank, self.place, self.stage, self.step]
+        return read_only(np.lexsort([key for key in keys if key.size and key.min() < key.max()] or keys))
 
     @cached_property
     def position(self) -> Array:
         """Each row's index in `order`."""
-        position = np.empty(self._size, np.int64)
-        position[self.order] = np.arange(self._size)
-        return position
+        position = np.empty(len(self), np.int64)
+        position[self.order] = np.arange(len(self))
+        return read_only(position)
 
     def in_order(self, mask: Array) -> Array:
         """The numbers of the chosen rows, in cause order."""
@@ -88,10 +91,29 @@ class Table:
 
     def block_span(self, row: int) -> tuple[int, int]:
         """The first row of a row's block, and the row after its last."""
-        blocks = self["block"]
-        return row - int(self["place"][row]), int(np.searchsorted(blocks, blocks[row], "right"))
+        return row - int(self.place[row]), int(np.searchsorted(self.block, self.block[row], "right"))
 
     def rows_of_call(self, call: int, near: int) -> Array:
         """`near` is any row of the same block."""
         start, stop = self.block_span(near)
-        return start + np.flatnonzero((self["call"][start:stop] == call) & (call >= 0))
+        return start + np.flatnonzero((self.call[start:stop] == call) & (call >= 0))
+
+
+class Table(Measurements, JudgedColumns):
+    """Rows with their verdicts: what the screen, the report and the exports show."""
+
+    @property
+    def kind(self) -> Array:
+        return np.where(self.failing, self.explained_kind, 0)
+
+    def with_columns(self, writer: Writer, **columns: Array) -> "Table":
+        table = super().with_columns(writer, **columns)
+        if "order" in vars(self):  # sorting is slow, and no later column changes the order
+            table.order = self.order
+        return table
+
+
+def read_only(array: Array) -> Array:
+    view: Array = array.view()
+    view.flags.writeable = False
+    return view

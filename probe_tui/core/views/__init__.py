@@ -1,1 +1,1 @@
-"""Views of arrays."""
+"""Views: arrays that are made from others as they are read. `operations` is the way in."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.views.operations import gather
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Window
-from probe_tui.parsers.model.slots import Slot
+from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray
 
 
 @dataclass
-class Join:
+class KeyJoin:
     """The keys that all sides have, in the first side's file order, so that it is read front to back."""
 
     sides: tuple[ArrayRef, ...]
@@ -51,53 +51,18 @@ class Join:
 
 @dataclass
 class KeyedRef(ArrayRef):
+    """The rows of one side's table whose keys all sides have."""
+
     array: ArrayRef
-    join: Join
+    join: KeyJoin
     side: int
 
-    def resolve(self) -> "KeyedRows":
+    def resolve(self) -> LazyArray:
         array, keys = self.array.resolve(), self.join.keys[self.side]
         if array.shape[:1] != keys.shape:
             raise DumpError(f"the table has {len(keys):,} keys, but its shape is {list(array.shape)}")
         self.join.require_distinct(self.side)
-        return KeyedRows(array, self.join.rows[self.side], keys)
-
-
-@dataclass
-class KeyedRows(LazyArray):
-    table: LazyArray
-    rows: Array
-    all_keys: Array
-
-    def __post_init__(self) -> None:
-        self.shape, self.dtype = (len(self.rows), *self.table.shape[1:]), self.table.dtype
-
-    def keys(self, rows: slice) -> list[int]:
-        return list(self.all_keys[self.rows[rows]].tolist())
-
-    @cached_property
-    def key_digits(self) -> int:
-        return max(len(str(end)) for end in (self.all_keys.min(initial=0), self.all_keys.max(initial=0)))
-
-    def row_of(self, key: int) -> int | None:
-        found = np.flatnonzero(self.all_keys[self.rows] == key)
-        return int(found[0]) if len(found) else None
-
-    def window(self, index: Window) -> Array:
-        rows = self.rows[index[0]]
-        first, stop = (int(rows.min()), int(rows.max()) + 1) if len(rows) else (0, 0)
-        if stop - first <= 4 * len(rows):
-            picked: Array = self.table.window((slice(first, stop), *index[1:]))[rows - first]
-        else:  # mapped anew each time, so that the pages touched do not stay resident
-            picked = self.table.load()[(slice(None), *index[1:])][rows]
-        return picked
-
-
-def keyed_refs(golden: Slot, test: Slot) -> tuple[ArrayRef | None, ArrayRef | None]:
-    """Both records' arrays, joined if each that has one also has keys."""
-    present = [record for record in (golden, test) if record.array is not None]
-    keys = tuple(record.keys for record in present if record.keys is not None)
-    if len(keys) != len(present):
-        return golden.array, test.array
-    join = Join(keys)
-    return golden.array and KeyedRef(golden.array, join, 0), test.array and KeyedRef(test.array, join, -1)
+        rows = self.join.rows[self.side]
+        gathered = gather(array, rows).resolve()
+        gathered.row_keys = keys[rows]
+        return gathered

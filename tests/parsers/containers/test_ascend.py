@@ -16,7 +16,7 @@ RAW = min(GOLDEN.glob("GatherV2.*"))
 
 
 def names(path):
-    return [r.name for source in open_run(path).sources for block in source.read() for r in block.records]
+    return [r.name for source in open_run(path).sources for block in source.read() for r in block.slots]
 
 
 def test_raw_values_equal_the_converted_ones():

@@ -45,9 +45,7 @@ def scan_all(path):
 
 
 def records(path):
-    return [
-        record for source in open_run(path).sources for block in source.read() for record in block.records
-    ]
+    return [record for source in open_run(path).sources for block in source.read() for record in block.slots]
 
 
 def test_values_equal_what_tensorflow_reads(index):
@@ -88,8 +86,8 @@ def test_a_folder_lists_it_once_and_leaves_other_indexes_out(index):
     index.with_suffix(".meta").write_bytes(b"graph")
     index.with_name("vectors.index").write_bytes(b"IxF2")
     (block,) = open_run(index.parent).sources[0].read()
-    assert len(block.records) == 1120
-    assert all(record.name.startswith("model-7/") and not record.problem for record in block.records)
+    assert len(block.slots) == 1120
+    assert all(record.name.startswith("model-7/") and not record.problem for record in block.slots)
     assert block.notices == ["vectors.index: not recognised as array data, left out"]
 
 

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from probe_tui.core.engine.cache.cacheable import figures_last, pairing_lasts
 from probe_tui.core.engine.cache.file_state import FileState, digest, find_file_state
 from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.explain_jobs import ExplainJob
@@ -17,6 +16,8 @@ from probe_tui.core.engine.jobs import PairJob, PairResult
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.engine.version import code_version, version_is_certain
 from probe_tui.core.table.batch import Update
+from probe_tui.core.table.columns import State
+from probe_tui.core.table.schema import MeasuredColumns
 
 FORMAT_VERSION = 1
 
@@ -46,7 +47,7 @@ class CachedPairJob(Job):
             if not file_state.stands():
                 return result, None
             packed = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-            if pairing_lasts(result):
+            if result.is_cacheable:
                 self.cache.store(file_state.key, packed)
         return packed, file_state.thinned()
 
@@ -118,7 +119,7 @@ class CachedRowJob(Job):
         if key is not None and (stored := unpack(self.cache.load(key), list)) is not None:
             return stored
         updates: list[Update] = self.job.run()
-        if key is not None and self.file_state.stands() and figures_last(updates):
+        if key is not None and self.file_state.stands() and _all_were_read(updates):
             self.cache.store(key, pickle.dumps(updates, pickle.HIGHEST_PROTOCOL))
         return updates
 
@@ -133,6 +134,12 @@ class CachedRowJob(Job):
             return digest((_versions(), self.file_state.key, self.job)) if version_is_certain() else None
         except (OSError, ValueError, RecursionError):  # a cycle cannot be taken by value
             return None
+
+
+def _all_were_read(updates: list[Update]) -> bool:
+    """A read may fail for a cause that passes."""
+    states = (MeasuredColumns(update.batch.size, update.batch.columns).state for update in updates)
+    return not any((state == State.UNREADABLE).any() for state in states)
 
 
 def unpack(packed: bytes | None, kind: type[T]) -> T | None:

@@ -9,17 +9,19 @@ from functools import cached_property
 
 import numpy as np
 
-from probe_tui.core.match.pairing import Pair
 from probe_tui.core.match.ranks import replicas
-from probe_tui.core.match.ranks.placements import MEAN, REPLICA, SUM, Placement, combine, with_length
-from probe_tui.core.measure.arrays import measure
-from probe_tui.core.measure.printed import measure_printed
-from probe_tui.core.table.batch import Replicas
+from probe_tui.core.match.ranks.placements import MEAN, REPLICA, SUM, Placement, put_together
+from probe_tui.core.measure.evidence import Replicas
+from probe_tui.core.measure.printed_cells import measure_printed
+from probe_tui.core.measure.values import measure
+from probe_tui.core.table.array_pairs import ArrayPair
+from probe_tui.core.views.base import with_length
+from probe_tui.core.views.operations import cut
 from probe_tui.parsers.errors import unless_unreadable
+from probe_tui.parsers.model.calls import Call
 from probe_tui.parsers.model.dtypes import is_float
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, MemoryArray, Shape, Window, rechunk
-from probe_tui.parsers.model.printed import PrintedArray
-from probe_tui.parsers.model.slots import Call, Slot
+from probe_tui.parsers.model.slots import Slot
 
 _SAMPLE_ELEMENTS = 1 << 14
 _FUSED_GROUPS = (1, 3, 2)  # plain; q, k and v; gate and up
@@ -27,8 +29,19 @@ _DIGITS = re.compile(r"[0-9]+")
 
 
 @dataclass
+class JoinedRow:
+    """What a row becomes once its ranks are put together."""
+
+    golden: Slot | None
+    test: Slot | None
+    excused: bool
+    note: str
+    views: ArrayPair | None = None
+
+
+@dataclass
 class DistributedTensor:
-    pair: Pair
+    row: JoinedRow
     call: Call | None
     golden: Sequence[Slot]  # by rank
     test: Sequence[Slot]
@@ -37,15 +50,20 @@ class DistributedTensor:
     @cached_property
     def family(self) -> Hashable:
         """What the same tensor has in common across layers."""
-        context = (self.call.module, self.call.stack) if self.call else ("", "")
-        return _DIGITS.sub("", self.golden[0].name + context[0]), self.golden[0].key, context[1], self.ways
+        context = (self.call.module, self.call.site.stack) if self.call else ("", "")
+        return (
+            _DIGITS.sub("", self.golden[0].name + context[0]),
+            self.golden[0].key,
+            context[1],
+            self.placements,
+        )
 
     @cached_property
     def _shapes(self) -> tuple[list[Shape], list[Shape]]:
         return [r.shape or () for r in self.golden], [r.shape or () for r in self.test]
 
     @cached_property
-    def ways(self) -> tuple[Placement, ...]:
+    def placements(self) -> tuple[Placement, ...]:
         """Those that the shapes allow, the plainest first."""
         golden, test = self._shapes
         shapes = {*golden, *test}
@@ -70,8 +88,11 @@ class DistributedTensor:
             return counts[0] * max(golden, test) // golden, counts[1] * max(golden, test) // test
         return None
 
-    def ranks(self, way: Placement) -> tuple[int, int]:
-        return (self._ranks(way.axis) if way.name == "shard" else None) or (len(self.golden), len(self.test))
+    def ranks(self, placement: Placement) -> tuple[int, int]:
+        return (self._ranks(placement.axis) if placement.name == "shard" else None) or (
+            len(self.golden),
+            len(self.test),
+        )
 
     @cached_property
     def _sampled_copies(self) -> tuple[list[int], list[int]]:
@@ -81,60 +102,62 @@ class DistributedTensor:
     @property
     def is_replicated(self) -> bool:
         """Whether a sample is the same on all ranks of each side."""
-        return SUM in self.ways and all(len(ranks) == 1 for ranks in self._sampled_copies)
+        return SUM in self.placements and all(len(ranks) == 1 for ranks in self._sampled_copies)
 
-    def _combined(self, way: Placement, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
+    def _combined(self, placement: Placement, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
         """Ranks that hold the same tensor are replicas, so a sum takes one of them."""
         wholes = []
-        for side, (records, ranks) in enumerate(zip((self.golden, self.test), self.ranks(way), strict=True)):
-            if way == SUM:
+        for side, (records, ranks) in enumerate(
+            zip((self.golden, self.test), self.ranks(placement), strict=True)
+        ):
+            if placement == SUM:
                 records = [records[rank] for rank in (added or self._sampled_copies)[side]]
-            wholes.append(combine([r.array for r in records if r.array], way, ranks))
+            wholes.append(put_together([r.array for r in records if r.array], placement, ranks))
         return wholes
 
-    def misfit(self, way: Placement) -> float:
+    def misfit(self, placement: Placement) -> float:
         """The relative error on a sample; NaN if there is none to be had."""
-        golden, test = self._combined(way)
-        if isinstance(golden, PrintedArray) and isinstance(test, PrintedArray):
-            # Cells tell the ways apart even where a fault has spoilt the row sums of every layer.
-            figures = measure_printed(golden, test, None)
-            return float(np.fmin(figures.get("rel_l2", math.nan), figures.get("drift", math.nan)))
+        golden, test = self._combined(placement)
+        if golden.printed and test.printed:
+            # Cells tell the placements apart even where a fault has spoilt the row sums of every layer.
+            figures = measure_printed(golden.printed, test.printed, None)
+            return float(np.fmin(figures.get("rel_l2", math.nan), figures.get("measured_drift", math.nan)))
         samples = []
         with unless_unreadable(), suppress(ValueError):
             arrays = [golden.resolve(), test.resolve()]
-            window = _sample(arrays[0].shape, way)
+            window = _sample(arrays[0].shape, placement)
             samples = [MemoryArray(array.window(window)) for array in arrays]
-        if not any(sample.values.any() for sample in samples):  # every way fits zeros
+        if not any(sample.values.any() for sample in samples):  # anything fits zeros
             return math.nan
-        return float(measure(samples[0], samples[1]).get("drift", math.nan))
+        return float(measure(samples[0], samples[1]).get("measured_drift", math.nan))
 
-    def settle(self, way: Placement) -> None:
-        """Replace the pair's records, which are rank 0's, with the whole tensors."""
+    def settle(self, placement: Placement) -> None:
+        """Replace the row's slots, which are rank 0's, with the whole tensors."""
         added = None
-        if way == SUM:
+        if placement == SUM:
             sides = zip((self.golden, self.test), self._sampled_copies, strict=True)
             added = [r if len(r) == len(side) else _without_replicas(side, whole=True) for side, r in sides]
-            way = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
+            placement = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
         for records, array, ranks in zip(
-            (self.golden, self.test), self._combined(way, added), self.ranks(way), strict=True
+            (self.golden, self.test), self._combined(placement, added), self.ranks(placement), strict=True
         ):
             first = records[0]
-            if ranks == 1:
+            if ranks == 1 or placement == REPLICA:
                 wholes.append(first)
-            elif way == REPLICA:
-                wholes.append(replace(first, array=Replicas([r.array for r in records if r.array])))
             else:
                 shape = first.shape or ()
-                if way.name == "shard":
-                    length = sum((r.shape or ())[way.axis] for r in records) * ranks // len(records)
-                    shape = with_length(shape, way.axis, length)
+                if placement.name == "shard":
+                    length = sum((r.shape or ())[placement.axis] for r in records) * ranks // len(records)
+                    shape = with_length(shape, placement.axis, length)
                 wholes.append(replace(first, array=array, shape=shape, stats=None, checksum=""))
-        self.pair.golden, self.pair.test = wholes
-        if way != REPLICA:
-            ranks = max(map(len, added) if added else self.ranks(way))
+        self.row.golden, self.row.test = wholes
+        if placement == REPLICA and max(self.ranks(placement)) > 1:
+            self.row.views = Replicas.of(*([s.array for s in side] for side in (self.golden, self.test)))
+        elif placement != REPLICA:
+            ranks = max(map(len, added) if added else self.ranks(placement))
             printed = ", of which rank 0's is printed" * (ranks > max(len(self.golden), len(self.test)))
-            self.pair.note = way.describe(ranks) + printed
+            self.row.note = placement.describe(ranks) + printed
 
 
 def _without_replicas(records: Sequence[Slot], whole: bool) -> list[int]:
@@ -152,20 +175,23 @@ def _without_replicas(records: Sequence[Slot], whole: bool) -> list[int]:
 
 
 def _pieces(array: LazyArray, whole: bool) -> Iterator[Array]:
-    if isinstance(array, PrintedArray):
-        return rechunk([array.values, array.sums], replicas.CHUNK)
-    if whole:
-        return array.chunks(replicas.CHUNK)
-    return rechunk([array.window(_sample(array.shape, REPLICA))], replicas.CHUNK)
+    if printed := array.printed:
+        return rechunk([printed.values, printed.sums], replicas.CHUNK)
+    sampled = array if whole else cut(array, _sample(array.shape, REPLICA)).resolve()
+    return sampled.chunks(replicas.CHUNK)
 
 
-def _sample(shape: Shape, way: Placement) -> Window:
+def _sample(shape: Shape, placement: Placement) -> Window:
     """A corner that runs along the whole sharded axis, so that it touches every shard."""
     lengths = [1] * len(shape)
-    order = sorted(range(len(shape)), key=lambda axis: (way.name != "shard" or axis != way.axis, -axis))
+    order = sorted(
+        range(len(shape)), key=lambda axis: (placement.name != "shard" or axis != placement.axis, -axis)
+    )
     for place, axis in enumerate(order):
         room = (
-            _SAMPLE_ELEMENTS * (64 if place == 0 and way.name == "shard" else 1) // max(1, math.prod(lengths))
+            _SAMPLE_ELEMENTS
+            * (64 if place == 0 and placement.name == "shard" else 1)
+            // max(1, math.prod(lengths))
         )
         lengths[axis] = min(shape[axis], max(1, room))
     return tuple(slice(0, length) for length in lengths)

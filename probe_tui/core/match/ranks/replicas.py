@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from probe_tui.core.measure.sums import widen
+from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array
 
 CHUNK = 1 << 14

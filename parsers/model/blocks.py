@@ -1,0 +1,46 @@
+"""What a source is read into. Whatever differs between formats is data here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from probe_tui.parsers.model.calls import Calls
+from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
+
+_NO_SLOTS, _NO_CALLS = Slots.of([]), Calls.of([])
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The slots of one step and rank, in cause order: a trace if it has calls, otherwise a set."""
+
+    step: int | None
+    rank: int | None
+    slots: Slots = _NO_SLOTS
+    calls: Calls = _NO_CALLS
+    stage: int = 0  # where a step has several blocks: an earlier stage can affect a later one
+    notices: Sequence[str] = ()  # what the user should know, located
+    settings: Mapping[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
+    left_out: Sequence[str] = ()  # the paths of files that its source covers, but could make nothing of
+    outline: object = None  # blocks that share one differ only in their slots' statistics and lines
+    ordered: bool = False  # a set in which each slot can affect those after it
+    starting: bool = False  # what the step starts from, which no earlier stage of it can have affected
+    flat: bool = False  # the dump gives only element counts, which stand in for the shapes
+    replicated: bool = False  # the ranks of one run should hold the same tensors
+    first_rank_only: bool = False  # the run may have had more ranks, which print nothing
+
+    @property
+    def is_trace(self) -> bool:
+        return len(self.calls) > 0
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether a file of it could not be read."""
+        return DAMAGED in self.slots.category.values
+
+    def with_more(self, slots: Sequence[Slot]) -> "Block":
+        return replace(self, slots=self.slots.followed_by(Slots.of(slots)), outline=None) if slots else self
+
+
+def damaged_file(name: str, source: str, problem: str) -> Slots:
+    """The one slot that stands for all that a file would have held."""
+    return Slots.of([Slot(name, DAMAGED, source, key="/", problem=problem)])

@@ -1,0 +1,31 @@
+"""From measured rows to verdicts and blame, in the way of each task."""
+
+from dataclasses import replace
+
+from probe_tui.core.judge.blame import Diagnosis
+from probe_tui.core.judge.diagnosis import diagnose, diagnose_replay
+from probe_tui.core.judge.verdicts import judge_one_run, judge_replay, judge_two_runs
+from probe_tui.core.options import Options
+from probe_tui.core.table.columns import SIDES
+from probe_tui.core.table.setup import Setup, Task, run_labels
+from probe_tui.core.table.table import Measurements
+
+
+def make_setup(run_count: int, options: Options) -> Setup:
+    setup = Setup(tolerance=str(options.tolerance or ""), has_noise=options.noise is not None)
+    if options.replay:
+        chosen = tuple(side for side in SIDES if side in (options.categories or SIDES))
+        return replace(
+            setup, task=Task.REPLAY, reference="float64", replayed_runs=chosen if run_count > 1 else ()
+        )
+    return replace(setup, task=Task.COMPARE if run_count > 1 else Task.EXAMINE, labels=run_labels(run_count))
+
+
+def evaluate(measured: Measurements, options: Options, noise: Measurements | None = None) -> Diagnosis:
+    match measured.setup.task:
+        case Task.COMPARE:
+            return diagnose(judge_two_runs(measured, options, noise))
+        case Task.EXAMINE:
+            return diagnose(judge_one_run(measured, options))
+        case Task.REPLAY:
+            return diagnose_replay(judge_replay(measured, options))

@@ -1,0 +1,36 @@
+"""The ways to a row's arrays, as the table keeps them."""
+
+import pickle
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from probe_tui.parsers.model.lazy import ArrayRef
+
+_PAGE_ROWS = 256  # packed by the page, a row takes 30 bytes instead of 600
+
+
+@dataclass(slots=True)
+class ArrayPair:
+    """Two views that meet element by element. `measure` has a subclass for each kind of evidence."""
+
+    golden: ArrayRef | None = None
+    test: ArrayRef | None = None
+    holds_signs: ClassVar[bool] = False  # the arrays only say which elements are above zero
+
+    def of_replica(self, rank: int) -> "ArrayPair":
+        """Where several ranks hold the tensor whole, the pair of one of them."""
+        return self
+
+
+def pack_arrays(pairs: Sequence[ArrayPair]) -> list[bytes]:
+    starts = range(0, len(pairs), _PAGE_ROWS)
+    return [zlib.compress(pickle.dumps(pairs[start : start + _PAGE_ROWS]), 1) for start in starts]
+
+
+def unpack_arrays(pages: Sequence[bytes], row: int) -> ArrayPair:
+    if not pages:
+        return ArrayPair()
+    page: list[ArrayPair] = pickle.loads(zlib.decompress(pages[row // _PAGE_ROWS]))
+    return page[row % _PAGE_ROWS]

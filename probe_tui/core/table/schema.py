@@ -1,0 +1,135 @@
+"""Every stored column, with its type and its writer. A row is one tensor or argument, on both sides."""
+
+import numpy as np
+
+from probe_tui.core.table.column_types import Column, Columns, NumberColumn, TextColumn, Writer, figure, flag
+from probe_tui.core.table.columns import SIDES
+
+MATCH, MEASURE, STORE, JUDGE, BLAME, EXPLAIN = Writer
+
+
+class SideColumns(Columns):
+    """Those that golden and the test each have. They are stored as `golden_min`, `test_min` and so on."""
+
+    present = flag(MATCH)
+    # Where it lies in the dump. The parts recur, and the whole does not.
+    folder = TextColumn(MATCH)
+    file = TextColumn(MATCH)
+    line = NumberColumn(MATCH, np.int32, 0)
+    stack = TextColumn(MATCH)
+    tensor = NumberColumn(MATCH, np.int32, -1)  # the recorder's own number for it, within its block
+
+    shape = TextColumn(MEASURE)
+    dtype = TextColumn(MEASURE)
+    text = TextColumn(MEASURE)  # a scalar's value, or a checksum
+    min = figure(MEASURE)
+    max = figure(MEASURE)
+    mean = figure(MEASURE)
+    norm = figure(MEASURE)
+    nan = figure(MEASURE)
+    inf = figure(MEASURE)
+    zero = figure(MEASURE)
+    nonfinite = NumberColumn(MEASURE, np.uint8, 0)  # HAS_NAN and the like
+    lone_keys = figure(MEASURE)  # of a keyed table: those that the other side lacks
+
+    has_unexpected_nonfinite = NumberColumn(JUDGE, np.bool_, None)  # the -inf of a mask is expected
+    ranks_disagree = flag(JUDGE)  # about a tensor that all of them should hold
+
+
+class MeasuredColumns(Columns):
+    """What the workers report. None of it depends on a default budget."""
+
+    step = NumberColumn(MATCH, np.int64, -1)
+    rank = NumberColumn(MATCH, np.int64, -1)
+    stage = NumberColumn(MATCH, np.int32, 0)
+    category = TextColumn(MATCH)
+    name = TextColumn(MATCH)
+    test_name = TextColumn(MATCH)
+    role = NumberColumn(MATCH, np.uint8, 0)
+    gradient = flag(MATCH)
+    scalar = flag(MATCH)  # a plain value, not a tensor
+    excused = flag(MATCH)  # healthy runs can lack a partner here, or differ
+    arbitrary = flag(MATCH)  # its values may mean nothing, as those of uninitialised memory
+    other_op = flag(MATCH)  # the sides are the results of different ops on one input
+    scale = NumberColumn(MATCH, np.float64, 1.0)  # what test / golden should be: a gradient's loss scale
+    hidden_level = NumberColumn(MATCH, np.int8, 0)  # the coarsest precision before it that --category hid
+    # As on the block.
+    ordered = flag(MATCH)
+    replicated = flag(MATCH)
+    starting = flag(MATCH)
+    # Its call. Calls are numbered across the table.
+    call = NumberColumn(MATCH, np.int32, -1)
+    parent = NumberColumn(MATCH, np.int32, -1)
+    forward = NumberColumn(MATCH, np.int32, -1)
+    traits = NumberColumn(MATCH, np.uint16, 0)
+    call_name = TextColumn(MATCH)
+    op = TextColumn(MATCH)
+    module = TextColumn(MATCH)
+    call_site = TextColumn(MATCH)
+
+    state = NumberColumn(MEASURE, np.uint8, 0)
+    best_evidence = NumberColumn(MEASURE, np.uint8, 0)  # that both sides have
+    remark = TextColumn(MEASURE)
+    measured_error = figure(MEASURE)  # the larger of the whole tensor's and the worst element's
+    measured_drift = figure(MEASURE)  # the relative error of the tensor as a whole
+    numel = figure(MEASURE)
+    n_diff = figure(MEASURE)
+    n_outside = figure(MEASURE)  # elements beyond --rtol and --atol
+    max_abs = figure(MEASURE)
+    max_rel = figure(MEASURE)
+    rel_l2 = figure(MEASURE)
+    cosine = figure(MEASURE)
+    similarity = figure(MEASURE)
+    coverage = figure(MEASURE)
+    worst_index = TextColumn(MEASURE)
+    whole = flag(MEASURE)  # all its values are whole numbers, on both sides
+    nonfinite_differs = flag(MEASURE)
+    checksum_differs = flag(MEASURE)
+    half_printed = flag(MEASURE)  # one log lacks half or more of the cells that the other printed
+    worst_replica = NumberColumn(MEASURE, np.int32, 0)  # the rank whose figures these are
+    replay_budget = figure(MEASURE)  # of a replayed call, which depends on its inputs
+    not_replayed = TextColumn(MEASURE)  # why
+
+    block = NumberColumn(STORE, np.int32, 0)
+    place = NumberColumn(STORE, np.int32, 0)  # within its block
+
+    # Of rows that failed when they were explained. They may pass under a later budget.
+    explained_kind = NumberColumn(EXPLAIN, np.uint8, 0)
+    explanation = TextColumn(EXPLAIN)
+
+
+class JudgedColumns(Columns):
+    """What is worked out again whenever a budget changes."""
+
+    verdict = NumberColumn(JUDGE, np.uint8, None)
+    failing = NumberColumn(JUDGE, np.bool_, None)
+    evidence = NumberColumn(JUDGE, np.uint8, None)  # that decided the verdict
+    error = NumberColumn(JUDGE, np.float64, None)  # what is held against the budget
+    drift = NumberColumn(JUDGE, np.float64, None)  # by which growth is measured
+    budget = NumberColumn(JUDGE, np.float64, None)
+    eps = NumberColumn(JUDGE, np.float64, None)  # of the precision that it was computed in
+    rounding = figure(JUDGE)  # what a kind may leave unexplained, however the row is judged
+    noise = figure(JUDGE)  # the drift of the --noise run
+    kink = NumberColumn(JUDGE, np.float64, 0.0)  # the error that elements which crossed a ReLU's kink explain
+    discounted = flag(JUDGE)  # its error is too small beside its neighbours to mean anything
+    zeros_differ = flag(JUDGE)  # the counts of zeros are further apart than any other statistic
+
+    cause = NumberColumn(BLAME, np.uint8, None)
+
+
+def _declared(owner: type) -> dict[str, Column]:
+    return {name: column for name, column in vars(owner).items() if isinstance(column, Column)}
+
+
+SCHEMA = {
+    **_declared(MeasuredColumns),
+    **_declared(JudgedColumns),
+    **{f"{side}_{name}": column for side in SIDES for name, column in _declared(SideColumns).items()},
+}
+
+
+def column_of(writer: Writer, name: str) -> Column:
+    """Raises unless this is the column's writer."""
+    if (column := SCHEMA[name]).writer is not writer:
+        raise ValueError(f"the column {name} is written by {column.writer.name}, not by {writer.name}")
+    return column
