@@ -1,5 +1,8 @@
 """When writing fails, or the program itself does."""
 
+import errno
+import gc
+import io
 import os
 import subprocess
 import sys
@@ -12,6 +15,8 @@ from probe_tui import ProbeError, open_run
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import make_options
 from probe_tui.core.query.filter import Filter
+from probe_tui.core.report.sheets import make_sheet
+from probe_tui.core.report.xlsx import write_xlsx
 from probe_tui.parsers import layouts
 from probe_tui.tui.app import Explorer
 from probe_tui.tui.launch import explore
@@ -35,6 +40,23 @@ def test_a_full_disk_leaves_the_earlier_export_whole(tmp_path, name):
     )
     assert (result.returncode, result.stderr) == (2, f"probe-tui: cannot write {path}: file too large\n")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
+@pytest.mark.parametrize("room", [0, 1000, 5000])
+def test_a_workbook_that_fails_midway_is_silent_when_collected(monkeypatch, room):
+    class Filling(io.BytesIO):
+        def write(self, data):
+            if self.tell() + len(data) > room:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    noise = []
+    monkeypatch.setattr(sys, "unraisablehook", noise.append)
+    table = probe_tui.compare(SAMPLES["paddle"], jobs=0).rows._table
+    with Filling() as file, pytest.raises(OSError, match="no space left"):
+        write_xlsx(make_sheet("tensors", table, table.position), file)
+    gc.collect()
+    assert not noise
 
 
 def test_a_file_without_write_permission_is_kept(command, tmp_path, monkeypatch):

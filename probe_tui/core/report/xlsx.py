@@ -2,10 +2,9 @@
 
 import math
 import tempfile
-import traceback
 from collections.abc import Sequence
+from contextlib import closing
 from typing import IO, Any
-from zipfile import ZipFile
 
 import xlsxwriter
 from xlsxwriter.exceptions import XlsxFileError
@@ -23,23 +22,43 @@ _WIDE_COLUMNS = ("name", "test_name", "note", "marks", "setting", "golden", "tes
 def write_xlsx(sheet: Sheet, file: IO[bytes]) -> None:
     if len(sheet.header) > MAX_COLUMNS:
         raise ProbeError(f"a workbook holds {MAX_COLUMNS:,} columns; export to .csv, or choose fewer steps")
-    with tempfile.TemporaryDirectory() as scratch:
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+    with tempfile.TemporaryDirectory() as scratch, closing(_Loan(file)) as lent:
+        book = xlsxwriter.Workbook(lent, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         _Writer(book, sheet).write()
         try:
             book.close()
         except XlsxFileError as error:
             cause = error.args[0] if error.args and isinstance(error.args[0], OSError) else error
-            _abandon_archive(cause)
             raise OSError(0, describe(cause)) from None
 
 
-def _abandon_archive(error: BaseException) -> None:
-    """The writer leaves its zip file open, which would complain on stderr whenever it is collected."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        for value in frame.f_locals.values():
-            if isinstance(value, ZipFile):
-                value.fp = None
+class _Loan:
+    """A file that ignores writes once it is taken back.
+
+    After a failure the writer leaves its zip archive open. That tries to finish itself when it is
+    collected, and would complain on stderr about a full or closed file.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file: IO[bytes] | None = file
+        self._position = 0
+
+    def write(self, data: bytes) -> int:
+        return len(data) if self._file is None else self._file.write(data)
+
+    def seek(self, position: int) -> int:
+        self._position = position
+        return position if self._file is None else self._file.seek(position)
+
+    def tell(self) -> int:
+        return self._position if self._file is None else self._file.tell()
+
+    def flush(self) -> None:
+        if self._file is not None:
+            self._file.flush()
+
+    def close(self) -> None:
+        self._file = None
 
 
 class _Writer:
