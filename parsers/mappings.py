@@ -14,6 +14,7 @@ from probe_tui.parsers.text import read_text
 MAX_ALIASES = 1000  # each repeats a whole table of rules
 
 _ARROW = " -> "
+_COMMENT_OR_NON_ASCII = re.compile(r"(?:^|\s)#.*|([^\0-\x7f]+)")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Renames:
     patterns: list[tuple[Pattern, str]] = field(default_factory=list)
     apis: dict[str, ApiRule] = field(default_factory=dict)
     layers: dict[str, dict[str, str]] = field(default_factory=dict)  # parent class, then attribute
+    non_ascii: dict[str, list[str]] = field(default_factory=dict)  # by file: what its encoding decides
 
     def __bool__(self) -> bool:
         return bool(self.texts or self.patterns or self.apis or self.layers)
@@ -67,6 +69,8 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
             lines = [(n, line) for n, line in lines if line and not line.startswith("#")]
             if not lines:
                 raise DumpError("it holds no rules")
+            if words := [word for word in _COMMENT_OR_NON_ASCII.findall(text) if word]:
+                renames.non_ascii[str(path)] = words
             if _ARROW in f"{lines[0][1]} ":
                 renames.patterns += [_pattern_rule(path, n, line) for n, line in lines]
             else:

@@ -1,6 +1,5 @@
-"""Text files as people have them: any line ending, a BOM, UTF-16, stray bytes, gzip."""
+"""Text files as people have them: any line ending, a BOM, UTF-16, GBK, stray bytes, gzip."""
 
-import codecs
 import gzip
 import io
 import json
@@ -22,20 +21,37 @@ MAX_INFLATION = 500  # logs and JSON shrink 10 to 100 times under gzip; a bomb, 
 _ALWAYS_ALLOWED_CHARS = 1 << 26
 _PIECE_CHARS = 1 << 20
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_COMMENT = re.compile(rb"#[^\r\n]*")
+
+_Detector = Callable[[IO[bytes]], str]
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) == 4 and head.count(0) == 2 and head[0::2].count(0) != 1:
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return "utf-8-sig"
+def _unicode_form(stream: IO[bytes]) -> str:
+    """Never a judgement of the content, so that two dumps are read alike whatever strays into one."""
+    head = stream.read(4)
+    form = json.detect_encoding(head)
+    # Zeros before a log, as log rotation leaves them, do not make it wide text.
+    stray_zeros = form.startswith("utf-32-") or (form.startswith("utf-16-") and head.count(0) < 2)
+    return "utf-8" if stray_zeros else form
+
+
+def _unicode_or_gbk(stream: IO[bytes]) -> str:
+    """A few words cannot tell GBK from Big5 or Shift-JIS, so only one of them is a candidate."""
+    form = _unicode_form(stream)
+    stream.seek(0)
+    # A comment may have been added in another editor, and must not decide how the rest is read.
+    lines = _COMMENT.sub(b"", stream.read(MAX_LINE_CHARS)).splitlines(keepends=True)
+    sample = b"".join(line for line in lines if not line.isascii())
+    if form != "utf-8" or not sample:
+        return form
+    import chardet  # a tenth of a second, with its models
+
+    found = chardet.detect(sample, include_encodings=[form, "gb18030"], no_match_encoding=form)
+    return found["encoding"] or form
 
 
 @contextmanager
-def _open_text(path: str | Path) -> Iterator[tuple[TextIO, Callable[[], int]]]:
+def _open_text(path: str | Path, detect: _Detector) -> Iterator[tuple[TextIO, Callable[[], int]]]:
     """The text, and what tells how many bytes of the file it has taken so far."""
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(open_binary(path))
@@ -45,15 +61,15 @@ def _open_text(path: str | Path) -> Iterator[tuple[TextIO, Callable[[], int]]]:
         try:
             if packed:
                 stream = cast("IO[bytes]", stack.enter_context(gzip.GzipFile(fileobj=stream)))
-            encoding = _encoding(stream.read(4))
+            encoding = detect(stream)
             stream.seek(0)
             yield stack.enter_context(io.TextIOWrapper(stream, encoding, errors="replace")), position
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise DumpError(f"damaged gzip data ({error})") from None
 
 
-def _pieces(path: str | Path) -> Iterator[str]:
-    with _open_text(path) as (text, position):
+def _pieces(path: str | Path, detect: _Detector) -> Iterator[str]:
+    with _open_text(path, detect) as (text, position):
         total = 0
         while piece := text.read(_PIECE_CHARS):
             total += len(piece)
@@ -62,27 +78,32 @@ def _pieces(path: str | Path) -> Iterator[str]:
             yield piece
 
 
-def read_text(path: str | Path) -> str:
+def _whole(path: str | Path, detect: _Detector) -> str:
     if (size := require_regular(path)) > 4 * MAX_WHOLE_CHARS:
         raise DumpError(f"{size:,} bytes is too large to be read whole")
     pieces, total = [], 0
-    for piece in _pieces(path):
+    for piece in _pieces(path, detect):
         pieces.append(piece)
         if (total := total + len(piece)) > MAX_WHOLE_CHARS:
             raise DumpError(f"more than {MAX_WHOLE_CHARS:,} characters is too large to be read whole")
     return "".join(pieces)
 
 
+def read_text(path: str | Path) -> str:
+    """A file that a person typed, in which `#` starts a comment. Unlike a dump, it may be in GBK."""
+    return _whole(path, _unicode_or_gbk)
+
+
 def read_head(path: str | Path, chars: int) -> str:
     """The start of a file, for recognising its format."""
-    with _open_text(path) as (text, _):
+    with _open_text(path, _unicode_form) as (text, _):
         return _COLOUR_CODE.sub("", text.read(chars))
 
 
 def read_lines(path: str | Path) -> Iterator[str]:
     """Every line with its newline and without colour codes. A last line that was cut has no newline."""
     rest = ""
-    for piece in _pieces(path):
+    for piece in _pieces(path, _unicode_form):
         whole, newline, rest = (rest + piece).rpartition("\n")
         if len(rest) > MAX_LINE_CHARS:
             raise DumpError(f"a line is longer than {MAX_LINE_CHARS:,} characters")
@@ -96,10 +117,10 @@ def read_lines(path: str | Path) -> Iterator[str]:
 def read_json(path: str | Path) -> Any:
     """JSON as Python writes it, bare NaN and Infinity included."""
     if require_regular(path) <= MAX_WHOLE_CHARS:
-        # Three times as fast, but only for clean UTF-8.
+        # Twice as fast as json, but refuses lone surrogates and more than 200 levels.
         with suppress(ValueError), open_binary(path) as stream:
             return jiter.from_json(stream.read(), allow_inf_nan=True)
-    text = read_text(path)
+    text = _whole(path, _unicode_form)
     try:
         return json.loads(text)
     except RecursionError:

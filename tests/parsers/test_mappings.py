@@ -7,9 +7,9 @@ from probe_tui.parsers.mappings import read_renames
 
 @pytest.fixture
 def rules(tmp_path):
-    def write(text):
+    def write(text, encoding="utf-8"):
         path = tmp_path / "rules.yaml"
-        path.write_text(text)
+        path.write_text(text, encoding)
         return [path]
 
     return write
@@ -37,6 +37,38 @@ def test_renaming(rules, text, name, renamed):
 def test_a_renamed_file_keeps_its_own_name_beside_goldens(tmp_path, rules):
     (row,) = compare_arrays(tmp_path, {"w": [1]}, {"module.w": [1]}, maps=rules("^module\\. ->")).rows
     assert (row.name, row.test_name, row.verdict) == ("w", "module.w", "identical")
+
+
+@pytest.mark.parametrize("text", ["权重: w", "^权重$ -> w", "# 映射\n权重: w  # 第一层\n"])
+def test_rules_in_gbk_pair_as_in_utf_8(tmp_path, rules, text):
+    result = compare_arrays(tmp_path, {"w": [1]}, {"权重": [1]}, maps=rules(text, "gbk"))
+    assert all_pair(result)
+    assert not result.as_dict()["notices"]
+
+
+@pytest.mark.parametrize(
+    ("comment", "encoding"), [("映射", "gbk"), ("權重", "big5"), ("ソース", "shift_jis"), ("tête", "cp1252")]
+)
+def test_the_encoding_of_a_comment_does_not_matter(rules, comment, encoding):
+    (path,) = rules("权重: w\n")
+    path.write_bytes(path.read_bytes() + f"# {comment}\n".encode(encoding))
+    assert read_renames([path]).texts == {"权重": "w"}
+
+
+@pytest.mark.parametrize("form", ["{}: w", "{} -> w"])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("權重", "big5"), ("重み", "shift_jis"), ("tête", "cp1252"), ("clé", "cp1252"), ("模式", "gbk")],
+)
+def test_misread_rules_name_the_cause(tmp_path, rules, form, name, encoding):
+    result = compare_arrays(tmp_path, {"w": [1]}, {name: [1]}, maps=rules(form.format(name), encoding))
+    assert "rules.yaml may be in another encoding" in result.as_dict()["notices"][0]
+
+
+@pytest.mark.parametrize("text", ["权重: w\n偏置: b", "w: 权重", "a: w  # 映射"])
+def test_the_encoding_is_not_blamed_for_other_unpaired_rows(tmp_path, rules, text):
+    result = compare_arrays(tmp_path, {"w": [1], "x": [1]}, {"权重": [1], "y": [1]}, maps=rules(text))
+    assert "another encoding" not in result.report()
 
 
 def test_two_names_renamed_to_one_do_not_hide_each_other(tmp_path, rules):

@@ -1,4 +1,5 @@
 import gzip
+import json
 import math
 
 import pytest
@@ -29,6 +30,23 @@ def test_stray_bytes_are_replaced(file):
     assert text.read_text(file(b"loss \xff 1")) == "loss \ufffd 1"
 
 
+@pytest.mark.parametrize("start", [b"\xe9t\xe9s", b"\0", bytes(2), bytes(5000), b"x" * (3 << 20)], ids=len)
+def test_a_log_is_utf_8_whatever_comes_first(file, start):
+    assert list(text.read_lines(file(start + "log\n权重\n".encode())))[1] == "权重\n"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("rules", [0, 100_000])
+def test_typed_text_may_be_gbk(file, pack, rules):
+    content = "a: b\n" * rules + "权重: w\n"
+    assert text.read_text(file(pack(content.encode("gbk")))).endswith("权重: w\n")
+
+
+@pytest.mark.parametrize("content", ["w: ×\n", "β: w\n", "^权重\\.(.*)$ -> \\1\n", "a+AGE-b: é"])
+def test_typed_utf_8_is_never_taken_for_gbk(file, content):
+    assert text.read_text(file(content.encode())) == content
+
+
 def test_the_head_has_no_colour_codes(file):
     assert text.read_head(file(b"\x1b[1mstep 1"), 8) == "step"
 
@@ -49,6 +67,14 @@ def test_json_may_hold_nan_and_infinity(file):
     nan, infinity = text.read_json(file(b"[NaN, -Infinity]"))
     assert math.isnan(nan)
     assert infinity == -math.inf
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "content", ["{}", '["权重"]', '["\\udc80"]', "9" * 400, "[" * 300 + "]" * 300], ids=len
+)
+def test_json_is_read_as_python_reads_it(file, content, encoding):
+    assert text.read_json(file(content.encode(encoding))) == json.loads(content)
 
 
 @pytest.mark.parametrize(

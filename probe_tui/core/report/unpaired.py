@@ -10,6 +10,7 @@ import numpy as np
 from probe_tui.core.phrases import format_numbers
 from probe_tui.core.query.cells import cells
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.notices import LittlePairsNotice
 
 _SAMPLE = 12
@@ -23,6 +24,20 @@ def little_pairs(table: Table) -> bool:
         return False
     golden, test = table.golden.present, table.test.present
     return bool(2 * np.count_nonzero(golden & test) < min(np.count_nonzero(golden), np.count_nonzero(test)))
+
+
+def misread_mappings(table: Table, renames: Renames) -> Iterator[str]:
+    """The bytes of a short file fit many encodings. Only the dumps' names show that it was misread."""
+    if not renames.non_ascii or all(side.present.all() for side in table.sides):
+        return
+    names = {*table.name.values, *table.test_name.values}
+    known = "\n".join(name for name in names if name and not name.isascii())
+    for path, words in renames.non_ascii.items():
+        if not any(word in known for word in words):
+            yield (LittlePairsNotice if little_pairs(table) else str)(
+                f"mapping file {path} may be in another encoding than the dumps: "
+                f"no name holds its {words[0]!r}. Save it as UTF-8"
+            )
 
 
 def explain_unpaired(table: Table, formats: list[str]) -> Iterator[str]:
