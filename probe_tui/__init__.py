@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from probe_tui.core.api import Comparison, Row, Rows, compare
     from probe_tui.parsers.errors import ProbeError
-    from probe_tui.parsers.layouts import open_run
     from probe_tui.parsers.model.runs import Run
+    from probe_tui.parsers.registry import open_run
     from probe_tui.recording.recorder import Recorder, record
 
 __version__ = "0.1.0"
@@ -20,7 +20,7 @@ _HOMES = {
     "ProbeError": "parsers.errors",
     "Recorder": "recording.recorder",
     "Run": "parsers.model.runs",
-    "open_run": "parsers.layouts",
+    "open_run": "parsers.registry",
     "record": "recording.recorder",
 }
 

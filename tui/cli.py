@@ -32,9 +32,9 @@ Exit status without the explorer:
 
 
 def _complete_format(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
-    from probe_tui.parsers.layouts import FORMATS
+    from probe_tui.parsers.registry import Registry
 
-    return [name for name in FORMATS if name.startswith(typed)]
+    return [name for name in Registry().names() if name.startswith(typed)]
 
 
 @click.command(
@@ -140,7 +140,7 @@ def main(
 
             start_early(choices["jobs"])
         from probe_tui.core.query.filter import parse_filter
-        from probe_tui.parsers.layouts import open_run
+        from probe_tui.parsers.registry import open_run
 
         parsed_filter = parse_filter(row_filter)
         runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]

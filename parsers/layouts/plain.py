@@ -1,11 +1,10 @@
 """Plain array files: one file, or a folder tree whose paths may name steps and ranks."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,13 +21,13 @@ from probe_tui.parsers.containers.members import join_key
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import entries, is_folder, is_note, require_regular
-from probe_tui.parsers.layouts.places import Place
-from probe_tui.parsers.layouts.recording.files import rank_of, was_recording
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, first_of, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.model.slots import Slot, Slots
+from probe_tui.parsers.places import Place
 from probe_tui.parsers.settings import read_settings
 
 CATEGORY = "tensors"
@@ -42,7 +41,6 @@ _UNRELATED_ENDINGS = (
     ".txt", ".md", ".rst", ".log", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
-_OTHER_FORMATS_FILE = re.compile(r"dump\.json|dump_info\.json|grad_summary_[0-9]+\.csv")
 _CONFIG = "config.json"  # of a Hugging Face model
 _MAX_CONFIG_BYTES = 1 << 22  # it is read before the first screen; 20,000 class labels take 2 MB
 
@@ -158,12 +156,10 @@ def find_run(path: Path) -> Run | None:
         closed = next(entry for entry in sources[0].listed if entry.problem)
         raise DumpError(f"no array file found, and {closed.relative} cannot be listed ({closed.problem})")
     notices = listing.notices + _left_out(foreign)
-    if listing.other_formats_file:
-        advice = "part of a dump of which only the array files are read here; give that dump's own folder"
-        notices.insert(0, LossNotice(f"{listing.other_formats_file}: {advice}"))
     if not sources:
         return None
-    return Run(path, "plain", sources, notices, listing.settings, settings_files=listing.settings_files)
+    run = Run(path, "plain", sources, notices, listing.settings, settings_files=listing.settings_files)
+    return replace(run, owns_arrays=True, loose_files=listing.files)
 
 
 class _Listing:
@@ -171,14 +167,13 @@ class _Listing:
 
     def __init__(self, root: Path) -> None:
         self.groups: defaultdict[tuple[int | None, int | None], list[_Entry]] = defaultdict(list)
-        self._has_met_rank_file = False
         self.notices: list[str] = []
         self.settings: dict[str, str] = {}
         self.settings_files: list[Path] = []
         self._root = root
         self._seen: set[tuple[int, int]] = set()
         self._revisits = 0
-        self.other_formats_file = ""  # the first that was met
+        self.files: list[str] = []
 
     def add_folder(self, relative: str, place: Place, ancestors: tuple[tuple[int, int], ...]) -> None:
         status = (self._root / relative).stat()
@@ -227,16 +222,13 @@ class _Listing:
                 self.add_folder(relative, place, ancestors)
             except (DumpError, OSError) as error:
                 self.groups[place.step, place.rank].append(_Entry(relative, place.name, file_problem(error)))
-        elif entry.name == _CONFIG:
+            return
+        self.files.append(relative)
+        if entry.name == _CONFIG:
             self._add_config(relative)
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
-            if not self.other_formats_file and _OTHER_FORMATS_FILE.fullmatch(entry.name):
-                self.other_formats_file = relative
+            return
         elif container_by_ending(entry.name) or _is_file(entry):
-            if not self._has_met_rank_file and rank_of(entry.name) is not None:
-                self._has_met_rank_file = True  # one look is enough, and thousands would hold up the screen
-                if was_recording(Path(entry.path)):
-                    self.other_formats_file = relative
             place = _place_of_file(parent, entry.name)
             self.groups[place.step, place.rank].append(_Entry(relative, place.name))
         else:
@@ -295,3 +287,6 @@ def _order(step: int | None, rank: int | None) -> tuple[int, int]:
 def _left_out(files: list[str]) -> list[str]:
     files = [file for file in files if not is_note(file)]
     return [LossNotice(f"{first_of(files)}: not recognised as array data, left out")] if files else []
+
+
+FORMAT = Format("plain", "1", find_run)

@@ -59,3 +59,6 @@ class Run:
     rank: int | None = None  # likewise
     settings_files: Sequence[Path] = field(default=(), repr=False)  # those that `settings` came from
     wrapper: Path | None = field(default=None, repr=False)  # the given folder, if the dump lay inside it
+    format_version: str = field(default="", repr=False)  # the registry fills it in
+    owns_arrays: bool = field(default=False, repr=False)  # its layout reports the array files that it skips
+    loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump

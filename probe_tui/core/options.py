@@ -8,9 +8,9 @@ from os import PathLike
 from pathlib import Path
 
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.parsers.layouts import open_run
 from probe_tui.parsers.mappings import Renames, read_renames
 from probe_tui.parsers.model.runs import Run
+from probe_tui.parsers.registry import open_run
 
 AnyPath = str | PathLike[str]
 

@@ -6,9 +6,9 @@ import pytest
 from paddle_logs import REAL, SAMPLE, line, step, write_log
 
 from probe_tui.parsers.errors import DumpError, ProbeError
-from probe_tui.parsers.layouts import open_run
 from probe_tui.parsers.layouts.paddle.lines import MAX_DAMAGED_ROWS
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF
+from probe_tui.parsers.registry import open_run
 
 
 def blocks_of(path):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.parsers.layouts import open_run
+from probe_tui.parsers.registry import open_run
 from probe_tui.tui.widgets.bottom import Question
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 
 from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.errors import file_problem as file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.model.slots import Slot, Slots
@@ -163,3 +163,8 @@ def _all_ranks(root: Path) -> Run | None:
     has_directions = any(folder.step_folders for folder in folders.values())
     sources = [source for folder in folders.values() for source in folder.sources(root, has_directions)]
     return Run(root, "grad_probe", sorted(sources, key=lambda source: (source.step, source.rank)), notices)
+
+
+FORMAT = Format(
+    "grad_probe", "1", find_run, key_file=re.compile(r"grad_summary_[0-9]+\.csv"), search_parents=True
+)

@@ -13,9 +13,9 @@ from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.tensors import TENSOR_FOLDER
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import first_of
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED as DAMAGED
 from probe_tui.parsers.text import read_head
 
 if TYPE_CHECKING:
@@ -182,3 +182,6 @@ def _sort_workers(names: frozenset[str]) -> tuple[list[tuple[int, str]], list[st
     """Those with a rank, and those without. Step after step has the same, before the first screen."""
     ranks = sorted((rank, name) for name in names if (rank := _number(_RANK, name)) is not None)
     return ranks, sorted(filter(_LONE_PROCESS.fullmatch, names), key=natural_key)
+
+
+FORMAT = Format("msprobe", "1", find_run, key_file=re.compile(r"dump\.json"), search_parents=True)

@@ -10,6 +10,7 @@ from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.paddle.lines import MAX_DAMAGED_ROWS, LogReader
 from probe_tui.parsers.layouts.paddle.trace import read_steps
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
@@ -122,3 +123,6 @@ def _damage_notice(label: str, reader: LogReader) -> str:
     shown = f"; the first {MAX_DAMAGED_ROWS} are rows" if count > MAX_DAMAGED_ROWS else ""
     noun = "line" if count == 1 else "lines"
     return LossNotice(f"{label}: {count:,} cut or garbled [PRECISION] {noun}, at {noun} {places}{shown}")
+
+
+FORMAT = Format("paddle", "1", find_run)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.recording.files import (
+    RANK_FILE,
     rank_of,
     read_file,
     step_of,
@@ -18,10 +19,9 @@ from probe_tui.parsers.layouts.recording.files import (
 from probe_tui.parsers.layouts.recording.trace import to_block
 from probe_tui.parsers.layouts.recording.values import Tensors
 from probe_tui.parsers.model.blocks import Block, damaged_file
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
 from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED as DAMAGED
-from probe_tui.parsers.model.slots import Slot as Slot
 
 if TYPE_CHECKING:
     from probe_tui.parsers.model.recipes import Recipe
@@ -87,3 +87,6 @@ def _ranks(folder: Path, step: int, prefix: str, notices: list[str]) -> list[Rec
         notices.append(LossNotice(f"{prefix}{name}: never finished, as when a run is killed; left out"))
     ranked = sorted((rank, name) for name in names if (rank := rank_of(name)) is not None)
     return [RecordedStep(step, rank, folder / name, prefix + name) for rank, name in ranked]
+
+
+FORMAT = Format("recording", "1", find_run, key_file=RANK_FILE, confirms_key_file=was_recording)

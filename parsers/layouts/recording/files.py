@@ -19,7 +19,7 @@ VERSION = 1  # raised only by a change that an older reader would misread
 MAX_TRACE_BYTES = 1 << 30  # a call takes about 300
 
 _STEP = re.compile(r"step(0|[1-9][0-9]{0,8})")
-_RANK = re.compile(r"rank(0|[1-9][0-9]{0,8})\.h5")
+RANK_FILE = re.compile(r"rank(0|[1-9][0-9]{0,8})\.h5")
 
 
 def step_path(folder: Path, step: int, rank: int) -> Path:
@@ -42,7 +42,7 @@ def step_of(folder_name: str) -> int | None:
 
 
 def rank_of(file_name: str) -> int | None:
-    return int(match[1]) if (match := _RANK.fullmatch(file_name)) else None
+    return int(match[1]) if (match := RANK_FILE.fullmatch(file_name)) else None
 
 
 def is_recording(path: Path) -> bool:

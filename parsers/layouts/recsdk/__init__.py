@@ -1,5 +1,6 @@
 """RecSDK's `precision_check` dumps: batches, sparse tables, dense checkpoints, losses and op files."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
@@ -10,6 +11,7 @@ from probe_tui.parsers.files import entries
 from probe_tui.parsers.layouts.recsdk import batches, losses, models, ops
 from probe_tui.parsers.layouts.recsdk.common import Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, read_info
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, first_of
 from probe_tui.parsers.model.runs import Run, Source
 
@@ -45,7 +47,8 @@ def find_run(path: Path) -> Run | None:
     if listing.strays:
         listing.notices.append(f"{first_of(listing.strays)}: not part of a RecSDK dump, left out")
     sources += listing.damaged
-    return Run(path, "recsdk", sources, listing.notices, info.settings, settings_files=[root / INFO_FILE])
+    run = Run(path, "recsdk", sources, listing.notices, info.settings, settings_files=[root / INFO_FILE])
+    return replace(run, owns_arrays=path.name == batches.FOLDER)
 
 
 def _info(listing: Listing, is_present: bool) -> DumpInfo:
@@ -75,3 +78,6 @@ def _gaps(stage: Stage, sources: list[Source], info: DumpInfo) -> Iterator[str]:
 
 def _place_name(step: int | None, rank: int | None) -> str:
     return " ".join(f"{axis} {n}" for axis, n in (("step", step), ("rank", rank)) if n is not None)
+
+
+FORMAT = Format("recsdk", "1", find_run, key_file=re.compile(re.escape(INFO_FILE)), search_parents=True)

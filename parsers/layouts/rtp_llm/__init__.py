@@ -12,6 +12,7 @@ from probe_tui.parsers.files import entries, is_folder
 from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks
 from probe_tui.parsers.layouts.rtp_llm.grammar import first_tensor_line, split_prefix
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.text import read_head
@@ -121,3 +122,6 @@ def _with_ranks(first_lines: dict[str, str]) -> tuple[tuple[str, int], ...]:
             )
         owners[rank] = name
     return tuple((name, rank) for rank, name in sorted(owners.items()))
+
+
+FORMAT = Format("rtp_llm", "1", find_run, is_tensor_log=is_tensor_log)

@@ -35,8 +35,10 @@ class PendingJobs:
         kind = ReplayJob if task == Task.REPLAY else PairJob
         self._compares_files = task == Task.COMPARE and not is_noise
         labels = run_labels(len(self._collected.runs))
+        formats = tuple((run.format, run.format_version) for run in self._collected.runs)
         for sources in self._collected.plan.source_pairs:
-            self._schedule(CachedPairJob(kind(*sources, self._options, labels), self._cache, SETTLE_SECONDS))
+            job = kind(*sources, self._options, labels)
+            self._schedule(CachedPairJob(job, self._cache, SETTLE_SECONDS, formats))
 
     def schedule_kinds(self, job: ExplainJob) -> None:
         states = [self._file_state_of(item.rows[0]) for item in job.items]

@@ -12,7 +12,7 @@ from probe_tui.core.options import Options
 from probe_tui.core.table.columns import SIDES
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import is_note, natural_key, open_binary, require_regular
-from probe_tui.parsers.layouts.left_out import uncovered_files
+from probe_tui.parsers.left_out import uncovered_files
 from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
 from probe_tui.parsers.model.runs import Run
 

@@ -34,6 +34,7 @@ class CachedPairJob(Job):
     job: PairJob
     cache: ResultCache | None
     settle_seconds: float
+    formats: tuple[tuple[str, str], ...]  # each side's name and version
     rebuild: bool = False  # the stored result would not load
 
     def __post_init__(self) -> None:
@@ -75,7 +76,7 @@ class CachedPairJob(Job):
             cache=False,
             scheduler=None,
         )
-        return _versions(), replace(self.job, options=measuring), sorted(options.categories)
+        return _versions(), self.formats, replace(self.job, options=measuring), sorted(options.categories)
 
 
 @dataclass

@@ -38,6 +38,7 @@ class ClusterExecutor(Executor):
     def __init__(self, address: str, dumps: Sequence[Run]) -> None:
         self._address = address
         self._landmarks = tuple(path for run in dumps for path in _landmarks(run))
+        self._formats = tuple({(run.format, run.format_version) for run in dumps if run.format_version})
         self._worker_threads = 1
         self._pending: set[Future[Any]] = set()
         self._error: ClusterError | None = None
@@ -177,7 +178,7 @@ class ClusterExecutor(Executor):
                     future.set_exception(result)
 
     def _wrapped(self, packed: bytes) -> bytes:
-        return pickle.dumps(RemoteCall(code_version(), self._landmarks, packed))
+        return pickle.dumps(RemoteCall(code_version(), self._landmarks, self._formats, packed))
 
 
 def _unfitness(outcome: Any) -> str:

@@ -7,20 +7,25 @@ from contextlib import suppress
 from probe_tui.parsers.containers.tf_files import companions
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import is_folder, unsorted_entries
-from probe_tui.parsers.layouts.places import Place
 from probe_tui.parsers.model.runs import Run
+from probe_tui.parsers.places import Place
 
 Wants = Callable[[int | None, int | None], bool]  # of a step and a rank
+
+
+def covered_paths(run: Run) -> set[str]:
+    covered = set(map(str, run.settings_files))
+    for source in run.sources:
+        with suppress(OSError, DumpError):  # reading the source reports it
+            covered.update(source.covers())
+    return covered
 
 
 def uncovered_files(run: Run, wants: Wants) -> Iterator[str]:
     """The paths of those in the chosen steps and ranks, and of any folder that cannot be listed."""
     if not run.path.is_dir():
         return
-    covered = set(map(str, run.settings_files))
-    for source in run.sources:
-        with suppress(OSError, DumpError):  # reading the source reports it
-            covered.update(source.covers())
+    covered = covered_paths(run)
     seen = set()
     folders = [(str(run.wrapper or run.path), Place())]
     for folder, place in folders:
