@@ -1,22 +1,9 @@
 """Every command with its key: the one table behind the bindings, the help and the palette."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
 
 from probe_tui.tui.commands import exporting, moving, python, reading, replay, settings, viewing
-
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
-
-
-class Command(NamedTuple):
-    section: str
-    keys: str
-    run: Callable[["Explorer"], object]
-    help: str  # empty if the line before covers it
-    shown_keys: str = ""  # where the help's line covers several commands
-    name: str = ""  # in the palette, if not the help
+from probe_tui.tui.commands.host import Command
 
 
 def _pane(number: int, name: str, help: str = "") -> Command:

@@ -1,1 +1,1 @@
-"""What the keys do: plain functions of the app."""
+"""What the keys do: plain functions of a `Host`."""

@@ -2,19 +2,16 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from probe_tui.core.phrases import counted
 from probe_tui.core.report.export import ENDINGS, check_export_path, export
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import BAD, GOOD
 from probe_tui.tui.widgets.bottom import Question
 
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
-
-def ask_export(app: "Explorer") -> None:
+def ask_export(app: Host) -> None:
     if app.exporter.busy:
         raise ProbeError("The last export is still being written")
     sheet = app.table.listing.sheet()

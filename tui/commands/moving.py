@@ -1,18 +1,14 @@
 """Going to a row."""
 
-from typing import TYPE_CHECKING
-
 from probe_tui.core.judge.copies import distinct_failing
 from probe_tui.core.query.filter import Filter
 from probe_tui.core.query.selection import neighbour, next_in_order
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import WARNING
 
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
-
-def next_failing(app: "Explorer", backwards: bool = False) -> None:
+def next_failing(app: Host, backwards: bool = False) -> None:
     results, row_filter = app.results, app.selection.filter
     table = results.table
     rows = distinct_failing(table, row_filter.mask(table)) if row_filter.tests else results.distinct_failing
@@ -28,13 +24,13 @@ def next_failing(app: "Explorer", backwards: bool = False) -> None:
         app.bottom.say("The only failing tensor" if len(rows) == 1 else "Wrapped around")
 
 
-def next_suspect(app: "Explorer") -> None:
+def next_suspect(app: Host) -> None:
     shown = [suspect.focus for suspect in app.results.suspects]
     again = app.has_moved and app.table.row in shown
     show_suspect(app, (shown.index(app.table.row or 0) + 1) % len(shown) if again else 0)
 
 
-def show_suspect(app: "Explorer", index: int = 0) -> None:
+def show_suspect(app: Host, index: int = 0) -> None:
     """While the scan runs, the cursor keeps to the top suspect until the user moves it."""
     suspects, done = app.results.suspects, app.results.progress.done
     shown = [suspect.focus for suspect in suspects]
@@ -50,14 +46,14 @@ def show_suspect(app: "Explorer", index: int = 0) -> None:
     )
 
 
-def go_to_neighbour(app: "Explorer", axis: str, direction: int) -> None:
+def go_to_neighbour(app: Host, axis: str, direction: int) -> None:
     row = neighbour(app.results.table, app.require_row(), axis, direction)
     if row is None:
         raise ProbeError(f"No {'later' if direction > 0 else 'earlier'} {axis} holds this tensor")
     app.go_to(row)
 
 
-def drill_in(app: "Explorer") -> None:
+def drill_in(app: Host) -> None:
     if app.arrangement == "overview":
         if (row := app.overview.row) is not None:
             app.go_to(row)
@@ -68,7 +64,7 @@ def drill_in(app: "Explorer") -> None:
         app.detail.pane.focus()
 
 
-def go_back(app: "Explorer") -> None:
+def go_back(app: Host) -> None:
     if app.arrangement != "split" or app.detail.has_focus_within:
         app.arrange("split")
         app.table.focus()

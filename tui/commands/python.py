@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from textual.app import SuspendNotSupported
@@ -16,26 +16,24 @@ from textual.app import SuspendNotSupported
 from probe_tui.core.printable import printable
 from probe_tui.core.report.snippet import loading_snippet, widening
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import WARNING, plain
 from probe_tui.tui.widgets.popups import Reader
 
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
-
-def copy_snippet(app: "Explorer") -> None:
+def copy_snippet(app: Host) -> None:
     snippet = loading_snippet(app.results, app.require_row())
     app.copy_to_clipboard(snippet)
     title = "Copied. If the clipboard stays empty, select it with Shift and the mouse"
     app.push_screen(Reader(title, lambda _: list(map(plain, snippet.split("\n"))), bare=True))
 
 
-def open_prompt(app: "Explorer") -> None:
+def open_prompt(app: Host) -> None:
     # From a bare callback: since Python 3.14, IPython's tasks cannot run inside one of the app's.
     asyncio.get_running_loop().call_soon(_suspend_to_prompt, app)
 
 
-def _suspend_to_prompt(app: "Explorer") -> None:
+def _suspend_to_prompt(app: Host) -> None:
     from probe_tui.core.api import Comparison, Row
 
     row = None if app.table.row is None else Row(app.results.table, app.table.row)

@@ -1,17 +1,13 @@
 """Pages to read: the help, and the notices."""
 
-from typing import TYPE_CHECKING
-
 from rich.text import Text
 
 from probe_tui.core.table.columns import Verdict, label
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.panes.base import grid, side_by_side
 from probe_tui.tui.styles import BAD, KEY, badge, plain
 from probe_tui.tui.widgets.popups import Picker, Reader
-
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
 _MOVES = (
     ("arrows, hjkl", "move; fold and unfold the tree"),
@@ -48,7 +44,7 @@ _FILTERS = (
 )
 
 
-def show_help(app: "Explorer") -> None:
+def show_help(app: Host) -> None:
     sections: dict[str, list[tuple[Text, str]]] = {}
     for command in app.commands:
         if command.help:
@@ -70,7 +66,7 @@ def show_help(app: "Explorer") -> None:
     app.push_screen(Reader("Help", write))
 
 
-def show_palette(app: "Explorer") -> None:
+def show_palette(app: Host) -> None:
     by_help = {command.name or command.help: index for index, command in enumerate(app.commands)}
     choices = [(words, app.commands[index].keys) for words, index in by_help.items()]
     app.push_screen(
@@ -78,7 +74,7 @@ def show_palette(app: "Explorer") -> None:
     )
 
 
-def show_notices(app: "Explorer") -> None:
+def show_notices(app: Host) -> None:
     notices = app.results.notices[:500]
     if not notices:
         raise ProbeError("No notices")

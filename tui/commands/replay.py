@@ -3,21 +3,18 @@
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from probe_tui.core.replay import require_torch
 from probe_tui.core.report.saving import replacing
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Cancelled
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import BAD, GOOD, plain
 from probe_tui.tui.widgets.bottom import Question
 from probe_tui.tui.widgets.popups import Reader
 
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
-
-def replay_call(app: "Explorer") -> None:
+def replay_call(app: Host) -> None:
     from probe_tui.core.engine.replay_call import Outcome, in_worker, locate, replay_sides, summarise
 
     table, row, options = app.results.table, app.require_row(), app.scan.options
@@ -39,7 +36,7 @@ def replay_call(app: "Explorer") -> None:
     app.replayer.submit(work, show, lambda problem: app.bottom.say(problem, BAD))
 
 
-def ask_script(app: "Explorer") -> None:
+def ask_script(app: Host) -> None:
     from probe_tui.core.engine.replay_call import in_worker, locate
     from probe_tui.core.report.script import check_script_path, reproducing_script
 

@@ -1,21 +1,18 @@
 """Changing how the runs are judged, and reading them again."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.registry import open_run
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.widgets.bottom import Question
-
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
 _NAMES = ("rtol", "atol", "precision", "loss_scale")
 
 
-def ask_tolerances(app: "Explorer") -> None:
+def ask_tolerances(app: Host) -> None:
     def answer(text: str) -> None:
         app.restart(app.scan.revised(_parse(text, app.scan.options)))
 
@@ -59,7 +56,7 @@ def _parse(text: str, options: Options) -> Options:
     )
 
 
-def reload(app: "Explorer") -> None:
+def reload(app: Host) -> None:
     old = app.scan
     golden, test, noise = (
         run and open_run(run.wrapper or run.path, run.format)

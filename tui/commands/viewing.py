@@ -1,25 +1,21 @@
 """Changing what the table and the panes show."""
 
-from typing import TYPE_CHECKING
-
 from probe_tui.core.query.cells import is_text
 from probe_tui.core.query.filter import completions, parse_filter
 from probe_tui.core.report.sheets import VIEWS
 from probe_tui.core.table.columns import COLUMNS, ENUMS
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.commands.host import Host
 from probe_tui.tui.listings.rows import RowListing
 from probe_tui.tui.widgets.bottom import Question
 from probe_tui.tui.widgets.popups import Picker
-
-if TYPE_CHECKING:
-    from probe_tui.tui.app import Explorer
 
 _CAUSE_ORDER = "cause order"
 _USUAL_SORTS = ("error", "rel_l2", "max_abs", "cosine", "verdict", "name", "numel")
 _LOWEST_FIRST = ("step", "rank", "cosine", "similarity", "coverage")
 
 
-def ask_filter(app: "Explorer") -> None:
+def ask_filter(app: Host) -> None:
     def answer(text: str) -> None:
         app.select(filter=parse_filter(text))
         if text.strip():
@@ -31,11 +27,11 @@ def ask_filter(app: "Explorer") -> None:
     )
 
 
-def toggle_failing(app: "Explorer") -> None:
+def toggle_failing(app: Host) -> None:
     app.select(failing_only=not app.selection.failing_only)
 
 
-def ask_sort(app: "Explorer") -> None:
+def ask_sort(app: Host) -> None:
     def answer(column: str | None) -> None:
         if column == _CAUSE_ORDER:
             app.select(sort=None, descending=False)
@@ -51,7 +47,7 @@ def ask_sort(app: "Explorer") -> None:
     app.push_screen(Picker("Sort by", choices), answer)
 
 
-def ask_columns(app: "Explorer") -> None:
+def ask_columns(app: Host) -> None:
     if not isinstance(app.table.listing, RowListing):
         raise ProbeError("Columns can be chosen in the tensors and ratio views")
 
@@ -70,21 +66,21 @@ def ask_columns(app: "Explorer") -> None:
     app.push_screen(Picker("Columns", choices(), toggle))
 
 
-def toggle_modules(app: "Explorer") -> None:
+def toggle_modules(app: Host) -> None:
     if not app.by_module and len(app.results.module_tallies) < 2:
         raise ProbeError("These dumps show no modules, and their names have no dots")
     app.regroup(not app.by_module)
 
 
-def toggle_overview(app: "Explorer") -> None:
+def toggle_overview(app: Host) -> None:
     app.arrange("split" if app.arrangement == "overview" else "overview")
 
 
-def zoom(app: "Explorer") -> None:
+def zoom(app: Host) -> None:
     app.arrange({"split": "detail", "detail": "table"}.get(app.arrangement, "split"))
 
 
-def next_view(app: "Explorer") -> None:
+def next_view(app: Host) -> None:
     app.view = VIEWS[(VIEWS.index(app.view) + 1) % len(VIEWS)]
     app.select()
     app.arrange("table" if app.view == "settings" else "split")
@@ -92,28 +88,28 @@ def next_view(app: "Explorer") -> None:
         app.detail.switch(app.detail.trend)
 
 
-def show_pane(app: "Explorer", index: int) -> None:
+def show_pane(app: Host, index: int) -> None:
     app.detail.switch(app.detail.panes[index])
     if app.arrangement != "detail":
         app.arrange("split")
 
 
-def next_worst(app: "Explorer") -> None:
+def next_worst(app: Host) -> None:
     show_pane(app, 0)
     app.detail.diff.next_worst()
 
 
-def next_diff_mode(app: "Explorer") -> None:
+def next_diff_mode(app: Host) -> None:
     show_pane(app, 0)
     app.detail.diff.next_mode()
 
 
-def turn_slice(app: "Explorer", slices: int) -> None:
+def turn_slice(app: Host, slices: int) -> None:
     show_pane(app, 0)
     app.detail.diff.go_to(app.detail.diff.plane.turned(slices))
 
 
-def ask_index(app: "Explorer") -> None:
+def ask_index(app: Host) -> None:
     diff = app.detail.diff
     show_pane(app, 0)
     examples = f"Shape {list(diff.plane.shape)}. An element such as 1,4,9, or a slice such as :,0,:"
