@@ -1,0 +1,1 @@
+"""Data flow: which output became which input."""
