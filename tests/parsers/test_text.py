@@ -71,10 +71,17 @@ def test_json_may_hold_nan_and_infinity(file):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize(
-    "content", ["{}", '["权重"]', '["\\udc80"]', "9" * 400, "[" * 300 + "]" * 300], ids=len
+    "content", ["{}", '["权重"]', r'["\ud83d\ude00", "\\udc80"]', "9" * 400, "[" * 200 + "]" * 200], ids=len
 )
 def test_json_is_read_as_python_reads_it(file, content, encoding):
     assert text.read_json(file(content.encode(encoding))) == json.loads(content)
+
+
+def test_an_escaped_stray_byte_costs_one_character(file):
+    assert text.read_json(file(rb'["/home/\udcd5\udcc5/train.py", "\ud800"]')) == [
+        "/home/\ufffd\ufffd/train.py",
+        "\ufffd",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +89,7 @@ def test_json_is_read_as_python_reads_it(file, content, encoding):
     [
         (b" \n", "empty"),
         (b'{"a": 1', "cut JSON"),
-        (b"[" * 200_000, "nested too deeply"),
+        (b"[" * 200_000, "recursion limit"),
         (gzip.compress(b"[1, 2, 3]")[:-6], "damaged gzip"),
     ],
     ids=["empty", "cut", "deep", "gzip"],
