@@ -1,5 +1,6 @@
 """The command line: its flags, and its exit statuses."""
 
+import atexit
 import gc
 import os
 import sys
@@ -130,6 +131,7 @@ def main(
         _silence_dask()
     writes_files = export is not None or plots is not None
     headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
+    atexit.register(gc.freeze)  # or Python would search all objects for garbage on its way out
     if not headless:
         gc.disable()  # until the first screen is up: starting makes many objects and no garbage
     try:

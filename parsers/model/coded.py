@@ -1,7 +1,9 @@
 """A column of Python values, stored as an integer a row and a list of what the integers stand for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -20,14 +22,10 @@ class Coded(Generic[T]):
     values: Sequence[T]
 
     @classmethod
-    def of(cls, items: Sequence[T], blank: T) -> "Coded[T]":
+    def of(cls, items: Iterable[T], blank: T) -> "Coded[T]":
         """Equal items get one code."""
-        code_of: dict[T, Any] = {blank: 0} | dict.fromkeys(items)
-        values = list(code_of)
-        if len(values) == len(items) + 1:
-            return cls(np.arange(1, len(values), dtype=np.int32), values)
-        code_of.update(zip(values, range(len(values)), strict=True))
-        return cls(np.fromiter(map(code_of.__getitem__, items), np.int32, len(items)), values)
+        code_of = defaultdict(count(1).__next__, {blank: 0})
+        return cls(np.fromiter(map(code_of.__getitem__, items), np.int32), list(code_of))
 
     @classmethod
     def listed(cls, items: Sequence[T], blank: T) -> "Coded[T]":
@@ -120,9 +118,9 @@ def take(column: Array, rows: Array, blank: Any) -> Array:
 
 def shared_codes(first: Coded[T], second: Coded[T]) -> tuple[Array, Array]:
     """Codes that are equal wherever the values are, within either column and between them."""
-    ours = Coded.of(first.values, first.values[0])
     if second.values is first.values or second.values == first.values:
-        return ours.codes[first.codes], ours.codes[second.codes]
+        ours = Coded.of(first.values, first.values[0]).codes
+        return ours[first.codes], ours[second.codes]
     both = Coded.of([*first.values, *second.values], first.values[0]).codes
     return both[first.codes], both[len(first.values) :][second.codes]
 

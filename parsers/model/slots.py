@@ -173,6 +173,8 @@ class Slots:
 
     def take(self, rows: Array) -> "Slots":
         """The row -1 gives a slot of defaults."""
+        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
+            return self
         numbers = {name: blank for name, (_, blank) in _NUMBERS.items()} | {
             "has_stats": False,
             "stats": NO_STATS,

@@ -1,5 +1,6 @@
 """The loop of a worker process: pickled calls in on stdin, their outcomes out on stdout."""
 
+import gc
 import os
 import pickle
 import queue
@@ -58,7 +59,10 @@ def serve(module: str, stall_seconds: float) -> None:
 
     def prepare() -> None:
         threading.Thread(target=_listen, args=(calls,), daemon=True).start()
+        gc.disable()  # importing makes many objects and no garbage
         import_module(module)
+        gc.freeze()
+        gc.enable()
         watchdog.start(stall_seconds)
 
     _answer(prepare, outcomes)

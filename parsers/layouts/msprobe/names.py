@@ -30,7 +30,7 @@ def parse_name(name: str) -> tuple[Callee, str]:
             return module[0], module[1] + number
     if last not in ("forward", "backward"):
         return Callee(name, "", name), name
-    return _api(stem.rpartition(".")[0], last), f"{stem}.forward"
+    return _api(stem.rpartition(".")[0], last), name if last == "forward" else f"{stem}.forward"
 
 
 @lru_cache(maxsize=1 << 16)

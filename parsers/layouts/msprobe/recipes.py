@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from probe_tui.parsers.layouts.msprobe.names import parse_name
-from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder, read_tensors
+from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.values import MAX_NESTING
 from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.dtypes import canonical_name
 from probe_tui.parsers.model.recipes import Device, DType, Lost, Operand, Recipe, Value
+from probe_tui.parsers.model.slots import Slot
 from probe_tui.parsers.text import read_json
 
 
 def read_recipes(folder: Path, index_name: str) -> Iterator[Recipe]:
+    slots = {slot.name: slot for slot in read_block(folder, index_name, "").slots}
     content = read_json(folder / index_name)
-    tensors = TensorFolder.of_worker(folder, "", index_name)
     for name, fields in content["data"].items():
         callee, _ = parse_name(name)
         if callee.direction != "forward" or callee.traits & MODULE or not isinstance(fields, dict):
@@ -23,33 +24,32 @@ def read_recipes(folder: Path, index_name: str) -> Iterator[Recipe]:
         recipe = Recipe(name, callee.op)
         args, kwargs = fields.get("input_args"), fields.get("input_kwargs", {})
         if isinstance(args, list) and isinstance(kwargs, dict):
-            recipe.args = [_value(item, f"{name}.input.{at}", tensors) for at, item in enumerate(args)]
-            recipe.kwargs = {
-                key: _value(item, f"{name}.kwargs.{key}", tensors) for key, item in kwargs.items()
-            }
+            recipe.args = [_value(item, f"{name}.input.{at}", slots) for at, item in enumerate(args)]
+            recipe.kwargs = {key: _value(item, f"{name}.kwargs.{key}", slots) for key, item in kwargs.items()}
         else:
             recipe.problem = "the dump lacks its inputs"
         if content.get("framework", "pytorch") != "pytorch":
             recipe.problem = "it is no PyTorch call"
-        output = _value(fields.get("output"), f"{name}.output", tensors)
+        output = _value(fields.get("output"), f"{name}.output", slots)
         recipe.outputs = output if isinstance(output, list) else [output]
         yield recipe
 
 
-def _value(item: Any, name: str, tensors: TensorFolder, depth: int = 0) -> Value:
+def _value(item: Any, name: str, slots: dict[str, Slot], depth: int = 0) -> Value:
     if item is None or isinstance(item, bool | int | float | str):
         return item
     if depth > MAX_NESTING:
         return Lost("an argument that is nested too deep")
     if isinstance(item, list):
-        return [_value(part, f"{name}.{at}", tensors, depth + 1) for at, part in enumerate(item)]
+        return [_value(part, f"{name}.{at}", slots, depth + 1) for at, part in enumerate(item)]
     if not item:
         return Lost("a dtype or device that was passed by position")
     if not isinstance(item.get("type"), str):  # a named tuple, such as the result of topk
-        return [_value(part, f"{name}.{field}", tensors, depth + 1) for field, part in item.items()]
+        return [_value(part, f"{name}.{field}", slots, depth + 1) for field, part in item.items()]
     if "shape" not in item:
         return _plain(item["type"], item.get("value"))
-    slot = read_tensors([item], tensors)[0]
+    if (slot := slots.get(name)) is None:
+        return Lost()
     return Operand(name, slot.shape or (), slot.dtype, None if slot.problem else slot.array)
 
 

@@ -1,11 +1,12 @@
 """Turns the entries of tensors into columns, a field at a time."""
 
 import math
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,8 +22,8 @@ TENSOR_FOLDER = "dump_tensor_data"
 _FIGURES = ("Min", "Max", "Mean", "Norm")
 _MALFORMED = (DumpError, TypeError, ValueError, AttributeError, OverflowError)
 
-Entries = list[dict[str, Any]]
 T = TypeVar("T")
+Entries = list[dict[str, Any]]
 
 
 class TensorFolder(NamedTuple):
@@ -36,93 +37,107 @@ class TensorFolder(NamedTuple):
         return cls(f"{folder}/{TENSOR_FOLDER}/", f"{prefix}{TENSOR_FOLDER}/", prefix + index_name)
 
 
-def read_tensors(entries: Entries, folder: TensorFolder) -> Slots:
-    """A slot for each, with a source only where it has a file."""
-    problems: dict[int, str] = {}
+class _Field(dict[Any, int], Generic[T]):
+    """One field of all entries. It maps a value as written to its code, and converts each only once."""
 
-    def field(read: Callable[[Entries], Coded[T]], blank: T) -> Coded[T]:
-        """Reads all entries at once. If that fails, each by itself, to find the malformed ones."""
-        with suppress(*_MALFORMED):
-            return read(entries)
-        values = []
-        for at, entry in enumerate(entries):
+    def __init__(self, name: str, convert: Callable[[Any], T], blank: T) -> None:
+        self._name, self._convert = name, convert
+        self._values, self._codes = [blank], array("i")
+
+    def __missing__(self, written: Any) -> int:
+        value = self._convert(written)
+        self._values.append(value)
+        code = self[written] = len(self._values) - 1 if value != self._values[0] else 0
+        return code
+
+    def extend(self, entries: Entries, problems: dict[int, str]) -> None:
+        try:
+            self._codes.fromlist(list(map(self.__getitem__, self._written(entries))))
+        except _MALFORMED as error:
+            if len(entries) == 1:
+                problems.setdefault(len(self._codes), _describe(error))
+                self._codes.append(0)
+            for entry in entries if len(entries) > 1 else ():  # to find the malformed ones
+                self.extend([entry], problems)
+
+    def column(self) -> Coded[T]:
+        return Coded(np.array(self._codes, np.int32), self._values).compacted()
+
+    def _written(self, entries: Entries) -> Iterator[Any]:
+        values: Iterator[Any] = map(dict.get, entries, repeat(self._name))
+        return map(tuple, values) if self._name == "shape" else values
+
+
+class TensorColumns:
+    """Give it a few hundred entries at a time. They then stay in the CPU's cache from field to field."""
+
+    def __init__(self, folder: TensorFolder) -> None:
+        self._folder = folder
+        self._shape: _Field[Shape | None] = _Field("shape", _checked_shape, None)
+        self._dtype = _Field("dtype", lambda name: canonical_name(name or ""), "")
+        self._checksum = _Field("md5", lambda checksum: str(checksum or ""), "")
+        self._file = _Field("data_name", _file_name, "")
+        self._figures = [np.zeros((0, len(_FIGURES)))]
+        self._unusual: dict[int, Stats | None] = {}
+        self._problems: dict[int, str] = {}
+        self._size = 0
+
+    def extend(self, entries: Entries) -> None:
+        for field in (self._shape, self._dtype, self._checksum, self._file):
+            field.extend(entries, self._problems)
+        figures = np.full((len(entries), len(_FIGURES)), np.nan)
+        with suppress(*_MALFORMED):  # then all count as unusual
+            figures = np.stack(
+                [np.fromiter(map(dict.get, entries, repeat(name)), float) for name in _FIGURES], 1
+            )
+        self._figures.append(figures)
+        # A missing figure has become NaN too, and only its entry tells the two apart.
+        for at in np.flatnonzero(~np.isfinite(figures[:, :2]).all(axis=1)).tolist():
             try:
-                values.append(read([entry])[0])
+                self._unusual[self._size + at] = _unusual_statistics(entries[at])
             except _MALFORMED as error:
-                values.append(blank)
-                problems.setdefault(at, _describe(error))
-        return Coded.of(values, blank)
+                self._unusual[self._size + at] = None
+                self._problems.setdefault(self._size + at, _describe(error))
+        self._size += len(entries)
 
-    shape, dtype = field(_shapes, None), field(_dtypes, "")
-    has_stats, stats = _statistics(entries, problems)
-    checksum, file = field(_checksums, ""), field(_files, "")
-    problem = Coded.sparse(problems, len(entries), "")
-    file = file.blanked(problem.is_set).compacted()  # the entry is to blame, not the file
-    return Slots.with_defaults(
-        len(entries),
-        shape=shape,
-        dtype=dtype,
-        has_stats=has_stats,
-        stats=stats,
-        checksum=checksum,
-        array=Coded(file.codes, [None, *(StoredArray(folder.path + name) for name in file.values[1:])]),
-        source=Coded(file.codes, ["", *(folder.source + name for name in file.values[1:])]),
-        problem=problem,
-    )
+    def slots(self, is_tensor: Array) -> Slots:
+        """A slot for each entry where `is_tensor` holds, and blanks between. Only a file gives a source."""
+        rows = np.cumsum(is_tensor) * is_tensor - 1
+        stats, has_stats = np.tile(NO_STATS, (len(rows), 1)), is_tensor.copy()
+        slot_of = np.flatnonzero(has_stats)
+        stats[slot_of, : len(_FIGURES)] = np.concatenate(self._figures)
+        for at, found in self._unusual.items():
+            has_stats[slot_of[at]], stats[slot_of[at]] = found is not None, found or NO_STATS
+        problem = Coded.sparse(self._problems, self._size, "").take(rows)
+        file = self._file.column().take(rows).blanked(problem.is_set).compacted()  # its entry is to blame
+        return Slots.with_defaults(
+            len(rows),
+            shape=self._shape.column().take(rows),
+            dtype=self._dtype.column().take(rows),
+            has_stats=has_stats,
+            stats=stats,
+            checksum=self._checksum.column().take(rows),
+            array=Coded(
+                file.codes, [None, *(StoredArray(self._folder.path + name) for name in file.values[1:])]
+            ),
+            source=Coded(file.codes, ["", *(self._folder.source + name for name in file.values[1:])]),
+            problem=problem,
+        )
 
 
 def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, DumpError) else "its entry is not a tensor's as msprobe writes it"
 
 
-def _values_of(entries: Entries, field: str) -> list[Any]:
-    return list(map(dict.get, entries, repeat(field)))
+def _checked_shape(shape: tuple[Any, ...]) -> Shape:
+    if not all(type(length) is int and 0 <= length < 1 << 63 for length in shape):
+        raise DumpError(f"{list(shape)} is no shape")
+    return shape
 
 
-def _shapes(entries: Entries) -> Coded[Shape | None]:
-    shapes: Coded[Any] = Coded.of(list(map(tuple, _values_of(entries, "shape"))), None)
-    for shape in shapes.values[1:]:
-        if not all(type(length) is int and 0 <= length < 1 << 63 for length in shape):
-            raise DumpError(f"{list(shape)} is no shape")
-    return shapes
-
-
-def _dtypes(entries: Entries) -> Coded[str]:
-    return Coded.of(_values_of(entries, "dtype"), None).converted(lambda name: canonical_name(name or ""))
-
-
-def _checksums(entries: Entries) -> Coded[str]:
-    return _optional(entries, "md5", lambda checksum: str(checksum or ""))
-
-
-def _files(entries: Entries) -> Coded[str]:
+def _file_name(name: Any) -> str:
     # Some releases write -1 for "not saved".
-    return _optional(entries, "data_name", lambda name: check_relative(name) if name and name != "-1" else "")
-
-
-def _optional(entries: Entries, field: str, convert: Callable[[Any], str]) -> Coded[str]:
-    values = _values_of(entries, field)
-    return Coded.of(list(map(convert, values)), "") if any(values) else Coded.repeated("", len(values), "")
-
-
-def _statistics(entries: Entries, problems: dict[int, str]) -> tuple[Array, Array]:
-    """Which entries have any, and the figures."""
-    stats = np.tile(NO_STATS, (len(entries), 1))
-    try:
-        for column, name in enumerate(_FIGURES):
-            stats[:, column] = np.fromiter(map(dict.get, entries, repeat(name)), np.float64, len(entries))
-    except _MALFORMED:
-        stats[:] = NO_STATS
-    has_stats = np.isfinite(stats[:, :2]).all(axis=1)
-    # A missing figure has become NaN too, and only its entry tells the two apart.
-    for at in np.flatnonzero(~has_stats).tolist():
-        try:
-            found = _unusual_statistics(entries[at])
-        except _MALFORMED as error:
-            found = None
-            problems.setdefault(at, _describe(error))
-        has_stats[at], stats[at] = found is not None, found or NO_STATS
-    return has_stats, stats
+    return check_relative(name) if name and name != "-1" else ""
 
 
 def _unusual_statistics(entry: dict[str, Any]) -> Stats | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -22,7 +23,6 @@ from probe_tui.parsers.model.calls import (
     NOWHERE,
     PARAMETER_GRADIENTS,
     Calls,
-    Site,
 )
 from probe_tui.parsers.model.coded import Coded, take
 from probe_tui.parsers.model.lazy import Array
@@ -32,6 +32,7 @@ from probe_tui.parsers.model.slots import Role, Slot, Slots
 from probe_tui.parsers.text import read_json
 
 _CATEGORIES = {"backward": "backward", "parameters_grad": "gradients"}
+_IN_CPU_CACHE = 500  # entries of tensors
 _NO_CALLEE = Callee("", "", "")
 
 
@@ -56,7 +57,9 @@ def read_block(folder: Path, index_name: str, prefix: str) -> Block:
     sites = read_sites(folder, prefix, notices)
     parents = read_parents(folder, prefix, notices)
     has_data = content.get("task") != "structure"
-    callees, calls = _read_calls(list(content["data"] if has_data else sites | parents), sites, parents)
+    names = tuple(content["data"] if has_data else sites | parents)
+    callees, forward_names, calls = _read_calls(names, tuple(parents), tuple(parents.values()))
+    calls = replace(calls, site=Coded.of(map(sites.get, forward_names, repeat(NOWHERE)), NOWHERE))
     if has_data:
         slots = _read_slots(content["data"], callees, calls, tensor_folder)
         calls = _mark_borrowed_outputs(calls, slots)
@@ -69,21 +72,24 @@ def read_block(folder: Path, index_name: str, prefix: str) -> Block:
 
 
 def _read_saved_values(data: dict[str, Any], folder: TensorFolder) -> Slots:
-    values = SlotFinder()
+    values = SlotFinder(folder)
     gradient: list[bool] = []
     for name, value in data.items():
         values.add(value, values.position(name, name, Role.NONE))
         gradient += [name.rsplit(".", 2)[0].endswith("_grad")] * (len(values.positions) - len(gradient))
     return replace(
-        values.slots(folder, Coded.repeated("", len(gradient), "")),
+        values.slots(Calls.of([]).name, np.full(len(gradient), -1, np.int32)),
         category=Coded.of(["backward" if is_gradient else "forward" for is_gradient in gradient], ""),
         gradient=np.array(gradient, bool),
     )
 
 
+@lru_cache(maxsize=1)  # the other run, and the next step or rank, usually make the same calls
 def _read_calls(
-    names: list[str], sites: dict[str, Site], parents: dict[str, str]
-) -> tuple[Coded[Callee], Calls]:
+    names: tuple[str, ...], children: tuple[str, ...], parent_names: tuple[str, ...]
+) -> tuple[Coded[Callee], list[str], Calls]:
+    """What each name calls, the name of its forward call, and the calls without their sites."""
+    parents = dict(zip(children, parent_names, strict=True))
     parsed = list(map(parse_name, names))
     callees = Coded.of([callee for callee, _ in parsed], _NO_CALLEE)
     forward_names = [name for _, name in parsed]
@@ -92,30 +98,36 @@ def _read_calls(
     def indices(wanted: Iterable[str]) -> Array:
         return np.fromiter(map(index_of.get, wanted, repeat(-1)), np.int32)
 
-    parent = Coded.of(list(map(parents.get, names, repeat(""))), "")
+    parent = Coded.of(map(parents.get, names, repeat("")), "")
     # A backward call often has no parent of its own.
-    enclosing = parent.where(parent.is_set, Coded.of(list(map(parents.get, forward_names, repeat(""))), ""))
+    enclosing = parent.where(parent.is_set, Coded.of(map(parents.get, forward_names, repeat("")), ""))
     module = callees.converted(attrgetter("module"))
+    enclosing = enclosing.blanked(module.is_set).compacted()
     traits = callees.map(attrgetter("traits"), np.uint16)
     # MindSpore's cells pair with PyTorch's modules.
     keys = {at: f"Module.{names[at].partition('.')[2]}" for at in np.flatnonzero(traits & MODULE).tolist()}
-    return callees, Calls(
-        name=Coded.listed(names, ""),
-        op=callees.converted(attrgetter("op")),
-        signature=callees.converted(attrgetter("signature")),
-        key=Coded.sparse(keys, len(names), ""),
-        parent=indices(parent.values)[parent.codes],
-        forward=np.where(callees.map(lambda it: it.direction in _CATEGORIES), indices(forward_names), -1),
-        module=module.where(module.is_set, enclosing.converted(lambda name: parse_name(name)[0].module)),
-        site=Coded.of(list(map(sites.get, forward_names, repeat(NOWHERE))), NOWHERE),
-        traits=traits,
+    return (
+        callees,
+        forward_names,
+        Calls(
+            name=Coded.listed(names, ""),
+            op=callees.converted(attrgetter("op")),
+            signature=callees.converted(attrgetter("signature")),
+            key=Coded.sparse(keys, len(names), ""),
+            parent=indices(parent.values)[parent.codes],
+            forward=np.where(callees.map(lambda it: it.direction in _CATEGORIES), indices(forward_names), -1),
+            module=module.where(module.is_set, enclosing.converted(lambda name: parse_name(name)[0].module)),
+            site=Coded.repeated(NOWHERE, len(names), NOWHERE),
+            traits=traits,
+        ),
     )
 
 
 def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, folder: TensorFolder) -> Slots:
-    values, ends = _collect_values(data.values(), calls.have(PARAMETER_GRADIENTS).tolist())
+    values = SlotFinder(folder)
+    ends = _collect_values(values, data, calls)
     call = np.repeat(np.arange(len(calls), dtype=np.int32), np.diff([0, *ends]))
-    slots = values.slots(folder, calls.name.take(call))
+    slots = values.slots(calls.name, call)
     category = callees.converted(
         lambda it: _CATEGORIES.get(it.direction, "forward") if it is not _NO_CALLEE else ""
     )
@@ -123,7 +135,6 @@ def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, fold
     leftovers = is_forward_op[call] & slots.shape.is_set & _may_hold_leftovers(calls.op.take(call), slots.key)
     return replace(
         slots,
-        call=call,
         category=category.take(call).where(
             slots.role != Role.PARAMETER, Coded.repeated("parameters", len(call), "")
         ),
@@ -132,9 +143,9 @@ def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, fold
     )
 
 
-def _collect_values(entries: Iterable[Any], hold_gradients: list[bool]) -> tuple[SlotFinder, list[int]]:
-    """All their values, and the number of those up to the end of each entry."""
-    values, ends = SlotFinder(), []
+def _collect_values(values: SlotFinder, data: dict[str, Any], calls: Calls) -> list[int]:
+    """Gives the number of values up to the end of each entry. Empties `data`, to free it as columns grow."""
+    ends = []
     whole = values.position("", "", Role.NONE)
     inputs, outputs = (
         values.position(".input", "input", Role.INPUT),
@@ -144,7 +155,8 @@ def _collect_values(entries: Iterable[Any], hold_gradients: list[bool]) -> tuple
     parameters = values.position(".parameters", "parameters", Role.PARAMETER, of_parameters=True)
     gradients = values.position("", "", Role.OUTPUT, of_parameters=True)
     add, positions = values.add, values.positions
-    for entry, holds_gradients in zip(entries, hold_gradients, strict=True):
+    entries = map(data.pop, list(data))
+    for entry, holds_gradients in zip(entries, calls.have(PARAMETER_GRADIENTS).tolist(), strict=True):
         if type(entry) is not dict:
             values.add_problem(whole, "its entry is not a JSON object")
         elif holds_gradients:
@@ -160,7 +172,9 @@ def _collect_values(entries: Iterable[Any], hold_gradients: list[bool]) -> tuple
                     add(value, parameters[name])
             add(entry.get("output"), outputs)
         ends.append(len(positions))
-    return values, ends
+        if len(values.tensors) > _IN_CPU_CACHE:
+            values.convert_tensors()
+    return ends
 
 
 def _may_hold_leftovers(op: Coded[str], key: Coded[str | None]) -> Array:

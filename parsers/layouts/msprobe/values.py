@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import replace
+from functools import lru_cache
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder, read_tensors
+from probe_tui.parsers.layouts.msprobe.tensors import TensorColumns, TensorFolder
 from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.ops import PLATFORM_EXCUSE
 from probe_tui.parsers.model.slots import Role, Scalar, Slots
 
@@ -41,10 +43,11 @@ class Position(dict[int | str, "Position"]):
 class SlotFinder:
     """Collects them in order. Each becomes a slot."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: TensorFolder) -> None:
+        self._index_source, self._columns = folder.index_source, TensorColumns(folder)
         self.known_positions: list[Position] = []
         self.positions: list[int] = []  # by slot
-        self.tensors: list[dict[str, Any]] = []  # the entries of the slots that are in no dict below
+        self.tensors: list[dict[str, Any]] = []  # the entries that were found since `convert_tensors`
         self.scalars: dict[int, Scalar] = {}
         self.excuses: dict[int, str] = {}
         self.problems: dict[int, str] = {}
@@ -88,24 +91,37 @@ class SlotFinder:
         if type_name.endswith(_PLATFORM_TYPES):
             self.excuses[slot] = PLATFORM_EXCUSE
 
-    def slots(self, folder: TensorFolder, owners: Coded[str]) -> Slots:
-        """Each one's name begins with its owner's. Calls and categories are left to the caller."""
-        size, at = len(self.positions), np.array(self.positions, np.int64)
+    def convert_tensors(self) -> None:
+        self._columns.extend(self.tensors)
+        self.tensors.clear()
+
+    def slots(self, call_names: Coded[str], call: Array) -> Slots:
+        """`call` is that of each slot. Categories are left to the caller."""
+        size, at = len(self.positions), np.array(self.positions, np.int32)
         is_tensor = np.ones(size, bool)
         is_tensor[[*self.scalars, *self.problems]] = False
-        slots = read_tensors(self.tensors, folder).take(np.cumsum(is_tensor) * is_tensor - 1)
+        self.convert_tensors()
+        slots = self._columns.slots(is_tensor)
         known = self.known_positions
-        endings = Coded.listed([position.name for position in known], "").take(at)
         scalar = Coded.sparse(self.scalars, size, None)
         role = np.array([position.role for position in known], np.uint8)[at]
         role[scalar.is_set & (role == Role.INPUT)] = Role.ARGUMENT
         return replace(
             slots,
-            name=Coded.listed(list(map(add, owners.tolist(), endings.tolist())), ""),
+            name=_names(call_names, call.tobytes(), tuple(position.name for position in known), at.tobytes()),
+            call=call,
             key=Coded.of([position.key for position in known], None).take(at),
-            source=slots.source.where(slots.source.is_set, Coded.repeated(folder.index_source, size, "")),
+            source=slots.source.where(slots.source.is_set, Coded.repeated(self._index_source, size, "")),
             role=role,
             scalar=scalar,
             excuse=Coded.sparse(self.excuses, size, ""),
             problem=slots.problem.where(is_tensor, Coded.sparse(self.problems, size, "")),
         )
+
+
+@lru_cache(maxsize=1)  # as the calls are
+def _names(call_names: Coded[str], calls: bytes, endings: tuple[str, ...], positions: bytes) -> Coded[str]:
+    """Each slot's call and position come as the bytes of int32, which have a hash."""
+    starts = call_names.take(np.frombuffer(calls, np.int32)).tolist()
+    ends = map(endings.__getitem__, np.frombuffer(positions, np.int32).tolist())
+    return Coded.listed(list(map(add, starts, ends)), "")

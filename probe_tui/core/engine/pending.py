@@ -13,7 +13,6 @@ from probe_tui.core.engine.choices import absent_choices, require_chosen
 from probe_tui.core.engine.collected import Collected
 from probe_tui.core.engine.explain_jobs import ExplainJob
 from probe_tui.core.engine.jobs import PairedBlock, PairJob, PairResult
-from probe_tui.core.engine.replay_jobs import ReplayJob
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.engine.unread_files import LeftOutJob
 from probe_tui.core.options import Options
@@ -32,7 +31,11 @@ class PendingJobs:
         self._compares_files = False
 
     def schedule_pairing(self, task: Task, is_noise: bool = False) -> None:
-        kind = ReplayJob if task == Task.REPLAY else PairJob
+        kind = PairJob
+        if task == Task.REPLAY:
+            from probe_tui.core.engine.replay_jobs import ReplayJob  # most scans can start without it
+
+            kind = ReplayJob
         self._compares_files = task == Task.COMPARE and not is_noise
         labels = run_labels(len(self._collected.runs))
         formats = tuple((run.format, run.format_version) for run in self._collected.runs)

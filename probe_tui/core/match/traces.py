@@ -46,7 +46,7 @@ def pair_traces(golden: Block, test: Block) -> Pairing:
             faulty_absences(test.calls, test_partner, golden.calls, partner, "golden", FEW_CALLS), theirs, ""
         ),
     )
-    shared_roles = np.intersect1d(golden.slots.role, test.slots.role)
+    shared_roles = np.array([role for role in Role if role in golden.slots.role and role in test.slots.role])
     _excuse(Pairing(golden, test, pairs, calls), faults, shared_roles)
     pairing = pair_replaced_calls(Pairing(golden, test, pairs, calls), has_inputs=Role.INPUT in shared_roles)
     loose = pair_sets(golden.slots, test.slots, keys, outside_calls=True)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.table.table import Table
+from probe_tui.core.table.table import Side, Table
+from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_INF, HAS_NAN
@@ -46,17 +47,18 @@ _MARKS = {
 _BITS = {name: 1 << place for place, name in enumerate(_MARKS)}
 MARKS = {_BITS[name]: mark for name, mark in _MARKS.items()}
 
+Rows = Array | slice
 _Findings = Iterator[tuple[str, Array]]
 
 
-def ratio(table: Table, statistic: str, rows: Array | slice) -> Array:
+def ratio(table: Table, statistic: str, rows: Rows) -> Array:
     """Infinite where only golden is 0, and empty where both are."""
     with np.errstate(all="ignore"):
         quotient: Array = getattr(table.test, statistic)[rows] / getattr(table.golden, statistic)[rows]
     return quotient
 
 
-def marks(table: Table, rows: Array) -> Array:
+def marks(table: Table, rows: Rows) -> Array:
     """The bits of `MARKS` for each row."""
     bits = np.where(table.numel[rows] > _INT32_MAX, _BITS["numel"], 0).astype(np.uint32)
     checks = (_predicted_faults,) if len(table.sides) == 1 else (_ratios_off, _beyond_range, _flushed)
@@ -67,7 +69,11 @@ def marks(table: Table, rows: Array) -> Array:
     return bits
 
 
-def _nonfinite(table: Table, rows: Array) -> _Findings:
+def _dtypes(side: Side, rows: Rows) -> Coded[str]:
+    return Coded(side.dtype.codes[rows], side.dtype.values)
+
+
+def _nonfinite(table: Table, rows: Rows) -> _Findings:
     """An intended infinity, as in a mask, is not marked."""
     for side in table.sides:
         name = side.label or "lone"
@@ -76,7 +82,7 @@ def _nonfinite(table: Table, rows: Array) -> _Findings:
         yield f"{name} inf", bits & HAS_INF > 0
 
 
-def _ratios_off(table: Table, rows: Array) -> _Findings:
+def _ratios_off(table: Table, rows: Rows) -> _Findings:
     scale = table.scale[rows]
     # The ratio of two values near zero is noise: the gap must also be beyond the tensor's rounding.
     rounding = np.nan_to_num(table.budget[rows] * table.golden.magnitude(rows), posinf=0)
@@ -90,22 +96,22 @@ def _ratios_off(table: Table, rows: Array) -> _Findings:
         )
 
 
-def _beyond_range(table: Table, rows: Array) -> _Findings:
+def _beyond_range(table: Table, rows: Rows) -> _Findings:
     """What the test tensor should hold, but cannot."""
-    limit = table.test.dtype.take(rows).map(
+    limit = _dtypes(table.test, rows).map(
         lambda dtype: FLOATS[dtype].overflows_from if dtype in FLOATS else np.inf, float
     )
     for statistic in ("max", "min"):
         yield f"{statistic} range", _exceeds(table, statistic, rows, limit)
 
 
-def _exceeds(table: Table, statistic: str, rows: Array, limit: Array | float) -> Array:
+def _exceeds(table: Table, statistic: str, rows: Rows, limit: Array | float) -> Array:
     expected = np.abs(getattr(table.golden, statistic)[rows]) * table.scale[rows]
     exceeds: Array = np.isfinite(expected) & (expected >= limit)
     return exceeds
 
 
-def _flushed(table: Table, rows: Array) -> _Findings:
+def _flushed(table: Table, rows: Rows) -> _Findings:
     golden_zeros = table.golden.zero[rows]
     lost = table.test.zero[rows] - golden_zeros
     many = (lost > 1) & (lost > FLUSHED_SHARE * (table.numel[rows] - golden_zeros))
@@ -114,12 +120,12 @@ def _flushed(table: Table, rows: Array) -> _Findings:
     yield "flushed", table.gradient[rows] & (many | wiped) & (table.test.nonfinite[rows] == 0)
 
 
-def _predicted_faults(table: Table, rows: Array) -> _Findings:
+def _predicted_faults(table: Table, rows: Rows) -> _Findings:
     if (
         "float16" in table.golden.dtype.values
     ):  # what such a run keeps wider, a scaled loss for one, may be large
         return
-    wide = table.golden.dtype.take(rows).map(_WIDER_THAN_FP16.__contains__)
+    wide = _dtypes(table.golden, rows).map(_WIDER_THAN_FP16.__contains__)
     for statistic in ("max", "min"):
         yield f"{statistic} fp16", wide & _exceeds(table, statistic, rows, _FP16.overflows_from)
     size = table.golden.magnitude(rows) * table.scale[rows]
@@ -138,6 +144,6 @@ def marked_columns(bits: int) -> frozenset[str]:
 
 def abnormal_ops(table: Table) -> list[str]:
     """The op types that have a marked row, in the order in which their first one comes."""
-    codes = table.op.codes[table.in_order(marks(table, np.arange(len(table))) > 0)]
+    codes = table.op.codes[table.in_order(marks(table, slice(None)) > 0)]
     firsts = np.sort(np.unique(codes, return_index=True)[1])
     return [table.op.values[code] for code in codes[firsts].tolist() if code]

@@ -28,7 +28,7 @@ class Batch:
         if isinstance(values, Coded):
             self.columns[name] = values.compacted()
         elif isinstance(column, TextColumn):
-            self.columns[name] = Coded.of(list(values), "")
+            self.columns[name] = Coded.of(values, "")
         else:
             self.columns[name] = np.ascontiguousarray(values, column.dtype)
 

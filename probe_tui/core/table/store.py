@@ -1,6 +1,8 @@
 """The growing columns that workers' results are written into. A row keeps its number for good."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from types import MappingProxyType
 
 import numpy as np
@@ -24,7 +26,7 @@ class Store:
         self._calls = 0
         self._columns: dict[str, Array] = {}  # a column takes memory only once it is written to
         self._shared_rows: dict[str, int] = {}  # by column: those that a snapshot reads too
-        self._words: dict[str, _Words] = {}
+        self._words = dict.fromkeys(("name", "test_name"), _Words())  # nearly all names are in both
         self._exact: dict[tuple[int, str], int] = {}
         self._pages: list[tuple[bytes, ...]] = []
 
@@ -99,15 +101,14 @@ class _Words:
     """The distinct texts of one column, each with its code."""
 
     def __init__(self) -> None:
-        self._codes = {"": 0}
+        self._codes = defaultdict(count(1).__next__, {"": 0})
         self._frozen: tuple[str, ...] = ()
         self._last: tuple[Sequence[str], Array] = (), np.zeros(0, np.int32)
 
     def codes_of(self, words: Sequence[str]) -> Array:
         # Steps and ranks often have the same words.
         if words is not self._last[0] and words != self._last[0]:
-            codes = self._codes
-            self._last = words, np.array([codes.setdefault(word, len(codes)) for word in words], np.int32)
+            self._last = words, np.fromiter(map(self._codes.__getitem__, words), np.int32, len(words))
         return self._last[1]
 
     def frozen(self) -> tuple[str, ...]:
