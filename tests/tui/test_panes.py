@@ -3,6 +3,7 @@ import threading
 
 import numpy as np
 import pytest
+from builders import forward, tensor, write_msprobe
 from explorer import SAMPLES, exploring
 from textual import events
 
@@ -175,3 +176,20 @@ async def test_a_reshaped_tensor_is_shown_in_goldens_shape(saved):
     async with exploring(*saved(values.reshape(6, 5), values)) as driver:
         pane = driver.text(driver.app.detail.pane)
     assert "of 6×5" in pane and "?" not in pane
+
+
+async def test_call_names_where_each_input_came_from_and_its_rank_if_another(tmp_path):
+    data, sent, local, total = (tensor([0.5 + n, -1.25, 3.5 * n]) for n in range(4))
+    write_msprobe(tmp_path, {"Torch.exp.0.forward": forward(data, output=sent)}, "step0/rank1")
+    calls = {
+        "Torch.sin.0.forward": forward(data, output=local),
+        "Torch.add.0.forward": forward(sent, local, data, output=total),
+    }
+    write_msprobe(tmp_path, calls)
+    async with exploring(tmp_path) as ui:
+        text = await shown(ui, "/", *"add", "enter", "5")
+    assert dict(re.findall(r"(input\.\d) .*?(←.*?)? *$", text, re.MULTILINE)) == {
+        "input.0": "← Torch.exp.0.forward, rank 1",
+        "input.1": "← Torch.sin.0.forward",
+        "input.2": "",
+    }

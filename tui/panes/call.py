@@ -1,12 +1,19 @@
-"""Call: the selected call's inputs and outputs with their errors, its modules, and both sides' stacks."""
+"""Call: the selected call's inputs and outputs, where they came from, its modules, and its stacks."""
+
+from collections.abc import Mapping
 
 from rich.text import Text
 
+from probe_tui.core.flow.identity import Basis
+from probe_tui.core.flow.producers import Flow
 from probe_tui.core.phrases import number
 from probe_tui.core.query.cells import cell
+from probe_tui.core.report.results import Results
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.slots import Role
+from probe_tui.tui.background import Latest
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
@@ -22,6 +29,25 @@ _ONE_STACK = {Task.COMPARE: "stack, the same in both runs", Task.EXAMINE: "stack
 
 class CallPane(DocumentPane):
     tab = "Call"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tracer = Latest(self)
+        self._traced: Results | None = None  # those whose flows are worked out
+
+    @property
+    def busy(self) -> bool:
+        return self._tracer.busy
+
+    def show(self, subject: Subject | None) -> None:
+        if subject is not None and subject.results.progress.done and subject.results is not self._traced:
+            results = subject.results
+            self._tracer.submit(lambda _: results.flows, lambda _: self._show_flows(results), lambda _: None)
+        super().show(subject)
+
+    def _show_flows(self, results: Results) -> None:
+        self._traced = results
+        self.rewrite()
 
     def write(self, subject: Subject, width: int, height: int) -> list[Text]:
         table, row = subject.table, subject.row
@@ -44,7 +70,8 @@ class CallPane(DocumentPane):
             rows = list(range(max(table.block_span(row)[0], row - _ROWS_BEFORE), row + 1))
             remark = "The dump shows no inputs. They may be among the rows just before:"
         heading = self._wrapped([title, plain(remark, QUIET)], width)
-        return [*heading, *_slots(table, rows, row, width), Text(), *context]
+        flows = subject.results.flows if subject.results is self._traced else {}
+        return [*heading, *_slots(table, flows, rows, row, width), Text(), *context]
 
     def _wrapped(self, lines: list[Text], width: int) -> list[Text]:
         return [part for line in lines for part in self.wrap(line, width)]
@@ -65,7 +92,7 @@ def _modules(table: Table, row: int) -> str:
     return f"{outermost}.".lstrip(".") + " › ".join(reversed(names))
 
 
-def _slots(table: Table, rows: list[int], current: int, width: int) -> list[Text]:
+def _slots(table: Table, flows: Mapping[str, Flow], rows: list[int], current: int, width: int) -> list[Text]:
     start = max(0, rows.index(current) - _MAX_SLOTS // 2)
     prefix = table.call_name[current] + "."
     names = {row: table.name[row].removeprefix(prefix) for row in rows[start : start + _MAX_SLOTS]}
@@ -74,6 +101,11 @@ def _slots(table: Table, rows: list[int], current: int, width: int) -> list[Text
         failing = bool(table.failing[row])
         error = cell(table, "error", row)
         note = str(cell(table, "note", row)) if not table.scalar[row] else ""
+        remarks = (
+            plain("◀ starts here" * bool(table.cause[row] == Cause.SOURCE), f"bold {BAD}"),
+            plain(note),
+            plain(_origin(table, flows, row), QUIET),
+        )
         lines.append(
             [
                 badge(Verdict(table.verdict[row]), failing),
@@ -83,10 +115,22 @@ def _slots(table: Table, rows: list[int], current: int, width: int) -> list[Text
                 plain(_both(table, row, "text" if table.scalar[row] else "shape"), BAD * failing),
                 plain(_both(table, row, "dtype"), QUIET),
                 plain(number(error) if isinstance(error, float) and error else "", BAD * failing),
-                plain("◀ starts here " * bool(table.cause[row] == Cause.SOURCE), f"bold {BAD}") + plain(note),
+                Text(" ").join(filter(None, remarks)),
             ]
         )
     return grid(lines, (0, 1, 2, 3, 5))
+
+
+def _origin(table: Table, flows: Mapping[str, Flow], row: int) -> str:
+    """Such as "← Torch.matmul.3.forward, rank 0". The test run's, where it has the row."""
+    flow = flows.get((table.test if table.test.present[row] else table.golden).name)
+    if flow is None or (producer := int(flow.producer[row])) < 0:
+        return ""
+    if flow.basis[row] == Basis.ORDER and table.role[row] == Role.OUTPUT:
+        return ""  # the rows before it are shown already
+    places = {"step": table.step, "rank": table.rank}
+    elsewhere = "".join(f", {axis} {at[producer]}" for axis, at in places.items() if at[producer] != at[row])
+    return f"← {'perhaps ' * int(flow.basis[row] == Basis.ORDER)}{table.call_name[producer]}{elsewhere}"
 
 
 def _both(table: Table, row: int, column: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from probe_tui.core.flow.producers import Flow, trace_flow
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.judge.copies import distinct_failing
 from probe_tui.core.options import Options
@@ -63,6 +64,11 @@ class Results:
     def why_inconclusive(self) -> str:
         """Empty if the verdicts say anything."""
         return "" if self.tally.failing else _WHY_INCONCLUSIVE[self.table.setup.task](self.table)
+
+    @cached_property
+    def flows(self) -> Mapping[str, Flow]:
+        """By side. Slow on a large table."""
+        return {side.name: trace_flow(self.table, side) for side in self.table.sides}
 
     @cached_property
     def tallies(self) -> Mapping[Scope, Tally]:
