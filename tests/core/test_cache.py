@@ -10,11 +10,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from builders import csv_of, failing, forward, tensor, write_arrays, write_msprobe
+from builders import calls, csv_of, failing, forward, tensor, write_arrays, write_msprobe
 from click.testing import CliRunner
 
 from probe_tui import compare
-from probe_tui.core.engine import pending as ledger
+from probe_tui.core.engine import pending
 from probe_tui.core.engine.cache import cached_jobs
 from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.explain_jobs import ExplainJob
@@ -28,7 +28,7 @@ VALUES = np.linspace(1, 2, 50_000, dtype=np.float32)
 @pytest.fixture(autouse=True)
 def ran(monkeypatch, cache_home):
     """Counts the jobs that did their work. New files count as settled; see `tick`."""
-    monkeypatch.setattr(ledger, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pending, "SETTLE_SECONDS", 0)
     counts = Counter()
     for kind in (PairJob, MeasureJob, ExplainJob):
         monkeypatch.setattr(kind, "run", lambda job, run=kind.run: counts.update([type(job)]) or run(job))
@@ -130,7 +130,7 @@ def test_only_options_that_affect_measuring_and_new_code_cause_a_reread(pair, ra
 
 
 def test_files_that_were_just_written_are_not_trusted(pair, cache_home, monkeypatch):
-    monkeypatch.setattr(ledger, "SETTLE_SECONDS", 3600)
+    monkeypatch.setattr(pending, "SETTLE_SECONDS", 3600)
     assert cached(*pair).passed
     assert not entries(cache_home)
 
@@ -170,7 +170,27 @@ def test_a_passing_read_error_is_not_kept(pair, monkeypatch):
     assert cached(*pair).passed
 
 
-def test_nor_is_a_guess_about_ranks_that_such_an_error_changed(tmp_path, monkeypatch):
+def test_nor_is_one_that_only_cost_a_notice(tmp_path, monkeypatch):
+    runs = [write_msprobe(tmp_path / side, calls("abs"), stack={}) for side in "ab"]
+
+    def refuse(path):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("probe_tui.parsers.layouts.msprobe.context.read_json", refuse)
+        assert "stack.json: input/output error" in cached(*runs).report()
+    assert "stack.json" not in cached(*runs).report()
+
+
+def test_damage_is_kept_even_if_its_message_reads_like_a_passing_error(pair, ran):
+    (pair[1] / "step1/HDF5 Error: w.npy").write_bytes(b"\x93NUMPY damaged")
+    (row,) = cached(*pair).filter("failing")
+    assert "HDF5 Error: " in row.note
+    ran.clear()
+    assert list(failing(cached(*pair)).values()) == ["unreadable"] and not ran[PairJob]
+
+
+def test_a_guess_about_ranks_that_a_passing_error_changed_is_not_kept(tmp_path, monkeypatch):
     golden = write_arrays(tmp_path / "golden", {"w": VALUES + VALUES**2})
     test = write_arrays(tmp_path / "test", {"rank0/w": VALUES, "rank1/w": VALUES**2})
 

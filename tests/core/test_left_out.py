@@ -11,8 +11,7 @@ from click.testing import CliRunner
 from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.engine import pending as ledger
-from probe_tui.core.engine import unread_files as left_out
+from probe_tui.core.engine import pending, unread_files
 from probe_tui.tui.cli import main
 
 ARRAYS = {"image": np.arange(4.0)}
@@ -97,16 +96,16 @@ def test_inside_an_msprobe_rank(tmp_path, name):
 
 
 def test_large_files_are_compared_once(tmp_path, cache_home, monkeypatch):
-    monkeypatch.setattr(ledger, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pending, "SETTLE_SECONDS", 0)
     runs = write_runs(tmp_path, {"big.txt": "1" * (1 << 21) + "2"}, {"big.txt": "1" * (1 << 21) + "3"})
     time.sleep(0.05)  # for the file system's clock to move on
     first = summary(*runs, cache=True)
-    monkeypatch.delattr(left_out, "_have_same_bytes")
+    monkeypatch.delattr(unread_files, "_have_same_bytes")
     assert "big.txt was not read, and differs" in first == summary(*runs, cache=True)
 
 
 def test_too_many_files_are_said_to_be(tmp_path, monkeypatch):
-    monkeypatch.setattr(left_out, "MAX_FILES", 3)
+    monkeypatch.setattr(unread_files, "MAX_FILES", 3)
     files = {f"{n}.txt": "" for n in range(5)}
     assert summary(*write_runs(tmp_path, files, files)).endswith("1 notice of damaged or left-out data")
 

@@ -17,7 +17,7 @@ from builders import write_arrays
 from damage import SAMPLES
 
 from probe_tui import ProbeError, compare
-from probe_tui.core.engine import pending as ledger
+from probe_tui.core.engine import pending
 from probe_tui.core.engine.pool import local_pool
 from probe_tui.core.engine.scheduler import Job, Scheduler
 from probe_tui.parsers import files
@@ -77,7 +77,7 @@ def test_a_worker_that_dies_as_it_starts_is_no_unreadable_row(equal_runs, monkey
 @pytest.mark.parametrize("sample", ["msprobe", "grad_probe", "recsdk"])
 @pytest.mark.parametrize("error", [OSError(errno.EMFILE, "Too many"), MemoryError()], ids=repr)
 def test_a_shortage_in_a_job_ends_the_scan_and_is_not_cached(copy_of, cache_home, monkeypatch, sample, error):
-    monkeypatch.setattr(ledger, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(pending, "SETTLE_SECONDS", 0)
     runs = SAMPLES[sample], copy_of(sample)
 
     def failing_open(path, mode):

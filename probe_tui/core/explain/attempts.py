@@ -7,8 +7,7 @@ from itertools import combinations, islice, permutations
 
 import numpy as np
 
-from probe_tui.core.explain import elementwise as values
-from probe_tui.core.explain import moves as places
+from probe_tui.core.explain import elementwise, moves
 from probe_tui.core.explain.case import Case, Explanation
 from probe_tui.core.table.columns import Kind
 from probe_tui.core.views.operations import permute
@@ -78,24 +77,24 @@ class _Pair:
             return
         windows = [_box(self.shape, centre) for centre in self.centres]
         golden, test = (np.concatenate([self.read(w)[side].ravel() for w in windows]) for side in range(2))
-        for attempt in (values.overflow, values.underflow):
+        for attempt in (elementwise.overflow, elementwise.underflow):
             yield self._sampled(attempt(golden, test, case))
         if not test.any():
             yield self._sampled(Explanation(Kind.NONE, "test is all zero"))
         if self.is_small and np.count_nonzero(golden != test) == 1:  # any other kind would fit by chance
-            yield places.localised(*self.read(windows[0]), case, (0,) * len(self.shape), self.shape)
-        for attempt in (values.scale, values.offset, values.clipped):
+            yield moves.localised(*self.read(windows[0]), case, (0,) * len(self.shape), self.shape)
+        for attempt in (elementwise.scale, elementwise.offset, elementwise.clipped):
             yield self._sampled(attempt(golden, test, case))
         yield self._transposed()
-        for move in (places.shifted, places.permuted):
+        for move in (moves.shifted, moves.permuted):
             for axis, length in enumerate(self.shape):
                 if 1 < length <= SAMPLE_ELEMENTS:
                     yield self._sampled(move(*self.read(_box(self.shape, self.worst, axis)), case, axis))
         if self.is_small:
-            yield places.reordered(golden, test, case)
+            yield moves.reordered(golden, test, case)
         for window in self._windows_holding(gap_norm):
-            yield places.localised(*self.read(window), case, tuple(part.start for part in window), self.shape)
-        yield self._sampled(values.per_line(*self.read(windows[0]), case))
+            yield moves.localised(*self.read(window), case, tuple(part.start for part in window), self.shape)
+        yield self._sampled(elementwise.per_line(*self.read(windows[0]), case))
 
     def _sampled(self, found: Explanation | None) -> Explanation | None:
         return found if found is None or self.is_small else found._replace(note=f"{found.note}, in a sample")
