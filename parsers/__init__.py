@@ -1,1 +1,1 @@
-"""Files in, tensor records out."""
+"""Reads dumps into blocks of slots and calls. No array is read until it is asked for."""

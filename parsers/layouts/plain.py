@@ -47,7 +47,7 @@ _MAX_CONFIG_BYTES = 1 << 22  # it is read before the first screen; 20,000 class 
 
 class _Entry(NamedTuple):
     relative: str
-    name: str  # what the names of its records start with
+    name: str  # what the names of its slots start with
     problem: str = ""  # of a folder or a checkpoint that cannot be listed
 
 
@@ -88,7 +88,7 @@ class PlainSource(Source):
                 continue
             if not contents.members:
                 notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
-            slots += _distinct(self._records(entry, contents.members, taken), taken)
+            slots += _distinct(self._slots(entry, contents.members, taken), taken)
             # With its step and rank, since a setting belongs to the whole run.
             stem = "" if self.single else _split_ending(entry.relative)[0]
             settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
@@ -108,21 +108,21 @@ class PlainSource(Source):
             return read_contents(path, self.root)
         return None
 
-    def _records(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
+    def _slots(self, entry: _Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
         stem, ending = _split_ending(entry.relative)
         prefix = entry.name
         if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
             prefix += ending
-        records = []
+        slots = []
         for key, array, scalar, problem, is_attribute in members:
-            record = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
-            record.optional = is_attribute
-            if not record.name:
-                record.name, record.key = (stem, "") if self.single else (_NAMELESS, None)
+            slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+            slot.optional = is_attribute
+            if not slot.name:
+                slot.name, slot.key = (stem, "") if self.single else (_NAMELESS, None)
             if array is not None:
-                record.array, record.shape, record.dtype = array, array.shape, name_of(array.dtype)
-            records.append(record)
-        return records
+                slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
+            slots.append(slot)
+        return slots
 
     def _unreadable(self, entry: _Entry, problem: str) -> Slot:
         """A key that ends in a slash stands for every name under it, since those cannot be listed."""
@@ -269,15 +269,15 @@ def _split_ending(name: str) -> tuple[str, str]:
     return name, ""
 
 
-def _distinct(records: list[Slot], taken: Counter[str]) -> list[Slot]:
-    """Number the records whose name is in use, so that none hides another."""
-    for record in records:
-        name = record.name
-        while record.name in taken:
+def _distinct(slots: list[Slot], taken: Counter[str]) -> list[Slot]:
+    """Number the slots whose name is in use, so that none hides another."""
+    for slot in slots:
+        name = slot.name
+        while slot.name in taken:
             taken[name] += 1
-            record.name = f"{name}#{taken[name]}"
-        taken[record.name] = 1
-    return records
+            slot.name = f"{name}#{taken[name]}"
+        taken[slot.name] = 1
+    return slots
 
 
 def _order(step: int | None, rank: int | None) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from probe_tui.parsers.model.lazy import ArrayRef, Shape
 class Operand:
     """A tensor that went into a call, as it was before the call, or one that came out."""
 
-    name: str  # that of its record
+    name: str  # that of its slot
     shape: Shape
     dtype: str  # a canonical name
     array: ArrayRef | None = None  # None if the dump holds no values

@@ -1,1 +1,1 @@
-"""Pair, measure, judge, diagnose and export. Knows no dump format and draws nothing."""
+"""Match, measure, judge and report. Knows no dump format and draws nothing."""

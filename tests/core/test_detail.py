@@ -4,7 +4,7 @@ import pytest
 
 from probe_tui.core.detail import census, sweep
 from probe_tui.core.detail.bits import bits_of
-from probe_tui.core.detail.heat import HIGH, SPOILT, measure_heat
+from probe_tui.core.detail.heat import HIGH, NAN_OR_INF, measure_heat
 from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, OpenPair
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.survey import bar_heights, survey
@@ -42,7 +42,7 @@ def test_each_cell_of_the_map_is_the_maximum_of_its_block(cut):
     assert heat.error.tolist() == expected
 
 
-@pytest.mark.parametrize(("value", "shade"), [(1.5, HIGH), (np.nan, SPOILT)])
+@pytest.mark.parametrize(("value", "shade"), [(1.5, HIGH), (np.nan, NAN_OR_INF)])
 def test_one_bad_element_in_millions_shows_where_the_cursor_would(value, shade, monkeypatch):
     monkeypatch.setattr(sweep, "SLAB", 1 << 18)
     golden = np.ones((1500, 2000), np.float32)

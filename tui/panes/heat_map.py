@@ -2,15 +2,15 @@
 
 from rich.text import Text
 
-from probe_tui.core.detail.heat import HIGH, LOW, MIDDLE, SPOILT, Heat
+from probe_tui.core.detail.heat import HIGH, LOW, MIDDLE, NAN_OR_INF, Heat
 from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, WITHIN, OpenPair
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.phrases import number
 from probe_tui.tui.panes.figures import flow
 from probe_tui.tui.styles import ALARM, BAD, GOOD, KEY, QUIET, fit, plain
 
-_GLYPHS = {UNKNOWN: "?", EQUAL: "·", WITHIN: "░", LOW: "▒", MIDDLE: "▓", HIGH: "█", SPOILT: "!"}
-_STYLES = {UNKNOWN: QUIET, EQUAL: QUIET, WITHIN: GOOD, SPOILT: f"bold {ALARM}"}
+_GLYPHS = {UNKNOWN: "?", EQUAL: "·", WITHIN: "░", LOW: "▒", MIDDLE: "▓", HIGH: "█", NAN_OR_INF: "!"}
+_STYLES = {UNKNOWN: QUIET, EQUAL: QUIET, WITHIN: GOOD, NAN_OR_INF: f"bold {ALARM}"}
 _WIDEST_CELL = 4
 
 
@@ -58,7 +58,7 @@ def _swatch(shade: int, pair: OpenPair, length: int = 1) -> tuple[str, str]:
 
 def _legend(heat: Heat, pair: OpenPair) -> list[Text]:
     """Only the shades that are in the picture."""
-    words = {UNKNOWN: "unknown", EQUAL: "0", WITHIN: "ok", SPOILT: "NaN/Inf"}
+    words = {UNKNOWN: "unknown", EQUAL: "0", WITHIN: "ok", NAN_OR_INF: "NaN/Inf"}
     words |= {shade: f"≤{number(bound, 2)}" for shade, bound in enumerate(heat.bounds, LOW)}
     title = "|value|" if pair.is_lone else "|error|"
     if not pair.has_numbers:

@@ -73,8 +73,8 @@ class StatsPane(DocumentPane):
         lines += flat if widest(flat) <= width else side_table(subject)
         rest = [*flow(difference_phrases(subject), width), *ranges]
         charts = self._charts(subject, width, height - len(lines + remarks + rest))
-        spoilt = found is not None and bool(nonfinite_places(subject, found))
-        if not spoilt and len(lines + charts) <= height < len(lines + remarks + charts):
+        has_nonfinite = found is not None and bool(nonfinite_places(subject, found))
+        if not has_nonfinite and len(lines + charts) <= height < len(lines + remarks + charts):
             return [*lines, *charts, *remarks, *rest]  # or the remarks would push the axis out of sight
         return [*lines, *remarks, *charts, *rest]
 

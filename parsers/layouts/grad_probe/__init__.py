@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_record, read_summary
+from probe_tui.parsers.layouts.grad_probe.summary import Summary, gradient_slot, read_summary
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
@@ -76,17 +76,17 @@ class GradientStep(Source):
 
     def _attach_directions(self, slots: list[Slot]) -> None:
         files = self._direction_files()
-        for record in slots:
-            if file := files.pop(record.name, None):
-                record.signs = StoredArray(str(self.root / file))
-                record.source = self.summary if record.problem else file
-                record.line = record.line if record.problem else 0
-            elif not record.problem:
-                record.problem = "its direction file is missing"
+        for slot in slots:
+            if file := files.pop(slot.name, None):
+                slot.signs = StoredArray(str(self.root / file))
+                slot.source = self.summary if slot.problem else file
+                slot.line = slot.line if slot.problem else 0
+            elif not slot.problem:
+                slot.problem = "its direction file is missing"
         for name, file in files.items():
-            record = gradient_record(name, file)
-            record.problem = f"it has a direction file, but no row in {self.summary}"
-            slots.append(record)
+            slot = gradient_slot(name, file)
+            slot.problem = f"it has a direction file, but no row in {self.summary}"
+            slots.append(slot)
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Summary:
     notices: list[str] = field(default_factory=list)
 
 
-def gradient_record(name: str, source: str) -> Slot:
+def gradient_slot(name: str, source: str) -> Slot:
     return Slot(name, "gradients", source, gradient=True)
 
 
@@ -46,28 +46,28 @@ def read_summary(path: Path, source: str) -> Summary:
     summary = Summary(
         [], tuple(sorted(columns.intervals)), "md5" in columns.headings, "Param_name" in spelled
     )
-    records: dict[str, Slot] = {}
+    slots: dict[str, Slot] = {}
     repeated, mangled, rounded = [], [], []
     for line, cells in rows:
         if cells == spelled:
             continue
         row = dict(zip(columns.headings, cells, strict=False))
-        record = gradient_record(row.get("param_name") or f"line {line}", source)
-        record.line = line
+        slot = gradient_slot(row.get("param_name") or f"line {line}", source)
+        slot.line = line
         try:
-            columns.fill(record, cells)
+            columns.fill(slot, cells)
         except DumpError as error:
-            record.problem = str(error)
+            slot.problem = str(error)
         if _CHECKSUM.fullmatch(checksum := row.get("md5", "").lower()):
-            record.checksum = checksum
-        elif summary.has_checksums and not record.problem:
+            slot.checksum = checksum
+        elif summary.has_checksums and not slot.problem:
             mangled.append(line)
         if any(_SHORT_EXPONENT_FORM.fullmatch(row.get(figure, "")) for figure in _FIGURES):
             rounded.append(line)
-        if records.pop(record.name, None):
+        if slots.pop(slot.name, None):
             repeated.append(line)
-        records[record.name] = record
-    summary.slots = list(records.values())
+        slots[slot.name] = slot
+    summary.slots = list(slots.values())
     for lines, remark in (
         (repeated, "a parameter is listed again, and its last row is used"),
         (mangled, f"a checksum is ignored, since a spreadsheet seems to have changed it; {_USE_ORIGINAL}"),
@@ -77,7 +77,7 @@ def read_summary(path: Path, source: str) -> Summary:
             summary.notices.append(LossNotice(f"{source}:{first_of(lines)}: {remark}"))
     if columns.unknown:
         summary.notices.append(f"{source}: unknown columns are ignored: {', '.join(columns.unknown)[:200]}")
-    if not records:
+    if not slots:
         summary.notices.append(LossNotice(f"{source}: lists no parameter"))
     return summary
 
@@ -115,17 +115,17 @@ class _Columns:
         places = [self.headings.index(figure) for figure in _FIGURES]
         self._has_points = any("." in row[place] for row in rows for place in places if place < len(row))
 
-    def fill(self, record: Slot, cells: list[str]) -> None:
+    def fill(self, slot: Slot, cells: list[str]) -> None:
         row = dict.fromkeys(self.headings, "") | dict(zip(self.headings, cells, strict=False))
         if any(cells[self._width :]) or len(cells) < self._width:
             raise DumpError(f"its row is cut or damaged: {len(cells)} cells under {self._width} headings")
-        record.shape = _shape(row["shape"])
+        slot.shape = _shape(row["shape"])
         high, low, norm = (self._number(row, figure) for figure in _FIGURES)
-        zeros = self._share(row, self._zero) * math.prod(record.shape) if self._zero else math.nan
+        zeros = self._share(row, self._zero) * math.prod(slot.shape) if self._zero else math.nan
         shares = [(bound, self._share(row, name)) for bound, name in sorted(self.intervals.items())]
         nonfinite = HAS_NAN if math.isnan(norm) else nonfinite_bits(low, high)
-        record.stats = Stats(low, high, norm=norm, nonfinite=nonfinite, zero=round(zeros, 0))
-        record.distribution = tuple(shares)
+        slot.stats = Stats(low, high, norm=norm, nonfinite=nonfinite, zero=round(zeros, 0))
+        slot.distribution = tuple(shares)
 
     def _number(self, row: dict[str, str], heading: str) -> float:
         text = row[heading].replace("−", "-")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.parsers.layouts.paddle.sites import Kind, Site
+from probe_tui.parsers.layouts.paddle.sites import OpKind, Site
 from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES, Call, Calls
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.slots import Role, Slots
@@ -19,7 +19,7 @@ _PARAMETER_GRADIENT = re.compile(r"\.[wb]_[0-9]+(?:\.cast_\w+)?@GRAD$")
 _COLLECTIVES = ("c_all", "c_broadcast", "c_reduce", "all_", "broadcast_", "reduce_scatter", "mp_allreduce")
 _MULTIPLICATIONS = ("multiply", "elementwise_mul", "scale")
 _ACCUMULATIONS = ("add", "add_n", "grad_add", "sum", "scale", "assign")  # what autograd does between ops
-_TRAITS = {Kind.CAST: HOUSEKEEPING, Kind.UNSCALE: HOUSEKEEPING | UNSCALES}
+_TRAITS = {OpKind.CAST: HOUSEKEEPING, OpKind.UNSCALE: HOUSEKEEPING | UNSCALES}
 
 
 class Outline(NamedTuple):
@@ -54,9 +54,9 @@ def outline_step(sites: Sequence[Site], source: str, named_gradients: bool, scal
             # Under its op's name it would take the partner, and the number, of one of the model's calls.
             label = signature = f"{site.op}/loss_scale"
             traits = HOUSEKEEPING
-        elif site.kind is Kind.CONSTANT and "@GRAD" in site.tensor:
+        elif site.kind is OpKind.CONSTANT and "@GRAD" in site.tensor:
             traits = HOUSEKEEPING  # the seed of the backward pass, which loss scaling moves
-        elif site.kind is Kind.OPTIMIZER and _PARAMETER.search(site.tensor):
+        elif site.kind is OpKind.OPTIMIZER and _PARAMETER.search(site.tensor):
             traits = UPDATES  # not its moments or its master copy, which mixed precision renames
         count = seen[label]
         seen[label] += 1
@@ -66,7 +66,7 @@ def outline_step(sites: Sequence[Site], source: str, named_gradients: bool, scal
             name = f"{label}.{count}"
         key = ""
         if site.tensor and site.variable < 0:
-            key = label if site.kind is Kind.CAST else _CAST_SUFFIX.sub("", label)
+            key = label if site.kind is OpKind.CAST else _CAST_SUFFIX.sub("", label)
         calls.append(Call(name, site.op, signature, key, traits=traits))
     columns = Calls.of(calls)
     slots = Slots.with_defaults(
@@ -87,30 +87,30 @@ def outline_step(sites: Sequence[Site], source: str, named_gradients: bool, scal
 
 def _role_by_name(site: Site) -> tuple[str, bool]:
     """The category, and whether it is a gradient."""
-    if site.kind is Kind.OPTIMIZER:
+    if site.kind is OpKind.OPTIMIZER:
         return "parameters", False
-    if site.kind is Kind.UNSCALE or _PARAMETER_GRADIENT.search(site.tensor):
+    if site.kind is OpKind.UNSCALE or _PARAMETER_GRADIENT.search(site.tensor):
         return "gradients", "@GRAD" in site.tensor
-    if site.kind is Kind.BACKWARD or "@GRAD" in site.tensor:
-        return "backward", site.kind is not Kind.CONSTANT
+    if site.kind is OpKind.BACKWARD or "@GRAD" in site.tensor:
+        return "backward", site.kind is not OpKind.CONSTANT
     return "forward", False
 
 
 def _roles_by_place(sites: Sequence[Site]) -> list[tuple[str, bool]]:
-    last_backward = max((i for i, site in enumerate(sites) if site.kind is Kind.BACKWARD), default=-1)
+    last_backward = max((i for i, site in enumerate(sites) if site.kind is OpKind.BACKWARD), default=-1)
     roles: list[tuple[str, bool]] = []
     turned = False
-    for kind, group in groupby(sites, lambda site: max(site.kind, Kind.FORWARD)):
+    for kind, group in groupby(sites, lambda site: max(site.kind, OpKind.FORWARD)):
         run = list(group)
-        if kind is Kind.OPTIMIZER:
+        if kind is OpKind.OPTIMIZER:
             roles += [("parameters", False)] * len(run)
-        elif kind is Kind.UNSCALE:
+        elif kind is OpKind.UNSCALE:
             roles += [("gradients", True)] * len(run)
-        elif kind is Kind.BACKWARD:
+        elif kind is OpKind.BACKWARD:
             roles += [("backward", True)] * len(run)
             turned = True
         elif turned and all(map(_passes_gradients_on, run)):
-            roles += [("backward", site.kind is not Kind.CONSTANT) for site in run]
+            roles += [("backward", site.kind is not OpKind.CONSTANT) for site in run]
         else:  # the forward pass or its recomputation; after the backward pass, clipping and the like
             category = "gradients" if turned and len(roles) > last_backward else "forward"
             roles += [("backward", True) if site.op == "cast_grad" else (category, False) for site in run]
@@ -118,12 +118,12 @@ def _roles_by_place(sites: Sequence[Site]) -> list[tuple[str, bool]]:
 
 
 def _passes_gradients_on(site: Site) -> bool:
-    return site.kind < Kind.FORWARD or site.base_op in _ACCUMULATIONS or site.op.startswith(_COLLECTIVES)
+    return site.kind < OpKind.FORWARD or site.base_op in _ACCUMULATIONS or site.op.startswith(_COLLECTIVES)
 
 
 def _loss_scaling(sites: Sequence[Site]) -> tuple[int, ...]:
     """The multiplication of the loss, and its gradient, with which the backward pass begins."""
-    first = next((index for index, site in enumerate(sites) if site.kind is Kind.BACKWARD), None)
+    first = next((index for index, site in enumerate(sites) if site.kind is OpKind.BACKWARD), None)
     if first is None or not sites[first].is_scalar:
         return ()
     op = sites[first].base_op.removesuffix("_grad")

@@ -9,7 +9,7 @@ from probe_tui.parsers.model.dtypes import canonical_name
 from probe_tui.parsers.model.lazy import Shape
 
 
-class Kind(IntEnum):
+class OpKind(IntEnum):
     CAST = 0
     CONSTANT = 1  # also what initialises parameters and optimizer state
     FORWARD = 2
@@ -19,10 +19,11 @@ class Kind(IntEnum):
 
 
 _OPS = {
-    Kind.CAST: r"cast|cast_grad|transfer_dtype|transfer_layout|memcpy\w*|share_data|share_buffer",
-    Kind.CONSTANT: r"full\w*|fill\w*|assign_value|(uniform|(truncated_)?gaussian)(_random)?|(zeros|ones)\w*",
-    Kind.UNSCALE: r"check_finite_and_unscale|update_loss_scaling",
-    Kind.OPTIMIZER: r"(merged_|fused_|lars_|dgc_|decayed_|distributed_fused_)?"
+    OpKind.CAST: r"cast|cast_grad|transfer_dtype|transfer_layout|memcpy\w*|share_data|share_buffer",
+    OpKind.CONSTANT: r"full\w*|fill\w*|assign_value|"
+    r"(uniform|(truncated_)?gaussian)(_random)?|(zeros|ones)\w*",
+    OpKind.UNSCALE: r"check_finite_and_unscale|update_loss_scaling",
+    OpKind.OPTIMIZER: r"(merged_|fused_|lars_|dgc_|decayed_|distributed_fused_)?"
     r"(a?sgd|momentum|[nr]?adam(w|ax)?|adagrad|adadelta|rmsprop|rprop|lamb|ftrl)",
 }
 _PIR_NAME = re.compile(r"(0x[0-9a-fA-F]+)_((?:\w*_)?inner_var_([0-9]{1,9}))")
@@ -36,7 +37,7 @@ class Site:
     device: int | None  # None for the CPU
     op: str
     base_op: str  # without the underscore of an in-place op
-    kind: Kind
+    kind: OpKind
     tensor: str
     label: str  # op and tensor
     dtype: str
@@ -70,8 +71,8 @@ def make_site(device: str, op: str, tensor: str, dtype: str, numel: int) -> Site
 
 
 @lru_cache(maxsize=4096)
-def _describe_op(op: str) -> tuple[str, str, Kind]:
+def _describe_op(op: str) -> tuple[str, str, OpKind]:
     base = op.removeprefix("pd_op.").removesuffix("_")
     if base.endswith("_grad") and base != "cast_grad":
-        return op, base, Kind.BACKWARD
-    return op, base, next((kind for kind, ops in _OPS.items() if re.fullmatch(ops, base)), Kind.FORWARD)
+        return op, base, OpKind.BACKWARD
+    return op, base, next((kind for kind, ops in _OPS.items() if re.fullmatch(ops, base)), OpKind.FORWARD)

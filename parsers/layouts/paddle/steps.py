@@ -3,14 +3,14 @@
 from collections import Counter
 from statistics import median_low
 
-from probe_tui.parsers.layouts.paddle.sites import Kind, Site
+from probe_tui.parsers.layouts.paddle.sites import OpKind, Site
 
 _OPENING_OPS = 3  # one op recurs in every layer; three of the same sizes seldom do
 
 
 def is_static(sites: list[Site]) -> bool:
     """A static graph names every output; eager mode, only parameters and optimizer state."""
-    computed = [site for site in set(sites) if site.kind in (Kind.FORWARD, Kind.BACKWARD)]
+    computed = [site for site in set(sites) if site.kind in (OpKind.FORWARD, OpKind.BACKWARD)]
     if all(site.tensor for site in computed):
         return bool(computed)
     counts = Counter(sites)
@@ -21,10 +21,10 @@ def static_starts(sites: list[Site]) -> list[int]:
     """Threads shuffle a step's lines, so a step ends when a name comes once too often."""
     labels = [site.label for site in sites]
     totals = Counter(labels)
-    whole = median_low(totals[site.label] for site in set(sites) if site.kind >= Kind.FORWARD)
+    whole = median_low(totals[site.label] for site in set(sites) if site.kind >= OpKind.FORWARD)
     # A last step that was cut adds one to the early names. Beside a single whole step, that looks
     # like a name written twice a step, unless the first name is among them.
-    first = next(site.label for site in sites if site.kind is not Kind.CONSTANT)
+    first = next(site.label for site in sites if site.kind is not OpKind.CONSTANT)
     begun = whole + (whole > 1 or totals[first] == 2)
     allowance = {label: 1 if total <= begun else -(-total // whole) for label, total in totals.items()}
     starts = [0]
@@ -44,7 +44,7 @@ def eager_starts(sites: list[Site]) -> list[int]:
     Recomputation and gradient clipping also put forward ops after backward ones. So a pass is known
     by its turn: the same loss op, followed by the same first backward op.
     """
-    forward, backward = Kind.FORWARD, Kind.BACKWARD
+    forward, backward = OpKind.FORWARD, OpKind.BACKWARD
     starts = [0]
     first_turn = previous = None
     closed = 0  # just past the last backward, unscaling or optimizer line
@@ -75,14 +75,14 @@ def _find_opening(sites: list[Site], start: int, stop: int, opening: str) -> int
 
 
 def _before_preparations(sites: list[Site], index: int, floor: int) -> int:
-    while index > floor and sites[index - 1].kind < Kind.FORWARD and sites[index - 1].op != "cast_grad":
+    while index > floor and sites[index - 1].kind < OpKind.FORWARD and sites[index - 1].op != "cast_grad":
         index -= 1
     return index
 
 
 def _inference_starts(sites: list[Site]) -> list[int]:
     """Without a backward pass, a step begins wherever the log's first few ops recur."""
-    places = [index for index, site in enumerate(sites) if site.kind >= Kind.FORWARD]
+    places = [index for index, site in enumerate(sites) if site.kind >= OpKind.FORWARD]
     tokens = [(sites[index].op, sites[index].shape) for index in places]
     opening = tokens[:_OPENING_OPS]
     starts, allowed = [0], _OPENING_OPS

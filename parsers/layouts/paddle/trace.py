@@ -9,7 +9,7 @@ import numpy as np
 
 from probe_tui.parsers.layouts.paddle.lines import Lines
 from probe_tui.parsers.layouts.paddle.outline import Outline, outline_step, program_order
-from probe_tui.parsers.layouts.paddle.sites import Kind, Site
+from probe_tui.parsers.layouts.paddle.sites import OpKind, Site
 from probe_tui.parsers.layouts.paddle.steps import eager_starts, is_static, static_starts
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import FLOATS
@@ -31,7 +31,7 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
     distinct = set(sites)
     static = is_static(sites)
     pir = any(site.variable >= 0 for site in distinct) and static and not partial
-    scaled = any(site.kind is Kind.UNSCALE for site in distinct) and not partial
+    scaled = any(site.kind is OpKind.UNSCALE for site in distinct) and not partial
     starts = [0] if partial else static_starts(sites) if static else eager_starts(sites)
 
     @lru_cache(maxsize=_OUTLINES_KEPT)

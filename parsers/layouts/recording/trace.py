@@ -43,13 +43,13 @@ def to_block(
             call = _call(entry, index, len(entries))
             made_at = entries[call.forward] if call.forward >= 0 else entry
             call.site = sites.of(made_at)
-            records = _records(entry, call, index, tensors, source)
+            of_call = _slots(entry, call, index, tensors, source)
         except MALFORMED:
             call = Call(f"call {index}", "", "")
             problem = "its entry in the trace is damaged"
-            records = [Slot(call.name, "forward", source, "", call=index, problem=problem)]
+            of_call = [Slot(call.name, "forward", source, "", call=index, problem=problem)]
         calls.append(call)
-        slots += records
+        slots += of_call
     if isinstance(cause := trace.get("cut_short"), str):
         notices.append(FirstLineNotice(f"step {step} was cut short by {text(cause)[:80]}"))
     if not entries:
@@ -79,11 +79,11 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
     return call
 
 
-def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Slot]:
+def _slots(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, source: str) -> list[Slot]:
     category = _CATEGORIES[entry["phase"]]
     gradient = category != "forward"
     is_forward_op = entry["kind"] == "op" and not gradient
-    records = []
+    slots = []
     for side, role in _ROLES.items():
         if side not in entry:
             continue
@@ -92,37 +92,37 @@ def _records(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, so
         found = list(leaves(value, "" if is_bare else f".{side}"))
         # Gradients are listed as they came, which can vary.
         for path, tag, content in sorted(found, key=lambda leaf: leaf[0]) if gradient else found:
-            record = Slot(call.name + path, category, source, path[1:], None, "", index, role, gradient)
+            slot = Slot(call.name + path, category, source, path[1:], None, "", index, role, gradient)
             if role == Role.PARAMETER:
-                record.category = "parameters"
+                slot.category = "parameters"
             if tag == "tensor":
-                record.shape, record.dtype, record.array, record.stats, record.problem = tensors.get(content)
-                record.tensor = -1 if record.problem else content
+                slot.shape, slot.dtype, slot.array, slot.stats, slot.problem = tensors.get(content)
+                slot.tensor = -1 if slot.problem else content
                 if is_forward_op and may_hold_leftovers(call.op, path[1:]):
-                    record.excuse = LEFTOVER_EXCUSE
+                    slot.excuse = LEFTOVER_EXCUSE
             elif tag == "object":
                 if role != Role.OUTPUT:
                     continue
-                record.excuse = f"only its type was recorded: {text(content)}"
+                slot.excuse = f"only its type was recorded: {text(content)}"
             else:
-                _fill_scalar(record, tag, content)
-            records.append(record)
-    return records
+                _fill_scalar(slot, tag, content)
+            slots.append(slot)
+    return slots
 
 
-def _fill_scalar(record: Slot, tag: str, content: Any) -> None:
-    if record.role == Role.INPUT:
-        record.role = Role.ARGUMENT
+def _fill_scalar(slot: Slot, tag: str, content: Any) -> None:
+    if slot.role == Role.INPUT:
+        slot.role = Role.ARGUMENT
     if tag == "float":
-        record.scalar = float(content)
+        slot.scalar = float(content)
     elif tag == "complex":
-        record.scalar = str(complex(*map(number, content)))
+        slot.scalar = str(complex(*map(number, content)))
     elif tag == "dtype":
-        record.scalar = f"torch.{text(content)}"
+        slot.scalar = f"torch.{text(content)}"
     else:
-        record.scalar = content if isinstance(content, bool | int | float) else text(str(content))
+        slot.scalar = content if isinstance(content, bool | int | float) else text(str(content))
     if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
-        record.excuse = PLATFORM_EXCUSE
+        slot.excuse = PLATFORM_EXCUSE
 
 
 class _Sites:

@@ -16,15 +16,15 @@ _FILE = re.compile(rf"data_(?:rank_(?P<rank>{NUMBER})_)?batch_(?P<step>{NUMBER})
 
 
 @dataclass
-class Batch(StepSource):
+class InputBatch(StepSource):
     features: tuple[str, ...]
 
-    def records(self, notices: list[str]) -> Iterator[Slot]:
+    def slots(self, notices: list[str]) -> Iterator[Slot]:
         for feature, relative in zip(self.features, self.paths, strict=True):
-            yield self.array_record(feature, relative, StoredArray(str(self.root / relative)).resolve)
+            yield self.array_slot(feature, relative, StoredArray(str(self.root / relative)).resolve)
 
 
-def list_sources(listing: Listing, info: DumpInfo) -> Iterator[Batch]:
+def list_sources(listing: Listing, info: DumpInfo) -> Iterator[InputBatch]:
     batches: defaultdict[tuple[int, int], dict[str, str]] = defaultdict(dict)
     for name in listing.names(FOLDER):
         if match := _FILE.fullmatch(name):
@@ -32,4 +32,6 @@ def list_sources(listing: Listing, info: DumpInfo) -> Iterator[Batch]:
         else:
             listing.strays.append(f"{FOLDER}/{name}")
     for (step, rank), features in batches.items():
-        yield Batch(step, rank, listing.root, tuple(features), tuple(features.values()), stage=Stage.BATCH)
+        yield InputBatch(
+            step, rank, listing.root, tuple(features), tuple(features.values()), stage=Stage.BATCH
+        )

@@ -1,4 +1,4 @@
-"""What the five categories share: their order, and how a file becomes a record."""
+"""What the five categories share: their order, and how a file becomes a slot."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ class StepSource(Source):
 
     def read(self) -> list[Block]:
         notices: list[str] = []
-        slots = Slots.of(list(self.records(notices)))
+        slots = Slots.of(list(self.slots(notices)))
         return [
             Block(
                 self.step,
@@ -66,9 +66,9 @@ class StepSource(Source):
         ]
 
     @abstractmethod
-    def records(self, notices: list[str]) -> Iterator[Slot]: ...
+    def slots(self, notices: list[str]) -> Iterator[Slot]: ...
 
-    def array_record(self, name: str, source: str, build: Callable[[], LazyArray]) -> Slot:
+    def array_slot(self, name: str, source: str, build: Callable[[], LazyArray]) -> Slot:
         """The array, or its problem: one damaged file does not cost the others."""
         try:
             array = build()

@@ -43,7 +43,7 @@ class LossFile(Source):
             for step in self.expected_steps or (None,):
                 yield self._block(step, self._unreadable(file_problem(error)))
             return
-        blocks = [self._block(step, self._record(step, loss)) for step, loss in losses.items()]
+        blocks = [self._block(step, self._slot(step, loss)) for step, loss in losses.items()]
         if absent := [str(step) for step in self.expected_steps if step not in losses]:
             notice = LossNotice(f"{self.relative}: no loss for step {', '.join(absent)}")
             blocks[0] = replace(blocks[0], notices=[notice])
@@ -57,7 +57,7 @@ class LossFile(Source):
             raise DumpError("holds no loss")
         return {int(key): loss for key, loss in content.items()}
 
-    def _record(self, step: int, loss: object) -> Slot:
+    def _slot(self, step: int, loss: object) -> Slot:
         if not (isinstance(loss, float) or (type(loss) is int and loss.bit_length() < 64)):
             return self._unreadable(f"the loss of step {step} is not a number")
         exact = np.array(loss, np.float64)
@@ -71,8 +71,8 @@ class LossFile(Source):
     def _unreadable(self, problem: str) -> Slot:
         return Slot(_NAME, Stage.LOSS.category, self.relative, problem=problem)
 
-    def _block(self, step: int | None, record: Slot) -> Block:
-        return Block(step, self.rank, Slots.of([record]), stage=int(self.stage))
+    def _block(self, step: int | None, slot: Slot) -> Block:
+        return Block(step, self.rank, Slots.of([slot]), stage=int(self.stage))
 
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[LossFile]:

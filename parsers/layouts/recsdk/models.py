@@ -27,7 +27,7 @@ class DenseModel(StepSource):
         yield self.root / self.label
         yield from linked_files(self.root / self.label, self.root)
 
-    def records(self, notices: list[str]) -> Iterator[Slot]:
+    def slots(self, notices: list[str]) -> Iterator[Slot]:
         try:
             members = read_members(self.root / self.label, self.root)
         except (DumpError, OSError) as error:
@@ -36,10 +36,10 @@ class DenseModel(StepSource):
         if not members:
             notices.append(LossNotice(f"{self.label}: holds no variables"))
         for name, array, _, problem, _ in members:
-            record = Slot(name, self.category, self.label, problem=problem)
+            slot = Slot(name, self.category, self.label, problem=problem)
             if array is not None:
-                record.array, record.shape, record.dtype = array, array.shape, name_of(array.dtype)
-            yield record
+                slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
+            yield slot
 
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[StepSource]:

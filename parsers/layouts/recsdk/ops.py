@@ -30,7 +30,7 @@ class Ops(StepSource):
         yield self.root / INFO_FILE
         yield from super().files()
 
-    def records(self, notices: list[str]) -> Iterator[Slot]:
+    def slots(self, notices: list[str]) -> Iterator[Slot]:
         if not self.tensors:
             name = _TENSORS[Stage(self.stage)]
             yield Slot(name, self.category, INFO_FILE, "/", problem="the names of the ops are missing")
@@ -59,7 +59,7 @@ class Ops(StepSource):
         relative = usable[-1].relative
         if len(usable) > 1:
             notices.append(f"{relative}: the latest of {len(usable)} files of this op; only it is compared")
-        return self.array_record(name, relative, lambda: _tensor(self.root, relative, slot))
+        return self.array_slot(name, relative, lambda: _tensor(self.root, relative, slot))
 
     def _joined(self, parts: list[Slot]) -> list[Slot]:
         arrays = [part.array.resolve() for part in parts if part.array is not None]

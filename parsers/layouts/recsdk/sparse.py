@@ -29,7 +29,7 @@ _UNMERGED = re.compile(r"slice_[0-9]+\.data")
 class SparseModel(StepSource):
     prefixes: tuple[str, ...]  # of the names under each folder
 
-    def records(self, notices: list[str]) -> Iterator[Slot]:
+    def slots(self, notices: list[str]) -> Iterator[Slot]:
         for folder, prefix in zip(self.paths, self.prefixes, strict=True):
             try:
                 tables = _subfolders(self.root / folder)
@@ -60,9 +60,9 @@ class SparseModel(StepSource):
             return
         for part in parts:
             rows = partial(_rows, self.root / folder / part, keys)
-            record = self.array_record(f"{name}/{part}", f"{folder}/{part}/{_DATA}", rows)
-            record.keys = None if record.problem else keys
-            yield record
+            slot = self.array_slot(f"{name}/{part}", f"{folder}/{part}/{_DATA}", rows)
+            slot.keys = None if slot.problem else keys
+            yield slot
 
 
 def _subfolders(folder: Path) -> list[str]:

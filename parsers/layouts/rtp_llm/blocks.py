@@ -127,8 +127,8 @@ def _trace(step: int, rank: int, tensors: list[Named]) -> Block:
         op = _LAYER_PREFIX.sub("", printout.name)
         # The name is the signature too: the same tensor of another layer is no partner.
         calls.append(Call(name, op, name, key=name, module="" if layer is None else f"layer_{layer}"))
-        record = Slot(name, "forward", printout.source, key="output", call=index, role=Role.OUTPUT)
-        record.shape, record.dtype, record.line = printout.shape, printout.dtype, printout.line
-        record.array, record.stats, record.problem = printout.array, printout.stats, printout.problem
-        slots.append(record)
+        slot = Slot(name, "forward", printout.source, key="output", call=index, role=Role.OUTPUT)
+        slot.shape, slot.dtype, slot.line = printout.shape, printout.dtype, printout.line
+        slot.array, slot.stats, slot.problem = printout.array, printout.stats, printout.problem
+        slots.append(slot)
     return Block(step, rank, Slots.of(slots), Calls.of(calls))

@@ -10,7 +10,7 @@ from probe_tui.core.detail.sweep import Cancelled, grade, never, windows
 from probe_tui.parsers.model.lazy import Array
 
 # The levels of `pair`, with BEYOND split in three.
-LOW, MIDDLE, HIGH, SPOILT = range(BEYOND, BEYOND + 4)
+LOW, MIDDLE, HIGH, NAN_OR_INF = range(BEYOND, BEYOND + 4)
 # Finer than any terminal, so that a resize reads nothing again.
 _FINE_COLUMNS, _FINE_CELLS = 512, 1 << 17
 
@@ -34,7 +34,9 @@ class Heat:
     def shades(self) -> Array:
         low, middle, peak = self.bounds
         beyond = LOW + np.digitize(self.error, (low, middle), right=True) if peak else HIGH
-        return np.where(self.level == NONFINITE, SPOILT, np.where(self.level == BEYOND, beyond, self.level))
+        return np.where(
+            self.level == NONFINITE, NAN_OR_INF, np.where(self.level == BEYOND, beyond, self.level)
+        )
 
     def shrunk(self, rows: int, columns: int) -> "Heat":
         """To at most this many cells."""

@@ -19,8 +19,9 @@ from probe_tui.core.match.columns import RowBuilder
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs, indices_of
 from probe_tui.core.measure.values import Figures
 from probe_tui.core.replay.check import check, unchecked
-from probe_tui.core.replay.operands import Replayed, load
+from probe_tui.core.replay.operands import load
 from probe_tui.core.replay.prepare import Prepared, Unreplayable, elements, prepare
+from probe_tui.core.replay.replayed import Replayed
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.schema import MEASURE

@@ -111,8 +111,8 @@ class Growth:
         # A collective takes the inputs of every rank.
         collective = np.flatnonzero(self.traits & COLLECTIVE)
         rows = self.first_row[collective]
-        meeting = table.step[rows] * len(table.call_name.values) + table.call_name.codes[rows]
-        self._pool(collective, meeting, collective, meeting)
+        same_call = table.step[rows] * len(table.call_name.values) + table.call_name.codes[rows]
+        self._pool(collective, same_call, collective, same_call)
         # Where the dump shows no inputs, anything earlier in the block may have been one.
         blind = np.flatnonzero(~self.has_inputs & (self.first_row >= 0))
         if len(blind):

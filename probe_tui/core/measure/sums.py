@@ -41,7 +41,7 @@ def squares(values: Array) -> float:
     return float(np.vdot(values, values).real)
 
 
-class Side:
+class TensorSums:
     """Statistics of the finite elements (of the modulus, if complex), and counts of the others."""
 
     def __init__(self, factor: float = 1.0) -> None:
@@ -51,9 +51,9 @@ class Side:
         self.sum = self.squares = 0.0
         self.finite = self.zero = self.nan = self.positive_inf = self.negative_inf = 0
 
-    def add(self, chunk: Array, wide: Array) -> "Side":
+    def add(self, chunk: Array, wide: Array) -> "TensorSums":
         """Take a chunk and its widened copy. Returns the figures of this chunk alone."""
-        part = Side(self.factor)
+        part = TensorSums(self.factor)
         if wide.dtype.kind == "c":
             chunk = wide = np.where(np.isnan(wide), np.nan, np.abs(wide))
         elif chunk.dtype.kind not in "iub" and chunk.dtype != np.float32:
@@ -74,7 +74,7 @@ class Side:
         self.merge(part)
         return part
 
-    def merge(self, part: "Side") -> None:
+    def merge(self, part: "TensorSums") -> None:
         self.low, self.high = min(self.low, part.low), max(self.high, part.high)
         self.sum += part.sum
         self.squares += part.squares
@@ -120,7 +120,7 @@ class Difference:
     """Both sides and their difference. Elements that are not finite on both are counted and left out."""
 
     def __init__(self, tolerance: Tolerance | None, scale: float, factors: tuple[float, float]) -> None:
-        self.golden, self.test = Side(factors[0]), Side(factors[1])
+        self.golden, self.test = TensorSums(factors[0]), TensorSums(factors[1])
         self.tolerance = tolerance
         self.scale = scale  # the test values are divided by this before they are compared
         self.seen = self.shared = self.n_diff = self.n_outside = self.other_signs = 0
@@ -159,7 +159,9 @@ class Difference:
         self.test_squares += test
         self.product += product
 
-    def _is_ordinary(self, golden: Array, test: Array, golden_part: Side, test_part: Side) -> bool:
+    def _is_ordinary(
+        self, golden: Array, test: Array, golden_part: TensorSums, test_part: TensorSums
+    ) -> bool:
         """Nearly every chunk: finite fp32, under the default budgets."""
         return (
             golden.dtype == test.dtype == np.float32
@@ -175,8 +177,8 @@ class Difference:
         test: Array,
         wide_golden: Array,
         wide_test: Array,
-        golden_part: Side,
-        test_part: Side,
+        golden_part: TensorSums,
+        test_part: TensorSums,
     ) -> None:
         """`_add_finite` with less memory traffic: extremes are found in fp32, then taken in float64."""
         self.n_diff += int(np.count_nonzero(golden != test))
@@ -208,7 +210,10 @@ class Difference:
                 self.first_nonfinite = self.seen + int(unequal.argmax())
         golden, test = np.where(left_out, 0, golden), np.where(left_out, 0, test)
         unscaled = test * self.scale
-        parts = Side(self.golden.factor).add(golden, golden), Side(self.test.factor).add(unscaled, unscaled)
+        parts = (
+            TensorSums(self.golden.factor).add(golden, golden),
+            TensorSums(self.test.factor).add(unscaled, unscaled),
+        )
         self._add_finite(golden, test, golden, test, *parts)
         self.shared -= int(np.count_nonzero(left_out))
 
@@ -218,8 +223,8 @@ class Difference:
         raw_test: Array,
         golden: Array,
         test: Array,
-        golden_part: Side,
-        test_part: Side,
+        golden_part: TensorSums,
+        test_part: TensorSums,
     ) -> None:
         kinds = [raw.dtype.kind in "iub" and self.scale == 1 for raw in (raw_golden, raw_test)]
         integers = all(kinds)

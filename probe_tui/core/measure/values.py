@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, largest_unmasked, mask_floor, mask_level
-from probe_tui.core.measure.sums import Difference, Side
+from probe_tui.core.measure.sums import Difference, TensorSums
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.parsers.errors import DumpError, file_problem
@@ -86,7 +86,7 @@ def unreadable(reason: str) -> Figures:
 
 
 def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
-    side = Side(factor)
+    side = TensorSums(factor)
     for values in one.chunks(chunk):  # text is read too, to find damage
         if not one.is_text:
             side.add(values, widen(values))
@@ -154,7 +154,7 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
     }
 
 
-def _are_masked(sides: tuple[Side, Side], dtypes: tuple[str, str]) -> bool:
+def _are_masked(sides: tuple[TensorSums, TensorSums], dtypes: tuple[str, str]) -> bool:
     """Whether each side holds its dtype's lowest number or `-inf`, and not both of them only `-inf`."""
     lowest = [side.low <= mask_floor(dtype) for side, dtype in zip(sides, dtypes, strict=True)]
     return any(lowest) and all(low or side.negative_inf for low, side in zip(lowest, sides, strict=True))

@@ -1,6 +1,7 @@
 """One picture for each line of the trend view."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,8 +43,6 @@ def write_plots(trend: Trend, folder: Path, runs: Iterable[Run]) -> list[Path]:
 
 
 def _draw(series: Series, path: Path) -> None:
-    import warnings
-
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 

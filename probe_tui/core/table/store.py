@@ -11,7 +11,7 @@ from probe_tui.core.table.batch import Batch, BlockRows, Update
 from probe_tui.core.table.column_types import Stored
 from probe_tui.core.table.schema import SCHEMA
 from probe_tui.core.table.setup import Setup
-from probe_tui.core.table.table import Contents, Measurements, read_only
+from probe_tui.core.table.table import Measurements, TableData, read_only
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 
@@ -70,7 +70,7 @@ class Store:
             columns[name] = Coded(rows, self._words[name].frozen()) if name in self._words else rows
         self._shared_rows = dict.fromkeys(columns, self.size)
         exact = MappingProxyType(dict(self._exact))
-        return Measurements(Contents(self.size, columns, setup, exact, tuple(self._pages)))
+        return Measurements(TableData(self.size, columns, setup, exact, tuple(self._pages)))
 
     def _write(self, rows: slice | Array, first: int, batch: Batch) -> None:
         for name, values in batch.columns.items():

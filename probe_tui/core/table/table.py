@@ -16,7 +16,7 @@ from probe_tui.parsers.model.lazy import Array
 
 
 @dataclass(frozen=True)
-class Contents:
+class TableData:
     size: int
     columns: Mapping[str, Stored]
     setup: Setup = field(default_factory=Setup)
@@ -25,7 +25,7 @@ class Contents:
 
 
 class Side(SideColumns):
-    def __init__(self, contents: Contents, name: str, label: str) -> None:
+    def __init__(self, contents: TableData, name: str, label: str) -> None:
         super().__init__(contents.size, contents.columns, f"{name}_")
         self.name = name  # "golden" or "test"
         self.label = label  # what a sentence calls it
@@ -43,7 +43,7 @@ class Side(SideColumns):
 class Measurements(MeasuredColumns):
     """Rows that are not judged yet. A column is indexed by row number: `table.golden.max[row]`."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: TableData) -> None:
         super().__init__(contents.size, contents.columns)
         self._contents = contents
         self.setup, self.exact = contents.setup, contents.exact

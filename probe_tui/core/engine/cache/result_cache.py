@@ -45,7 +45,7 @@ class ResultCache:
             self._make_room(folder, _units(len(content) + _CHECKSUM_BYTES))
             partial = f"{key}.{os.urandom(8).hex()}.part"
             try:
-                # No fsync: the checksum finds what a power cut has spoilt.
+                # No fsync: the checksum finds what a power cut has damaged.
                 with open(_open(folder, partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as entry:
                     entry.write(_checksum(key, content))
                     entry.write(content)

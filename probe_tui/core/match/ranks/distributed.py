@@ -107,19 +107,19 @@ class DistributedTensor:
     def _combined(self, placement: Placement, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
         """Ranks that hold the same tensor are replicas, so a sum takes one of them."""
         wholes = []
-        for side, (records, ranks) in enumerate(
+        for side, (slots, ranks) in enumerate(
             zip((self.golden, self.test), self.ranks(placement), strict=True)
         ):
             if placement == SUM:
-                records = [records[rank] for rank in (added or self._sampled_copies)[side]]
-            wholes.append(put_together([r.array for r in records if r.array], placement, ranks))
+                slots = [slots[rank] for rank in (added or self._sampled_copies)[side]]
+            wholes.append(put_together([slot.array for slot in slots if slot.array], placement, ranks))
         return wholes
 
     def misfit(self, placement: Placement) -> float:
         """The relative error on a sample; NaN if there is none to be had."""
         golden, test = self._combined(placement)
         if golden.printed and test.printed:
-            # Cells tell the placements apart even where a fault has spoilt the row sums of every layer.
+            # Cells tell the placements apart even where a fault has changed the row sums of every layer.
             figures = measure_printed(golden.printed, test.printed, None)
             return float(np.fmin(figures.get("rel_l2", math.nan), figures.get("measured_drift", math.nan)))
         samples = []
@@ -139,16 +139,16 @@ class DistributedTensor:
             added = [r if len(r) == len(side) else _without_replicas(side, whole=True) for side, r in sides]
             placement = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
-        for records, array, ranks in zip(
+        for slots, array, ranks in zip(
             (self.golden, self.test), self._combined(placement, added), self.ranks(placement), strict=True
         ):
-            first = records[0]
+            first = slots[0]
             if ranks == 1 or placement == REPLICA:
                 wholes.append(first)
             else:
                 shape = first.shape or ()
                 if placement.name == "shard":
-                    length = sum((r.shape or ())[placement.axis] for r in records) * ranks // len(records)
+                    length = sum((slot.shape or ())[placement.axis] for slot in slots) * ranks // len(slots)
                     shape = with_length(shape, placement.axis, length)
                 wholes.append(replace(first, array=array, shape=shape, stats=None, checksum=""))
         self.row.golden, self.row.test = wholes
@@ -160,18 +160,18 @@ class DistributedTensor:
             self.row.note = placement.describe(ranks) + printed
 
 
-def _without_replicas(records: Sequence[Slot], whole: bool) -> list[int]:
+def _without_replicas(slots: Sequence[Slot], whole: bool) -> list[int]:
     """The ranks whose tensors are to be added, going by the whole of them or by a sample."""
-    if len(records) > 1:
+    if len(slots) > 1:
         with unless_unreadable():
-            arrays = [record.array.resolve() for record in records if record.array]
+            arrays = [slot.array.resolve() for slot in slots if slot.array]
             sketches = [replicas.sketch(_pieces(array, whole)) for array in arrays]
             ranks = replicas.without_replicas(sketches, arrays[0].size)
             # Ranks that have nothing to add are no replicas, though a sample of zeros proves nothing.
             return sorted(
                 {*ranks, *(rank for rank, found in enumerate(sketches) if whole and not found.any())}
             )
-    return list(range(len(records)))
+    return list(range(len(slots)))
 
 
 def _pieces(array: LazyArray, whole: bool) -> Iterator[Array]:
