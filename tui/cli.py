@@ -11,6 +11,7 @@ import click
 from probe_tui import __version__
 from probe_tui.core.printable import printable
 from probe_tui.parsers.errors import ProbeError, as_fatal, describe, has_room
+from probe_tui.tui.interrupts import remembering_interrupts
 from probe_tui.tui.streams import replace_closed_streams, tell
 
 NO_COMPARISON = 2
@@ -152,7 +153,9 @@ def main(
             from probe_tui.tui.headless import Outputs, run_headless
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
-            sys.exit(run_headless(runs, outputs, **choices))
+            with remembering_interrupts():
+                status = run_headless(runs, outputs, **choices)
+            sys.exit(status)
         from probe_tui.core.engine.scan import Scan
         from probe_tui.core.options import make_options
         from probe_tui.tui.launch import explore

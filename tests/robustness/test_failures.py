@@ -1,9 +1,11 @@
 """When writing fails, or the program itself does."""
 
+import contextlib
 import errno
 import gc
 import io
 import os
+import signal
 import subprocess
 import sys
 
@@ -17,7 +19,7 @@ from probe_tui.core.options import make_options
 from probe_tui.core.query.filter import Filter
 from probe_tui.core.report.sheets import make_sheet
 from probe_tui.core.report.xlsx import write_xlsx
-from probe_tui.parsers import layouts
+from probe_tui.parsers import registry
 from probe_tui.tui.app import Explorer
 from probe_tui.tui.launch import explore
 
@@ -77,7 +79,7 @@ def test_an_export_to_a_symlink_loop_is_refused(command, tmp_path):
 
 @pytest.mark.skipif(sys.flags.dev_mode, reason="development mode shows the traceback")
 @pytest.mark.parametrize(
-    ("owner", "name"), [(layouts, "open_run"), (Scan, "_evaluate"), (probe_tui.Comparison, "report")]
+    ("owner", "name"), [(registry, "open_run"), (Scan, "_evaluate"), (probe_tui.Comparison, "report")]
 )
 def test_an_unexpected_error_is_one_line_and_status_2(command, monkeypatch, owner, name):
     def broken(*_):
@@ -88,6 +90,20 @@ def test_an_unexpected_error_is_one_line_and_status_2(command, monkeypatch, owne
     assert result.exit_code == 2
     (line,) = result.output.splitlines()
     assert "KeyError: 'lost'" in line
+
+
+def test_an_interrupt_that_a_library_swallows_is_still_status_130(command, monkeypatch):
+    def report(_):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return "first line\nlast line"
+
+    monkeypatch.setattr(probe_tui.Comparison, "report", report)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        assert command(SAMPLES["paddle"]).exit_code == 130
+    finally:
+        signal.signal(signal.SIGINT, inherited)
 
 
 def test_the_explorer_hands_on_an_error_without_a_traceback(monkeypatch, capfd):
