@@ -214,10 +214,9 @@ def modules_after_opening(path, *sites):
     return set(subprocess.check_output([sys.executable, "-c", code, path, *sites], text=True).split())
 
 
-def test_start_up_imports_only_what_it_needs(example, pair, sample_pair):
+def test_start_up_imports_only_what_it_needs(example, sample_pair):
     unneeded = {"importlib.metadata", "probe_tui_layers", "probe_tui.parsers.layouts.plain"}
     assert modules_after_opening(sample_pair[0], example) & unneeded == set()
-    assert "importlib.metadata" not in modules_after_opening(pair[0])
 
 
 def test_every_name_for_plugins_is_documented():

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from builders import by_name, compare_arrays, failing
+from builders import by_name, compare_arrays, failing, forward, tensor, write_arrays, write_msprobe
+
+from probe_tui import compare
 
 RANDOM = np.random.default_rng(0)
 
@@ -150,3 +152,30 @@ def test_counts_that_are_equal_by_chance_and_ranks_with_nothing_are_added(tmp_pa
     test = {f"rank{rank}/{name}": held[rank] for name, held in parts.items() for rank in range(4)}
     comparison = compare_arrays(tmp_path, {name: held.sum(0) for name, held in parts.items()}, test)
     assert comparison.passed and all("sum of 4" in note for note in comparison.rows.column("note"))
+
+
+def test_a_rule_may_give_the_shards_one_name(tmp_path):
+    whole = values(4, 8)
+    (tmp_path / "map.txt").write_text("_tp[0-9] ->\n")
+    shards = {"rank0/w_tp0": whole[:2], "rank1/w_tp1": whole[2:]}
+    comparison = compare_arrays(tmp_path, {"rank0/w": whole}, shards, maps=tmp_path / "map.txt")
+    assert comparison.passed and "2 shards along axis 0" in by_name(comparison)["w"].note
+
+
+@pytest.mark.parametrize(
+    ("outputs", "verdict"),
+    [(([0.0, 5], [-0.0, 5]), "differs"), (([np.nan, 5], [np.nan, 5]), "nonfinite"), (([0, 5], [0, 6]), None)],
+)
+def test_statistics_without_values_are_judged_if_all_ranks_have_the_same(tmp_path, outputs, verdict):
+    whole = values(8, 4)
+
+    def write(side, rank, shard, output):
+        entry = forward(tensor(shard, data_name="x.npy"), output=tensor(output))
+        write_msprobe(tmp_path / side, {"Torch.add.0.forward": entry}, f"step0/rank{rank}")
+        write_arrays(tmp_path / side / f"step0/rank{rank}/dump_tensor_data", {"x": shard})
+
+    write("golden", 0, whole, [0, 1])
+    for rank, shard in enumerate(np.split(whole, 2)):
+        write("test", rank, shard, outputs[rank])
+    comparison = compare(tmp_path / "golden", tmp_path / "test", jobs=0)
+    assert failing(comparison).get("Torch.add.0.forward.output.0") == verdict

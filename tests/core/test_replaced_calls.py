@@ -135,3 +135,13 @@ def test_endings_as_people_write_them(tmp_path, case, statistics_only):
         ):
             ending(torch, model(x), x)
     assert probe_tui.compare(tmp_path / "a", tmp_path / "b", jobs=0).passed == passes
+
+
+def test_two_tensors_are_not_taken_for_one_because_both_hold_a_nan(tmp_path):
+    nan = tensor([float("nan")] * 3)
+    test = {
+        "Torch.log.0.forward": forward(X, output=nan),
+        "Torch.nan_to_num.0.forward": forward(nan, output=tensor([0.0, 0.05, 0.95])),
+    }
+    comparison = compare_traces(tmp_path, START | SOFTMAX, START | test)
+    assert comparison.suspects[0].test_name == "Torch.log.0.forward.output.0"

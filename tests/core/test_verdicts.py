@@ -179,3 +179,14 @@ def test_one_run_of_files(tmp_path):
     result = compare(write_arrays(tmp_path, arrays), jobs=0)
     assert failing(result) == {"log": "nonfinite", "loss": "nonfinite"}
     assert by_name(result)["weight"].golden_mean == 2
+
+
+def test_two_spellings_of_a_dtype_in_one_dump_are_one_dtype(tmp_path):
+    def trace(spelling, gradient):
+        return {
+            "Tensor.to.0.forward": forward(tensor() | {"dtype": spelling}),
+            "Tensor.to.0.backward": backward(leaving=tensor(gradient)),
+        }
+
+    comparison = compare_traces(tmp_path, trace("torch.float32", [1, 2]), trace("Float32", [5, 9]))
+    assert failing(comparison) == {"Tensor.to.0.backward.output.0": "differs"}

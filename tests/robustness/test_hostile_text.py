@@ -114,7 +114,8 @@ def test_a_repeat_count_of_endless_digits_is_refused(command):
 def test_json_nested_without_end_costs_its_rank(command, copy_of):
     copy = copy_of("msprobe")
     (copy / "step1/rank1/dump.json").write_text("[" * 1_000_000)
-    assert "JSON nested too deeply" in command(copy).output.splitlines()[0]
+    first_line = command(copy).output.splitlines()[0]
+    assert "step1/rank1/dump.json" in first_line and "recursion limit exceeded" in first_line
 
 
 def alias_bomb():

@@ -42,12 +42,11 @@ class _Field(dict[Any, int], Generic[T]):
 
     def __init__(self, name: str, convert: Callable[[Any], T], blank: T) -> None:
         self._name, self._convert = name, convert
-        self._values, self._codes = [blank], array("i")
+        self._code_of, self._codes = {blank: 0}, array("i")
 
     def __missing__(self, written: Any) -> int:
-        value = self._convert(written)
-        self._values.append(value)
-        code = self[written] = len(self._values) - 1 if value != self._values[0] else 0
+        # Two spellings of one value share a code.
+        code = self[written] = self._code_of.setdefault(self._convert(written), len(self._code_of))
         return code
 
     def extend(self, entries: Entries, problems: dict[int, str]) -> None:
@@ -61,7 +60,7 @@ class _Field(dict[Any, int], Generic[T]):
                 self.extend([entry], problems)
 
     def column(self) -> Coded[T]:
-        return Coded(np.array(self._codes, np.int32), self._values).compacted()
+        return Coded(np.array(self._codes, np.int32), list(self._code_of)).compacted()
 
     def _written(self, entries: Entries) -> Iterator[Any]:
         values: Iterator[Any] = map(dict.get, entries, repeat(self._name))

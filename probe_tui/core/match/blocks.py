@@ -19,7 +19,11 @@ from probe_tui.parsers.model.slots import Slots
 def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> Pairing:
     if golden is None or test is None:
         return _lay_out_alone(golden, test)
-    test = renamed(test, renames)
+    return pair_with_renamed(golden, renamed(test, renames), renames)
+
+
+def pair_with_renamed(golden: Block, test: Block, renames: Renames) -> Pairing:
+    """For a test block that `renamed` has been applied to."""
     if golden.is_trace and test.is_trace:
         pairing = pair_mapped_slots(pair_traces(golden, test), renames)
     elif golden.is_trace or test.is_trace:  # a call's keys mean nothing outside it

@@ -101,10 +101,11 @@ def _is_lone_work(calls: Calls, is_lone: Array) -> Array:
 
 def _identities(slots: Slots) -> Array:
     """What a tensor keeps from one call's output to the next call's input."""
+    has_figures = ~np.isnan(slots.statistic("min"))  # all tensors with a NaN have the same figures
     numbered = np.where(slots.tensor >= 0, slots.tensor, -1 - np.arange(len(slots)))
-    unlike_figures = np.where(slots.has_stats | slots.checksum.is_set, 0, numbered)
-    checksum = np.where(slots.has_stats, 0, slots.checksum.converted(str).codes)
-    return digest(slice(None), slots.has_stats, *slots.stats[:, :4].T, checksum, unlike_figures)
+    unlike_figures = np.where(has_figures | slots.checksum.is_set, 0, numbered)
+    checksum = np.where(has_figures, 0, slots.checksum.converted(str).codes)
+    return digest(slice(None), *slots.stats[:, :4].T, checksum, unlike_figures)
 
 
 def _are_results(pairing: Pairing, slots: Slots, ends_trace: Array) -> Array:

@@ -7,16 +7,18 @@ from itertools import product
 
 import numpy as np
 
-from probe_tui.core.match.blocks import pair_blocks
+from probe_tui.core.match.blocks import pair_with_renamed
 from probe_tui.core.match.pairing import Pairing, indices_of
 from probe_tui.core.match.ranks.counts import counts_can_join
 from probe_tui.core.match.ranks.distributed import DistributedTensor, JoinedRow
 from probe_tui.core.match.ranks.gathering import Copies, gather_ranks
 from probe_tui.core.match.ranks.placements import REPLICA, Placement
+from probe_tui.core.match.renaming import renamed
 from probe_tui.core.measure.scalars import measure_scalars
 from probe_tui.core.table.columns import SIDES
 from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
@@ -113,8 +115,10 @@ def _collect_ranks(
     sides: Sides, renames: Renames
 ) -> tuple[Pairing, list[JoinedRow], list[DistributedTensor]]:
     """The pairing of each side's first rank, its rows, and those of them that may be put together."""
-    (golden, golden_copies), (test, test_copies) = map(gather_ranks, sides)
-    pairing = pair_blocks(
+    golden, golden_copies = gather_ranks(sides[0])
+    # Renamed first, since a rule may be what gives the shards of one tensor one name.
+    test, test_copies = gather_ranks([renamed(block, renames) for block in sides[1]])
+    pairing = pair_with_renamed(
         replace(golden, rank=golden.rank if len(sides[0]) == len(sides[1]) else None), test, renames
     )
     hidden_ranks = golden.first_rank_only or test.first_rank_only
@@ -181,6 +185,10 @@ def _settle_without_values(row: JoinedRow, golden: list[Slot], test: list[Slot])
         row.golden, row.test = max(product(golden, test), key=lambda sides: _scalar_error(*sides))
         if row.golden.role == Role.ARGUMENT and type(row.golden.scalar) in (int, str):
             row.excused = True  # a size or an offset
-    # As text, since NaN is unequal to itself.
-    elif len({repr((slot.shape, slot.stats)) for slot in max(golden, test, key=len)}) > 1:
+    elif _ranks_differ(Slots.of(max(golden, test, key=len))):
         row.excused, row.note = True, "its ranks differ, and without values they cannot be put together"
+
+
+def _ranks_differ(copies: Slots) -> bool:
+    figures = digest(slice(None), copies.shape.codes, copies.has_stats, *copies.stats.T)
+    return bool((figures != figures[0]).any())
