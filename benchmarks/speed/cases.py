@@ -140,7 +140,7 @@ def million_selection(setup: Setup) -> Iterator[Result]:
 
 def million_keys(setup: Setup) -> Iterator[Result]:
     dataset = setup.warm_dataset("million")
-    from_rows = int(round(0.75 * dataset.facts["rows"], -3))
+    from_rows = int(round(0.25 * dataset.facts["rows"], -3))
     delays = explorer.key_delays(dataset, from_rows)
     work = f"95% of {len(delays)} cursor keys, while a scan goes on from {from_rows:,} rows"
     yield within_time(work, float(np.percentile(delays, 95)), 0.05)

@@ -23,6 +23,7 @@ Empty().run()
 _STARTS = 5
 _DOWN = "\x1b[B"
 _KEY_SECONDS = 0.1
+_LEAST_KEYS = 20  # for a 95th percentile
 
 _FIRST_STEP = re.compile(r"step 0\b")
 _FINISHED = re.compile("The runs agree")
@@ -86,7 +87,7 @@ def key_delays(dataset: Dataset, from_rows: int) -> list[float]:
             next_key = pressed + _KEY_SECONDS * chance.uniform(0.7, 1.3)
             while (left := next_key - time.perf_counter()) > 0:
                 view.update(left)
-    require(bool(delays), "the scan ended before a key could be pressed")
+    require(len(delays) >= _LEAST_KEYS, f"the scan ended after only {len(delays)} keys")
     return delays
 
 

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 
-from probe_tui.core.engine.cache.result_cache import open_cache
 from probe_tui.core.engine.collected import Collected
 from probe_tui.core.engine.evaluation import evaluate, make_setup
-from probe_tui.core.engine.pending import PendingJobs
 from probe_tui.core.engine.pool import MAX_DEFAULT_WORKERS, local_pool, usable_cores
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.options import Options
@@ -126,7 +124,9 @@ class Scan:
 
     def _run_jobs(self, scheduler: Scheduler) -> None:
         # Only now, since what the jobs run would hold up the first screen.
+        from probe_tui.core.engine.cache.result_cache import open_cache
         from probe_tui.core.engine.explain_jobs import plan_explanations
+        from probe_tui.core.engine.pending import PendingJobs
 
         # A replay depends on the installed torch, of which the cache knows nothing.
         cache = open_cache(
