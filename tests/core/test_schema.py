@@ -52,3 +52,11 @@ def test_a_column_is_written_once_and_by_its_writer():
         judged.with_columns(JUDGE, eps=np.zeros(1))
     with pytest.raises(LookupError, match="verdict was read before JUDGE wrote it"):
         _ = judged.verdict
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.05, 1])
+def test_the_first_row_found_without_sorting_is_the_first_in_cause_order(sample_pair, share):
+    table = compare(*sample_pair, jobs=0)._scan.results.table
+    for chosen in np.random.default_rng(0).random((20, len(table))) < share:
+        expected = next((row for row in table.order.tolist() if chosen[row]), None)
+        assert table.first_in_order(chosen) == expected

@@ -71,5 +71,4 @@ def _runners_up(growth: Growth, sources: list[Lead]) -> Iterator[Lead]:
 
 def _first_difference(table: Table) -> int | None:
     differs = (table.n_diff > 0) | (table.error > 0) | table.checksum_differs | table.nonfinite_differs
-    rows = np.flatnonzero(differs & ~table.excused)
-    return int(rows[table.position[rows].argmin()]) if len(rows) else None
+    return table.first_in_order(differs & ~table.excused)

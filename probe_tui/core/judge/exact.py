@@ -29,16 +29,17 @@ def exact_floats(table: Table, has_tolerance: bool) -> Array:
         ends_differ = (np.abs(extremes[0] - extremes[1]) > 0) | (np.abs(extremes[2] - extremes[3]) > 0)
     from_statistics = table.best_evidence == Evidence.STATISTICS
     unequal = (table.n_diff > 0) | from_statistics & ends_differ
-    rows = np.flatnonzero(unequal & (table.eps > 0) & (table.scale == 1))
+    by_dtype = table.golden.dtype.map(_is_discrete) | table.test.dtype.map(_is_discrete)
+    may_be_exact = by_dtype | table.whole | (table.numel == 1)
+    rows = np.flatnonzero(may_be_exact & unequal & (table.eps > 0) & (table.scale == 1))
     if not len(rows):
         return exact
-    by_dtype = np.logical_or(*(side.dtype.map(_is_discrete)[rows] for side in (table.golden, table.test)))
     ends = np.array([column[rows] for column in extremes])
     numel = table.numel[rows]
     whole = table.whole[rows] | (numel == 1) & (np.rint(ends) == ends).all(axis=0)
     has_room = np.abs(ends).max(axis=0) < np.where(numel >= _MANY, _ROOM_FOR_MANY, _ROOM_FOR_ONE)
     by_value = whole & has_room & (table.eps[rows] <= LEVELS["fp32"].eps) & (not has_tolerance)
-    exact[rows] = by_dtype | by_value
+    exact[rows] = by_dtype[rows] | by_value
     for row in rows[whole & (numel == 1)].tolist():
         exact[row] |= _COUNTER.search(table.name[row]) is not None
     return exact

@@ -71,10 +71,14 @@ class Measurements(MeasuredColumns):
         pair = unpack_arrays(self._contents.pages[self.block[row]], int(self.place[row]))
         return pair.of_replica(int(self.worst_replica[row]))
 
+    @property
+    def _order_keys(self) -> tuple[Array, ...]:
+        return self.step, self.stage, self.place, self.rank
+
     @cached_property
     def order(self) -> Array:
         """All row numbers in cause order: by step, then place in the step, then rank."""
-        keys = [self.rank, self.place, self.stage, self.step]
+        keys = self._order_keys[::-1]
         return read_only(np.lexsort([key for key in keys if key.size and key.min() < key.max()] or keys))
 
     @cached_property
@@ -86,8 +90,17 @@ class Measurements(MeasuredColumns):
 
     def in_order(self, mask: Array) -> Array:
         """The numbers of the chosen rows, in cause order."""
-        chosen: Array = self.order[mask[self.order]]
+        chosen: Array = self.order[mask[self.order]] if mask.any() else np.zeros(0, np.int64)
         return chosen
+
+    def first_in_order(self, mask: Array) -> int | None:
+        """The first of `in_order`, found without sorting the table."""
+        rows = np.flatnonzero(mask)
+        if not len(rows):
+            return None
+        for key in self._order_keys:
+            rows = rows[key[rows] == key[rows].min()]
+        return int(rows[0])
 
     def block_span(self, row: int) -> tuple[int, int]:
         """The first row of a row's block, and the row after its last."""
