@@ -1,5 +1,6 @@
 """Runs probe-tui and its peers on a data set, and checks that each did all the work."""
 
+import compileall
 import csv
 import json
 import re
@@ -12,6 +13,8 @@ from pathlib import Path
 from datasets import Dataset, ensure
 from paddle_logs import LOSS_SCALE
 from processes import Measured, best, measure, require, warm
+
+import probe_tui
 
 PROBE_TUI = Path(sys.executable).with_name("probe-tui")
 
@@ -37,6 +40,13 @@ class Setup:
         dataset = self.dataset(name, share)
         warm(dataset.sides)
         return dataset
+
+
+def compile_package() -> None:
+    """As pip does. Under PYTHONDONTWRITEBYTECODE, an editable install is compiled anew at each start."""
+    package = Path(probe_tui.__file__).parent
+    for folder in (package, package / "parsers", package / "tui"):  # compileall follows no symlink
+        compileall.compile_dir(folder, quiet=1)
 
 
 def report_once(dataset: Dataset, *options: str | Path, cache: Path | None = None) -> Measured:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cases import CASES
 from processes import BenchmarkError
-from programs import Setup
+from programs import Setup, compile_package
 from results import HEADING, Result, describe_machine
 
 
@@ -41,6 +41,7 @@ def main() -> int:
         print(describe_machine(setup.msprobe_python, setup.paddle_python))
     except (OSError, subprocess.CalledProcessError):
         sys.exit("A peer is missing. Install requirements.txt, name its interpreter, or give --no-peers.")
+    compile_package()
     print(f"\n{HEADING}", flush=True)
     status = 0
     with tempfile.TemporaryDirectory() as cache:
