@@ -23,6 +23,11 @@ COMMAND = Path(sys.executable).with_name("probe-tui")
 PATIENCE = 60  # seconds; only a hang takes this long
 
 
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # it is ignored if the tests run under nohup
+
+
 class Terminal:
     def __init__(self, *arguments, stderr=None, **environment):
         self.master, self.slave = pty.openpty()
@@ -39,7 +44,7 @@ class Terminal:
             stderr=stderr or self.slave,
             env=inherited | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | environment,
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=take_terminal,
         )
 
     def read(self, seconds=0.1):
