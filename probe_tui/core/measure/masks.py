@@ -1,12 +1,16 @@
-"""Tells an attention mask's "minus infinity" from a value that is merely large."""
+"""Tells a mask or a filler, which would hide the other elements, from a value that is merely large."""
 
 import math
 
+import numpy as np
+
 from probe_tui.parsers.model.dtypes import FLOATS
+from probe_tui.parsers.model.lazy import Array
 
 # Models also mask with -1e4 or -1e9, beside scores far smaller than that.
 FINITE_MASK = -5e3
-LARGEST_SCORE = 1e3
+_LEAST_FILLER = 64  # a probability near 1 also dwarfs the others, but is a result like them
+_FILLER_RATIO = 16
 
 _LOWEST = {name: -FLOATS[name].largest for name in ("float16", "bfloat16", "float32", "float64")}
 _SMALL_SCORE = 64.0
@@ -26,6 +30,26 @@ def mask_floor(dtype: str) -> float:
 def largest_unmasked(dtype: str) -> float:
     """A tensor about to overflow fp16 has values of all sizes. A masked one has none near its mask."""
     return _NEAR_FP16_OVERFLOW if dtype == "float16" else math.inf
+
+
+def shrink_fillers(golden: Array, gap: Array, magnitude: float) -> tuple[Array, Array] | None:
+    """Both, with golden's fillers scaled down to the size of its other elements. None if it has none.
+
+    Fillers are the elements of about the largest size, if all others are far smaller. Each still counts by
+    its own relative error.
+    """
+    if magnitude < _LEAST_FILLER:
+        return None
+    sizes, cut = np.abs(golden), math.inf
+    while magnitude >= _LEAST_FILLER:
+        rest = float((sizes * (sizes < magnitude / 2)).max())
+        if not 0 < rest <= magnitude / _FILLER_RATIO:
+            break
+        cut = magnitude = rest
+    if cut == math.inf:
+        return None
+    weights = np.where(sizes > cut, sizes[(sizes > 0) & (sizes <= cut)].mean() / sizes, 1)
+    return golden * weights, gap * weights
 
 
 def is_mask_value(value: float) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.measure.rows import RowErrors
+from probe_tui.core.measure.widened import MantissaBits
 from probe_tui.core.options import Tolerance
 from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array
@@ -119,8 +121,11 @@ class TensorSums:
 class Difference:
     """Both sides and their difference. Elements that are not finite on both are counted and left out."""
 
-    def __init__(self, tolerance: Tolerance | None, scale: float, factors: tuple[float, float]) -> None:
+    def __init__(
+        self, rows: RowErrors, tolerance: Tolerance | None, scale: float, factors: tuple[float, float]
+    ) -> None:
         self.golden, self.test = TensorSums(factors[0]), TensorSums(factors[1])
+        self.rows, self.bits = rows, (MantissaBits(), MantissaBits())
         self.tolerance = tolerance
         self.scale = scale  # the test values are divided by this before they are compared
         self.seen = self.shared = self.n_diff = self.n_outside = self.other_signs = 0
@@ -132,6 +137,8 @@ class Difference:
         self.worst = self.first_nonfinite = -1
 
     def add(self, golden: Array, test: Array) -> None:
+        self.bits[0].add(golden)
+        self.bits[1].add(test)
         golden, test = _to_fp32(golden), _to_fp32(test)
         self.whole = self.whole and _is_whole(golden) and _is_whole(test)
         wide_golden = widen(golden)
@@ -181,6 +188,7 @@ class Difference:
         test_part: TensorSums,
     ) -> None:
         """`_add_finite` with less memory traffic: extremes are found in fp32, then taken in float64."""
+        self.rows.add(self.seen, wide_golden, wide_test, golden_part.magnitude)
         self.n_diff += int(np.count_nonzero(golden != test))
         self.other_signs += int(np.count_nonzero((golden > 0) != (test > 0)))
         self._add_norms(
@@ -243,6 +251,9 @@ class Difference:
         self.other_signs += int(np.count_nonzero((golden.real > 0) != (test.real > 0)))
 
         rescaled = self.golden.factor != 1 or self.test.factor != 1
+        if not integers:
+            factor = self.golden.factor
+            self.rows.add(self.seen, golden * factor, test * factor, golden_part.magnitude * factor)
         relative = np.abs(gap / golden)
         if rescaled:  # the gap itself may have overflowed
             relative = np.where(np.isinf(gap), np.abs(test / golden - 1), relative)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.measure.masks import FINITE_MASK, LARGEST_SCORE, largest_unmasked, mask_floor, mask_level
+from probe_tui.core.measure.masks import largest_unmasked, mask_floor, mask_level
+from probe_tui.core.measure.rows import RowErrors
 from probe_tui.core.measure.sums import Difference, TensorSums
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.model.dtypes import is_float, name_of, widen
+from probe_tui.parsers.model.dtypes import name_of, widen
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape
 
 Figures = dict[str, Any]
@@ -96,43 +97,9 @@ def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
 
 
 def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
-    def pairs() -> Iterator[tuple[Array, Array]]:
-        return zip(golden.chunks(chunk), test.chunks(chunk), strict=True)
-
     if golden.is_text or test.is_text:
-        return _compare_text(pairs(), golden.array.shape)
-
-    def accumulate(masks: tuple[float, float] | None = None) -> Difference:
-        factors = (1.0, 1.0)
-        while True:
-            sums = Difference(tolerance, scale, factors)
-            for pair in pairs():
-                sums.add(*(_without_masks(*pair, masks) if masks else pair))
-            # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
-            safe = (
-                sums.golden.safe_factor(),
-                (sums.test if sums.test.magnitude else sums.golden).safe_factor(),
-            )
-            if factors != (1.0, 1.0) or safe == factors:
-                return sums
-            factors = safe
-
-    sums = judged = accumulate()
-    # A mask differs between dtypes, and its size would hide any error in the other elements.
-    if sums.n_diff and tolerance is None:
-        if _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype)):
-            rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
-            largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
-            if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
-                judged = rest
-        elif (
-            is_float(golden.dtype)
-            and sums.golden.low <= FINITE_MASK
-            and sums.golden.high <= LARGEST_SCORE
-            and sums.first_nonfinite < 0
-        ):
-            # These may be real values, so leaving them out can only raise the error.
-            judged = max(sums, accumulate((FINITE_MASK, FINITE_MASK)), key=lambda found: _errors(found)[1])
+        return _compare_text(zip(golden.chunks(chunk), test.chunks(chunk), strict=True), golden.array.shape)
+    sums, judged = _accumulate(golden, test, tolerance, scale, chunk)
     worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
     drift, error = _errors(judged)
     return {
@@ -151,7 +118,54 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
         "n_outside": judged.n_outside,
         "measured_drift": drift,
         "measured_error": error,
+        "golden_holds": sums.bits[0].narrow_type,
+        "test_holds": sums.bits[1].narrow_type,
+        **(judged.rows.figures() if error else {}),
     }
+
+
+def row_errors(golden: ArrayRef, test: ArrayRef, scale: float) -> RowErrors | None:
+    """Of two arrays of numbers that have one shape. None if one cannot be read."""
+    try:
+        with np.errstate(all="ignore"):
+            return _accumulate(_Input("golden", golden), _Input("test", test), None, scale, CHUNK)[1].rows
+    except _Unreadable:
+        return None
+
+
+def _accumulate(
+    golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int
+) -> tuple[Difference, Difference]:
+    """The sums of all elements, and those of the elements that are judged."""
+
+    def accumulate(masks: tuple[float, float] | None = None) -> Difference:
+        factors = (1.0, 1.0)
+        while True:
+            sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors)
+            size = sums.rows.chunk_size(chunk)
+            for pair in zip(golden.chunks(size), test.chunks(size), strict=True):
+                sums.add(*(_without_masks(*pair, masks) if masks else pair))
+            # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
+            safe = (
+                sums.golden.safe_factor(),
+                (sums.test if sums.test.magnitude else sums.golden).safe_factor(),
+            )
+            if factors != (1.0, 1.0) or safe == factors:
+                return sums
+            factors = safe
+
+    sums = accumulate()
+    # A mask differs between dtypes, and its size would hide any error in the other elements.
+    if (
+        sums.n_diff
+        and tolerance is None
+        and _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype))
+    ):
+        rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
+        largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
+        if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
+            return sums, rest
+    return sums, sums
 
 
 def _are_masked(sides: tuple[TensorSums, TensorSums], dtypes: tuple[str, str]) -> bool:
@@ -172,7 +186,9 @@ def _errors(sums: Difference) -> tuple[float, float]:
         return 0.0, 0.0
     if not sums.golden_squares:
         return math.inf, math.inf
-    return sums.rel_l2, max(sums.rel_l2, sums.max_abs / sums.golden.magnitude)
+    rows = sums.rows
+    drift = max(sums.rel_l2, rows.overall) if rows.beside_fillers else sums.rel_l2
+    return drift, max(drift, sums.max_abs / sums.golden.magnitude, rows.beside_fillers)
 
 
 def _locate(flat: int, shape: Shape) -> str:

@@ -21,6 +21,7 @@ class SideColumns(Columns):
 
     shape = TextColumn(MEASURE)
     dtype = TextColumn(MEASURE)
+    holds = TextColumn(MEASURE)  # a narrower float type, if its values were widened from one
     text = TextColumn(MEASURE)  # a scalar's value, or a checksum
     min = figure(MEASURE)
     max = figure(MEASURE)
@@ -72,6 +73,12 @@ class MeasuredColumns(Columns):
     remark = TextColumn(MEASURE)
     measured_error = figure(MEASURE)  # the larger of the whole tensor's and the worst element's
     measured_drift = figure(MEASURE)  # the relative error of the tensor as a whole
+    # Only where values differ. A row is a token, or a line of pixels.
+    median_error = figure(MEASURE)
+    slope = figure(MEASURE)  # the median row's error in golden's own direction: 0.05 if the test is 5% larger
+    worst_row_error = figure(MEASURE)
+    worst_row = figure(MEASURE)
+    column_error = figure(MEASURE)  # the worst column's
     numel = figure(MEASURE)
     n_diff = figure(MEASURE)
     n_outside = figure(MEASURE)  # elements beyond --rtol and --atol

@@ -1,0 +1,135 @@
+"""The error of a tensor by row and by column, in the same pass as its other figures.
+
+One token can hold nearly all of a tensor's norm, so the error of the whole says little about the others.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from probe_tui.core.measure.masks import shrink_fillers
+from probe_tui.parsers.model.lazy import Array, Shape
+
+LEAST_ELEMENTS = 16  # the error of a shorter row or column is too much a matter of chance
+_MOST_SUMS = 1 << 18  # along one axis. Beyond that, neighbours share a sum
+_FLAT_WIDTH = 4096
+_ROW_FLOOR = 0.1  # a row's norm counts as at least this share of the median row's
+
+
+class Grid(NamedTuple):
+    """A tensor as four axes. A row is one sample and one position, with all of its groups and features.
+
+    That is a token of [batch, token, feature] and of [batch, head, token, feature] alike, and a line of
+    pixels of an image. A single channel would be a poor row, since a ReLU leaves some nearly empty.
+    """
+
+    samples: int
+    groups: int
+    positions: int
+    features: int
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Grid":
+        size = max(math.prod(shape), 1)
+        if len(shape) >= 4 and shape[1] * shape[-1] >= LEAST_ELEMENTS:
+            grid = cls(shape[0], shape[1], math.prod(shape[2:-1]), shape[-1])
+        elif len(shape) >= 2 and shape[-1] >= LEAST_ELEMENTS:
+            grid = cls(math.prod(shape[:-2]), 1, shape[-2], shape[-1])
+        else:
+            grid = cls(1, 1, 1, size)
+        if max(grid.features, grid.groups) > _MOST_SUMS or not math.prod(grid):
+            return cls(1, 1, -(-size // _FLAT_WIDTH), _FLAT_WIDTH)
+        return grid
+
+
+class RowErrors:
+    """Squares of the gap and of golden, summed along each axis of the grid."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.grid = grid = Grid.of(shape)
+        self.rows_per_sum = -(-grid.samples * grid.positions // _MOST_SUMS)
+        rows = -(-grid.samples * grid.positions // self.rows_per_sum)
+        self.by_row = np.zeros((3, rows))  # gap², golden², gap × golden
+        self.by_group, self.by_feature = np.zeros((2, grid.groups)), np.zeros((2, grid.features))
+        self.lines = 0  # of `features` elements each, that were added
+        self.beside_fillers = 0.0  # the worst element's error, where fillers would hide it
+        self._is_read = np.zeros(rows, bool)
+
+    def chunk_size(self, wanted: int) -> int:
+        return max(1, wanted // self.grid.features) * self.grid.features
+
+    def add(self, start: int, golden: Array, test: Array, magnitude: float) -> None:
+        """Takes widened, finite elements from `start` on. Chunks that are equal may be skipped."""
+        grid, gap = self.grid, test - golden
+        if shrunk := shrink_fillers(golden, gap, magnitude):
+            golden, gap = shrunk
+            self.beside_fillers = max(self.beside_fillers, float(np.abs(gap).max() / np.abs(golden).max()))
+        if missing := -len(golden) % grid.features:
+            golden, gap = np.pad(golden, (0, missing)), np.pad(gap, (0, missing))
+        golden, gap = golden.reshape(-1, grid.features), gap.reshape(-1, grid.features)
+        factors = ((gap.conj(), gap), (golden.conj(), golden), (golden.conj(), gap))
+        sums = np.array([np.einsum("ij,ij->i", *pair).real for pair in factors])
+        self.by_feature += [np.einsum("ij,ij->j", *pair).real for pair in factors[:2]]
+        first = start // grid.features
+        self.lines += len(golden)
+        if grid.groups == self.rows_per_sum == 1:
+            rows: slice | Array = slice(first, first + len(golden))
+            self.by_row[:, rows] = sums
+        else:
+            outer, position = np.divmod(np.arange(first, first + len(golden)), grid.positions)
+            sample, group = np.divmod(outer, grid.groups)
+            rows = (sample * grid.positions + position) // self.rows_per_sum
+            for totals, index in ((self.by_row, rows), (self.by_group, group)):
+                for total, part in zip(totals, sums, strict=False):
+                    np.add.at(total, index, part)
+        self._is_read[rows] = True
+
+    @property
+    def overall(self) -> float:
+        """The relative L2 error, with fillers shrunk."""
+        gaps, norms, _ = self.by_row.sum(axis=1)
+        return math.sqrt(gaps / norms * self.lines / math.prod(self.grid[:3])) if norms else math.nan
+
+    def row_errors(self) -> Array:
+        return _relative(self.by_row, _ROW_FLOOR)
+
+    def column_errors(self, sums: Array, length: int = 1) -> Array:
+        """From `by_feature` or `by_group`, in blocks of `length` columns."""
+        if length > 1:
+            sums = np.add.reduceat(sums, np.arange(0, max(1, sums.shape[1] - length + 1), length), axis=1)
+        # A product spreads its error evenly over the columns, so a small one counts as a typical one.
+        return _relative(sums, 1.0) * math.sqrt(self.lines / math.prod(self.grid[:3]))
+
+    def figures(self) -> dict[str, float]:
+        """Empty where the tensors are equal, or golden is all zero."""
+        gaps, norms, products = self.by_row
+        filled = norms > 0
+        if not filled.any():
+            return {}
+        errors, skipped = self.row_errors(), np.zeros(np.count_nonzero(~self._is_read))
+        worst, size = int(errors.argmax()), math.prod(self.grid)
+        columns = (
+            self.column_errors(sums, -(-LEAST_ELEMENTS * sums.shape[1] // size)).max()
+            for sums in (self.by_feature, self.by_group)
+            if sums[1].any()
+        )
+        return {
+            "median_error": _median(np.concatenate([errors[filled], skipped])),
+            "slope": _median(np.concatenate([products[filled] / norms[filled], skipped])),
+            "worst_row_error": float(errors[worst]),
+            "worst_row": worst * self.rows_per_sum if gaps[worst] else math.nan,
+            "column_error": float(max(columns)),
+        }
+
+
+def _relative(sums: Array, floor: float) -> Array:
+    gaps, norms = sums[:2]
+    errors: Array = np.sqrt(gaps / np.maximum(norms, floor**2 * _median(norms[norms > 0])))
+    return errors
+
+
+def _median(values: Array) -> float:
+    """Of an even number, the lower middle one. Several times faster than NumPy's on a small tensor."""
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else math.nan
