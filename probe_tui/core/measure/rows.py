@@ -98,7 +98,6 @@ class RowErrors:
         """From `by_feature` or `by_group`, in blocks of `length` columns."""
         if length > 1:
             sums = np.add.reduceat(sums, np.arange(0, max(1, sums.shape[1] - length + 1), length), axis=1)
-        # A product spreads its error evenly over the columns, so a small one counts as a typical one.
         return _relative(sums, 1.0) * math.sqrt(self.lines / math.prod(self.grid[:3]))
 
     def figures(self) -> dict[str, float]:
@@ -119,11 +118,12 @@ class RowErrors:
             "slope": _median(np.concatenate([products[filled] / norms[filled], skipped])),
             "worst_row_error": float(errors[worst]),
             "worst_row": worst * self.rows_per_sum if gaps[worst] else math.nan,
-            "column_error": float(max(columns)),
+            "line_error": float(max(_relative(self.by_row, 1.0).max(), *columns)),
         }
 
 
 def _relative(sums: Array, floor: float) -> Array:
+    """The errors of rows or columns, whose norms count as at least `floor` times the median one."""
     gaps, norms = sums[:2]
     errors: Array = np.sqrt(gaps / np.maximum(norms, floor**2 * _median(norms[norms > 0])))
     return errors

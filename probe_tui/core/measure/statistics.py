@@ -37,6 +37,7 @@ def statistics_errors(
         differs = (golden.nonfinite ^ test.nonfinite) & ~np.where(excused, HAS_NEGATIVE_INF, 0) != 0
         differs |= (np.abs(golden.nan - test.nan) > 0) | (np.abs(golden.inf - test.inf) > 0)
         columns = {"measured_error": error, "measured_drift": error, "nonfinite_differs": differs}
+        columns["slope"] = np.where(norm_gap == 0, 0, norm_gap / norm[0])
         if tolerance is not None:
             norm_slack = tolerance.atol * np.sqrt(np.fmax(numel, 1))
             outside = gap > tolerance.atol + tolerance.rtol * magnitude

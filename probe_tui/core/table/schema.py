@@ -78,7 +78,8 @@ class MeasuredColumns(Columns):
     slope = figure(MEASURE)  # the median row's error in golden's own direction: 0.05 if the test is 5% larger
     worst_row_error = figure(MEASURE)
     worst_row = figure(MEASURE)
-    column_error = figure(MEASURE)  # the worst column's
+    # Of the worst row or column, if small ones count as typical: a product spreads its error evenly.
+    line_error = figure(MEASURE)
     numel = figure(MEASURE)
     n_diff = figure(MEASURE)
     n_outside = figure(MEASURE)  # elements beyond --rtol and --atol
