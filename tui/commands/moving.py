@@ -1,6 +1,6 @@
 """Going to a row."""
 
-from probe_tui.core.judge.copies import distinct_failing
+from probe_tui.core.flow.copies import distinct_failing
 from probe_tui.core.query.filter import Filter
 from probe_tui.core.query.selection import neighbour, next_in_order
 from probe_tui.parsers.errors import ProbeError

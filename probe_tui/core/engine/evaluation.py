@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.judge.diagnosis import diagnose, diagnose_replay
 from probe_tui.core.judge.verdicts import judge_one_run, judge_replay, judge_two_runs
@@ -22,10 +24,15 @@ def make_setup(run_count: int, options: Options) -> Setup:
 
 
 def evaluate(measured: Measurements, options: Options, noise: Measurements | None = None) -> Diagnosis:
+    with np.errstate(all="ignore"):  # unknown figures are NaN, and some errors infinite
+        return _evaluate(measured, options, noise)
+
+
+def _evaluate(measured: Measurements, options: Options, noise: Measurements | None) -> Diagnosis:
     match measured.setup.task:
         case Task.COMPARE:
             return diagnose(judge_two_runs(measured, options, noise))
         case Task.EXAMINE:
-            return diagnose(judge_one_run(measured, options))
+            return diagnose(judge_one_run(measured))
         case Task.REPLAY:
             return diagnose_replay(judge_replay(measured, options))

@@ -11,13 +11,14 @@ from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.explain.attempts import SAMPLE_ELEMENTS, explain_arrays
 from probe_tui.core.explain.case import Case, Explanation
 from probe_tui.core.explain.from_statistics import explain_statistics
-from probe_tui.core.judge.copies import fingerprints
+from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.schema import EXPLAIN
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import unless_unreadable
+from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import ArrayRef
 
 # Where every row fails, the first ones say all there is to say.
@@ -78,10 +79,8 @@ def plan_explanations(
         return [], []
     suspects = [row for suspect in results.suspects for row in (suspect.row, suspect.focus)]
     rows = np.concatenate([np.array(suspects, np.int64)[np.isin(suspects, failing)], failing[: 8 * MAX_ROWS]])
-    keys = fingerprints(
-        table,
+    keys = tensor_keys(table, rows) ^ digest(
         rows,
-        table.block,
         table.error,
         *(texts.codes for texts in (table.golden.shape, table.test.shape, table.worst_index)),
     )

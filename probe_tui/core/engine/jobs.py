@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from probe_tui.core.engine.scheduler import Job
-from probe_tui.core.judge.budgets import spreading_level
+from probe_tui.core.judge.precision import spreading_code
 from probe_tui.core.match.columns import RowBuilder
 from probe_tui.core.match.loss_scale import find_loss_scale
 from probe_tui.core.match.pairing import Pairing
@@ -155,9 +155,7 @@ def _in_categories(pairing: Pairing, categories: frozenset[str]) -> tuple[Array,
     An fp32 gradient still carries the error of a bf16 forward pass.
     """
     chosen = pairing.category.map(lambda category: category.lower() in categories or category == DAMAGED)
-    levels = np.maximum(
-        *(side.dtype.map(spreading_level, np.int8) for side in (pairing.golden, pairing.test))
-    )
+    levels = np.maximum(*(side.dtype.map(spreading_code, np.int8) for side in (pairing.golden, pairing.test)))
     return chosen, np.maximum.accumulate(levels * (~chosen & (pairing.role == Role.OUTPUT)))[chosen]
 
 

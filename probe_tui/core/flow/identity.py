@@ -32,7 +32,7 @@ class Identity(NamedTuple):
     is_unique: Array  # its key means this tensor in other steps and on other ranks too
 
 
-def identities(table: Measurements, side: Side) -> Iterator[Identity]:
+def identities(table: Measurements, side: Side, rows: Array | slice = slice(None)) -> Iterator[Identity]:
     """The ways to tell, the surest first. Each is for the rows that those before it left without a match."""
     nowhere = np.zeros(len(table), bool)
     has_figures = ~np.isnan(side.min)
@@ -59,8 +59,8 @@ def identities(table: Measurements, side: Side) -> Iterator[Identity]:
         ),
     )
     for basis, usable, columns, is_unique in ways:
-        if usable.any():
-            yield Identity(basis, usable, digest(slice(None), *columns), is_unique)
+        if usable[rows].any():
+            yield Identity(basis, usable[rows], digest(rows, *columns), is_unique[rows])
 
 
 def have_like_norms(side: Side, first: Array, second: Array) -> Array:

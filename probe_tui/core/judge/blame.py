@@ -1,9 +1,10 @@
 """What can be to blame for a fault."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from probe_tui.core.flow.producers import Flow
 from probe_tui.core.table.table import Table
 
 
@@ -14,6 +15,7 @@ class Blame(Enum):
     INPUT = auto()  # a tensor that no recorded call produced
     EXTRA_CALL = auto()  # one that only one run makes
     TENSOR = auto()  # of a set, where nothing is known about what made it
+    BUILD_UP = auto()  # rounding, which grew too large to judge the forward pass
     MISSING = auto()
     UNREADABLE = auto()
     REPLAY = auto()  # a call whose output is not what its own inputs give
@@ -26,8 +28,6 @@ class Lead:
     row: int
     blame: Blame
     focus: int  # the row that shows the damage best
-    growth: float = 0.0
-    before: float = 0.0  # the error that went in
     alias: int = -1  # a more telling row: a weight under its own name, or where a module first goes wrong
     others: int = 0  # further tensors that it stands for
     repeats: int = 0  # places where the same fault shows again
@@ -40,3 +40,4 @@ class Diagnosis:
     faults: int = 0  # the number of sources, damaged files aside
     runners_up: Sequence[Lead] = ()  # calls that are no source, but grow the error most
     first_difference: int | None = None  # the first row that differs at all
+    flows: Mapping[str, Flow] = field(default_factory=dict)  # by side, if judging needed them

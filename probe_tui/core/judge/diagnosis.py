@@ -6,30 +6,47 @@ from itertools import islice
 import numpy as np
 
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
-from probe_tui.core.judge.growth import Growth
-from probe_tui.core.judge.origins import call_lead
-from probe_tui.core.judge.sources import SourceFinder
+from probe_tui.core.judge.sources import LeadFinder
+from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.schema import BLAME
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role
 
 _RUNNERS_UP = 3
-_RUNNER_UP_SHARE = 0.5  # of the top suspect's growth
-_CALLS_CONSIDERED = 40
+_NEAR_MISS = 0.75  # of its allowance
+_MOST_DAMAGED_FILES = 200
 
 
-def diagnose(table: Table) -> Diagnosis:
-    if not len(table):
-        return Diagnosis(table.with_columns(BLAME, cause=np.zeros(0)))
-    growth = Growth(table)
-    finder = SourceFinder(growth)
-    sources = finder.find() if table.failing.any() else []
-    cause = np.where(table.failing & ~finder.unrelated, Cause.INHERITED, Cause.NONE).astype(np.uint8)
-    cause[[lead.row for lead in sources]] = Cause.SOURCE
-    runners_up = list(islice(_runners_up(growth, sources), _RUNNERS_UP))
-    faults = sum(lead.blame != Blame.UNREADABLE for lead in sources)
+def diagnose(judgement: Judgement) -> Diagnosis:
+    table = judgement.table
+    leads = LeadFinder(judgement).leads() if judgement.inheritance.is_source.any() else []
+    if (
+        not leads
+        and (far := table.first_in_order(table.failing & (table.verdict == Verdict.UNCHECKED))) is not None
+    ):
+        leads = [Lead(far, Blame.BUILD_UP, far)]
+    absent = _absent_rows(judgement)
+    for row in _one_of_each(absent, table.verdict):
+        lead = Lead(
+            row, Blame.MISSING, row, others=int((table.verdict[absent] == table.verdict[row]).sum()) - 1
+        )
+        leads.insert(sum(table.position[other.row] < table.position[row] for other in leads), lead)
+    leads = sorted(leads, key=lambda lead: _is_absorbed(table, lead, leads))
+    faults = len(leads)
+    # A damaged file says nothing about the model, so it comes last.
+    unreadable = table.in_order(table.verdict == Verdict.UNREADABLE)
+    leads += [Lead(row, Blame.UNREADABLE, row) for row in _one_of_each(unreadable, table.remark.codes)]
+
+    is_apart = judgement.inheritance.is_source & (table.call < 0) & (judgement.growth.sets.turn < 0)
+    cause = np.where(table.failing & ~is_apart, np.uint8(Cause.INHERITED), np.uint8(Cause.NONE))
+    cause[absent] = cause[unreadable] = Cause.NONE
+    cause[[lead.row for lead in leads]] = Cause.SOURCE
+    runners_up = list(islice(_runners_up(table, leads), _RUNNERS_UP))
+    flows = {side.name: flow for side, flow in zip(table.sides, judgement.inheritance.flows, strict=False)}
     return Diagnosis(
-        table.with_columns(BLAME, cause=cause), sources, faults, runners_up, _first_difference(table)
+        table.with_columns(BLAME, cause=cause), leads, faults, runners_up, _first_difference(table), flows
     )
 
 
@@ -49,24 +66,45 @@ def diagnose_replay(table: Table) -> Diagnosis:
     return Diagnosis(table.with_columns(BLAME, cause=cause), list(worst.values()), faults)
 
 
-def _runners_up(growth: Growth, sources: list[Lead]) -> Iterator[Lead]:
-    """Where error grows most: anywhere in a passing run, otherwise before the first failing row."""
-    table = growth.table
-    candidates = (growth.factor > 1) & (growth.worst_output >= 0)
+def _absent_rows(judgement: Judgement) -> Array:
+    """A missing step, rank or tensor is a fault of its own, unless its trace had already gone wrong."""
+    table = judgement.table
+    is_lone = (
+        np.isin(table.verdict, (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)) & ~judgement.inheritance.is_source
+    )
+    rows = table.in_order(table.failing & is_lone)
+    wrong = np.flatnonzero(table.failing & ~is_lone & (table.verdict != Verdict.UNREADABLE))
+    first_wrong = np.full(int(table.block.max(initial=0)) + 1, len(table))
+    first_wrong[table.block[wrong[::-1]]] = wrong[::-1]
+    absent: Array = rows[(table.call[rows] < 0) | (rows < first_wrong[table.block[rows]])]
+    return absent
+
+
+def _one_of_each(rows: Array, column: Array) -> list[int]:
+    return list(rows[np.sort(np.unique(column[rows], return_index=True)[1])][:_MOST_DAMAGED_FILES].tolist())
+
+
+def _is_absorbed(table: Table, lead: Lead, leads: list[Lead]) -> bool:
+    """An infinity that a later op, such as tanh, took away again before another fault came in."""
+    later = [it.row for it in leads if it.row > lead.row and table.block[it.row] == table.block[lead.row]]
+    if table.verdict[lead.row] != Verdict.NONFINITE or not later:
+        return False
+    between = np.arange(lead.row, min(later))
+    outputs = between[(table.role[between] == Role.OUTPUT) & (table.call[between] != table.call[min(later)])]
+    return bool(len(outputs) and not table.failing[outputs[-1]])
+
+
+def _runners_up(table: Table, sources: list[Lead]) -> Iterator[Lead]:
+    """The calls that come nearest to their allowance: any in a passing run, else those before the fault."""
+    excess = np.nan_to_num(table.error / table.budget, posinf=0) * (table.growth > 1) * ~table.failing
     if sources:
-        if sources[0].blame not in (Blame.CALL, Blame.INPUT) or np.isnan(table.error).all():
-            return
-        onset = table.position[table.failing].min()
-        candidates &= (table.position[growth.first_row] <= onset) & (
-            growth.factor >= _RUNNER_UP_SHARE * sources[0].growth
-        )
-    calls = np.flatnonzero(candidates)
+        excess *= (excess > _NEAR_MISS) & (table.position < table.position[sources[0].row])
+        excess *= sources[0].blame in (Blame.CALL, Blame.INPUT)
     named = {table.name.codes[lead.row] for lead in sources}
-    for call in calls[np.argsort(-growth.factor[calls], kind="stable")][:_CALLS_CONSIDERED].tolist():
-        lead = call_lead(growth, call)
-        if table.name.codes[lead.row] not in named:
-            named.add(table.name.codes[lead.row])
-            yield lead
+    while len(excess) and excess[row := int(excess.argmax())] > 0:
+        excess[table.name.codes == table.name.codes[row]] = 0
+        if table.name.codes[row] not in named:
+            yield Lead(row, Blame.CALL, row)
 
 
 def _first_difference(table: Table) -> int | None:

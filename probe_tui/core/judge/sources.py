@@ -1,238 +1,158 @@
-"""Finds one source for each fault, going through the blocks in cause order."""
+"""Turns the rows where error comes in into one lead for each fault."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.judge.blame import Blame, Lead
-from probe_tui.core.judge.copies import fingerprints
-from probe_tui.core.judge.growth import Growth
-from probe_tui.core.judge.origins import Backtracker, call_lead
-from probe_tui.core.judge.running import largest_before
-from probe_tui.core.table.columns import Evidence, Verdict
-from probe_tui.parsers.model.calls import COLLECTIVE, PARAMETER_GRADIENTS, UPDATES
+from probe_tui.core.judge.verdicts import Judgement
+from probe_tui.core.table.columns import Verdict
+from probe_tui.parsers.model.calls import HOUSEKEEPING, MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
 FEW = 5  # more tensors than this that differ side by side are one fault, not many
 _FEW_MODULES = 2
-# After a first fault, a call is a second only if it multiplies the error by this much.
-_SECOND_GROWTH_FROM_CLEAN = 30
-_SECOND_GROWTH_FROM_FAILING = 100
-_MAX_FOLLOWED = 200  # leads followed in detail; the cost must not grow with the damage
+_MAX_FOLLOWED = 200  # the cost must not grow with the damage
 
 
-class SourceFinder:
-    def __init__(self, growth: Growth) -> None:
-        self.growth, self.table = growth, growth.table
-        table = self.table
-        self.leads: dict[Hashable, Lead] = {}
-        self.unrelated = np.zeros(len(table), bool)  # failing rows that are neither source nor inherited
-        self._unreadable = table.verdict == Verdict.UNREADABLE
-        self._wrong = table.failing & ~self._unreadable & (growth.damage > 0)
-        self._absent = table.failing & ~self._unreadable & ~self._wrong
-        self._seen: set[tuple[int, int]] = set()  # step and fingerprint of failing tensors
-        self._followed = 0
-        self._onset = -1  # the first wrong row
-
-    def find(self) -> list[Lead]:
-        table = self.table
-        rows = table.in_order(self._wrong)
-        firsts = rows[np.sort(np.unique(table.block[rows], return_index=True)[1])]
-        if len(firsts):
-            self._onset = int(firsts[0])
-            self._follow_first_failures(firsts[table.step[firsts] == table.step[self._onset]])
-            self._find_given_faults(rows)
-            self._find_second_faults()
-        self._find_absences(firsts)
-        self._drop_unupdated_weights()
-        self.unrelated |= self._unreadable
-        for row in self._one_of_each(table.in_order(self._unreadable), table.remark.codes):
-            self._add(("unreadable", row), Lead(row, Blame.UNREADABLE, row))
-        # A damaged file says nothing about the model, so it comes last.
-        return sorted(
-            self.leads.values(),
-            key=lambda lead: (
-                lead.blame == Blame.UNREADABLE,
-                self._is_absorbed(lead),
-                table.position[lead.row],
-            ),
+class LeadFinder:
+    def __init__(self, judgement: Judgement) -> None:
+        self.table, self.growth, (_, self.is_source, _, self.flows) = judgement
+        self.inputs, self.damage = self.growth.inputs, self.growth.levels.anywhere
+        outputs = self.inputs.outputs
+        self.worst_output = self.inputs.of_call(
+            self.damage + 1e5 * self.table.failing + 1e6 * self.is_source, outputs
         )
 
-    def _is_absorbed(self, lead: Lead) -> bool:
-        """An infinity that a later op, such as tanh, took away again before another fault came in."""
-        table = self.table
-        if table.verdict[lead.row] != Verdict.NONFINITE:
-            return False
-        later = [
-            other.row
-            for other in self.leads.values()
-            if other.row > lead.row and table.block[other.row] == table.block[lead.row]
-        ]
-        if not later or self.growth.call_of[min(later)] < 0:
-            return False
-        between = np.arange(lead.row, self.growth.first_row[self.growth.call_of[min(later)]])
-        outputs = between[table.role[between] == Role.OUTPUT]
-        return bool(len(outputs) and not table.failing[outputs[-1]])
-
-    def _trace(self, row: int) -> Backtracker:
-        self._followed += 1
-        return Backtracker(self.growth, *self.table.block_span(row))
-
-    def _add(self, key: Hashable, lead: Lead) -> None:
-        known = self.leads.setdefault(key, lead)
-        known.repeats += known.row != lead.row and known.focus != lead.focus
-
-    def _add_traced(self, lead: Lead) -> None:
-        """The same line of code, or the same wrong value, is one fault wherever it shows."""
-        table, row = self.table, lead.row
-        key: Hashable
-        if lead.blame == Blame.ARGUMENT:
-            if any(o.blame == Blame.ARGUMENT and o.focus == lead.focus for o in self.leads.values()):
-                return  # a second argument of the same call
-            key = (table.golden.text.codes[row], table.test.text.codes[row], "argument")
-        elif lead.blame == Blame.WEIGHT:
-            key = table.name.codes[lead.alias]
-        elif table.call[row] >= 0:
-            call = self.growth.call_of[row]
-            forward = self.growth.first_row[
-                call if self.growth.forward[call] < 0 else self.growth.forward[call]
-            ]
-            site = table.call_site.codes[forward]
-            key = (
-                (table.op.codes[forward], site, "site") if site else (table.call_name.codes[forward], "call")
+    def leads(self) -> list[Lead]:
+        """In cause order."""
+        table, leads = self.table, list[Lead]()
+        rows = table.in_order(self.is_source & (table.call >= 0))
+        # The same call in another step, or on another rank, is followed only once.
+        _, firsts, counts = np.unique(table.name.codes[rows], return_index=True, return_counts=True)
+        known: dict[Hashable, Lead] = {}
+        for at in np.argsort(firsts)[:_MAX_FOLLOWED].tolist():
+            lead = self._lead(int(rows[firsts[at]]))
+            keys = list(self._keys(lead))
+            first = next((known[key] for key in keys if key in known), lead)
+            leads += [lead] * (first is lead)
+            first.repeats += int(counts[at]) - (
+                first is lead or first.focus == lead.focus or keys[0] in known
             )
-        else:
-            key = table.name.codes[row]
-        self._add(key, lead)
+            known |= dict.fromkeys(keys, first)
+        leads = _merged(leads, [lead for lead in leads if lead.blame == Blame.WEIGHT], FEW)
+        leads = _merged(leads, [lead for lead in leads if self.inputs.of_weights[lead.row]], _FEW_MODULES)
+        return sorted([*leads, *self._of_sets()], key=lambda lead: self._start(lead))
 
-    def _follow_first_failures(self, firsts: Array) -> None:
-        """The first failing row of each block of the first failing step."""
+    def _start(self, lead: Lead) -> int:
         table = self.table
-        for row in firsts.tolist():
-            start, stop = self.table.block_span(row)
-            wrong = start + np.flatnonzero(self._wrong[start:stop])
-            prints = fingerprints(table, wrong).tolist()
-            step = int(table.step[row])
-            later_stage = table.stage[row] > table.stage[self._onset] and not table.starting[row]
-            passed_on = (step, prints[0]) in self._seen or (self._seen and table.traits[row] & COLLECTIVE)
-            if not (later_stage or passed_on or self._followed > _MAX_FOLLOWED):
-                if self.growth.call_of[row] >= 0:
-                    self._add_traced(self._trace(row).origin(row))
-                else:
-                    self._add_set(wrong)
-            self._seen.update((step, digest) for digest in prints)
+        if table.call[lead.row] < 0 and not table.ordered[lead.row]:  # a set's leads are in order already
+            return int(table.position[table.block_span(lead.row)[0]])
+        return int(table.position[lead.alias if lead.blame == Blame.CALL and lead.alias >= 0 else lead.row])
 
-    def _add_set(self, wrong: Array) -> None:
-        """Nothing says which tensor of a set was made from which."""
-        self.unrelated[wrong] = True
-        for row in wrong.tolist() if len(wrong) <= FEW else wrong[:1].tolist():
-            lead = Lead(row, Blame.TENSOR, row, others=len(wrong) - 1 if len(wrong) > FEW else 0)
-            self._add(self.table.name.codes[row], lead)
+    def _keys(self, lead: Lead) -> Iterator[Hashable]:
+        """One call, one line of code or one wrong value is one fault, wherever it shows."""
+        table, row = self.table, lead.row
+        if lead.blame == Blame.WEIGHT:
+            yield table.name.codes[lead.alias], "weight"
+            return
+        yield (table.module.codes[row] or -table.call_name.codes[row]), table.gradient[row], "call"
+        if lead.blame == Blame.ARGUMENT:
+            yield table.golden.text.codes[row], table.test.text.codes[row], "argument"
+        elif site := table.call_site.codes[row]:
+            yield table.op.codes[row], site, table.gradient[row], "site"
 
-    def _find_given_faults(self, wrong: Array) -> None:
-        """Arguments and starting weights are made by no call, so each wrong one is a fault of its own."""
+    def _lead(self, row: int) -> Lead:
         table = self.table
-        role = table.role[wrong]
-        # A number that was read out of a wrong tensor, or a size after a wrong shape, is inherited.
-        leaks = wrong[(table.verdict[wrong] == Verdict.SHAPE) | (table.scalar[wrong] & (role == Role.OUTPUT))]
-        before_leak = table.position[wrong] < (table.position[leaks[0]] if len(leaks) else len(table))
-        for row in self._one_of_each(
-            wrong[(role == Role.ARGUMENT) & before_leak], table.golden.text.codes, table.test.text.codes
-        )[:FEW]:
-            self._add_given(row)
-        weights = wrong[(role == Role.PARAMETER) & (table.step[wrong] == table.step[self._onset])]
-        weights = weights[np.sort(np.unique(fingerprints(table, weights), return_index=True)[1])]
-        weights = np.array(self._one_of_each(weights, table.name.codes), np.int64)
-        if len(weights) <= FEW:
-            for row in weights.tolist():
-                self._add_given(row)
-        elif known := next((lead for lead in self.leads.values() if lead.blame == Blame.WEIGHT), None):
-            known.others = len(weights) - 1
-
-    def _add_given(self, row: int) -> None:
-        if lead := self._trace(row).given_fault(row):
-            self._add_traced(lead)
-
-    def _find_second_faults(self) -> None:
-        growth, table = self.growth, self.table
-        needed = np.where(growth.input_fails, _SECOND_GROWTH_FROM_FAILING, _SECOND_GROWTH_FROM_CLEAN)
-        calls = np.flatnonzero(growth.output_fails & growth.has_inputs & (growth.factor >= needed))
-        rows = growth.worst_output[calls]
-        # A comparison, a kink's gradient or an overflow can make much of any error at all.
-        smooth = (table.verdict[rows] == Verdict.DIFFERS) & (table.budget[rows] > 0)
-        smooth &= ~table.gradient[rows] & (table.numel[rows] > 1)
-        spotless = growth.given[calls] == 0
-        # Statistics can agree by chance, so there the inputs may be as wrong as anything before them.
-        earlier = largest_before(growth.damage, table.block)[growth.first_row[calls]]
-        sure = (table.evidence[rows] != Evidence.STATISTICS) | (
-            growth.made[calls] >= _SECOND_GROWTH_FROM_CLEAN * earlier
+        output = int(self.worst_output[table.call[row]])
+        focus = output if output >= 0 else row
+        if not (table.golden.present[row] and table.test.present[row]) and len(table.sides) > 1:
+            return Lead(row, Blame.EXTRA_CALL, row)
+        if table.role[row] == Role.ARGUMENT:
+            return Lead(row, Blame.ARGUMENT, focus)
+        span = np.arange(*table.block_span(row))
+        if table.role[row] != Role.OUTPUT:
+            weights = np.append(span[(table.role[span] == Role.PARAMETER) & table.failing[span]], row)
+            keys = tensor_keys(table, weights)
+            if table.role[alias := int(weights[keys == keys[-1]][0])] == Role.PARAMETER:
+                return Lead(row, Blame.WEIGHT, focus, alias=alias)
+        if extra := self._unpaired_maker(row, span):
+            return extra
+        return (
+            Lead(row, Blame.CALL, row) if table.role[row] == Role.OUTPUT else self._arrival(row, focus, span)
         )
-        calls = calls[
-            self._wrong[rows] & sure & (smooth | spotless) & (growth.traits[calls] & COLLECTIVE == 0)
-        ]
-        calls = calls[np.argsort(table.position[growth.worst_output[calls]])]
-        # The gradients of many weights go wrong together, as when they are not zeroed.
-        of_weights = calls[growth.traits[calls] & PARAMETER_GRADIENTS > 0]
-        modules = len(np.unique(table.call_name.codes[growth.first_row[of_weights]]))
-        if modules > _FEW_MODULES:
-            calls = calls[~np.isin(calls, of_weights[1:])]
-        explained = self._enclosing_calls()
-        for call in calls[:_MAX_FOLLOWED].tolist():
-            name = table.call_name.codes[growth.first_row[call]]
-            if name not in explained and not self._came_from_another_rank(int(growth.worst_output[call])):
-                self._add_traced(call_lead(growth, call))
-                explained = self._enclosing_calls() | {name}
-        for lead in self.leads.values() if modules > _FEW_MODULES else ():
-            if growth.call_of[lead.row] == of_weights[0]:
-                lead.others = modules - 1
 
-    def _enclosing_calls(self) -> set[int]:
-        """By name, so that the same calls count on other ranks and in later steps."""
-        names = set()
-        for lead in self.leads.values():
-            call, seen = int(self.growth.call_of[lead.row]), set()
-            while call >= 0 and call not in seen and self.growth.first_row[call] >= 0:
-                seen.add(call)
-                names.add(int(self.table.call_name.codes[self.growth.first_row[call]]))
-                call = int(self.growth.parent[call])
-        return names
+    def _arrival(self, row: int, focus: int, span: Array) -> Lead:
+        """A failing input: made by an unrecorded op of the module around it, or brought in from outside."""
+        table, lead, at = self.table, Lead(row, Blame.INPUT, focus), row
+        while (parent := int(table.parent[at])) >= 0 and len(rows := span[table.call[span] == parent]):
+            if rows[0] <= at:  # a parent ends after its children, so this dump's links are damaged
+                return lead
+            handed = self.damage[rows[table.role[rows] == Role.INPUT]]
+            if 2 * handed.max(initial=0) < self.damage[row]:
+                output = int(self.worst_output[parent])
+                if output < 0 or table.verdict[output] == Verdict.IDENTICAL:
+                    return lead  # whatever went wrong inside it, its result shows none of that
+                # In a module without submodules, an op's later inputs are the module's own weights.
+                is_leaf = not (table.traits[span[table.parent[span] == parent]] & MODULE).any()
+                is_later = table.call[row - 1] == table.call[row] and row > span[0]
+                return lead if is_leaf and is_later else Lead(output, Blame.CALL, output, alias=row)
+            at = int(rows[0])
+        return lead
 
-    def _came_from_another_rank(self, row: int) -> bool:
-        """A result that several ranks share was made from all their inputs, by an unrecorded collective."""
+    def _unpaired_maker(self, row: int, span: Array) -> Lead | None:
+        """A call that only one run makes, between agreement and disagreement."""
         table = self.table
-        peers = np.flatnonzero((table.name.codes == table.name.codes[row]) & (table.step == table.step[row]))
-        shared = peers[fingerprints(table, peers) == fingerprints(table, np.array([row]))]
-        return bool(self.growth.input_fails[self.growth.call_of[shared[shared != row]]].any())
+        outputs = span[(table.role[span] == Role.OUTPUT) & (span < row)]
+        is_lone = np.isin(table.verdict[outputs], (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
+        makers, paired = outputs[is_lone & (table.traits[outputs] & HOUSEKEEPING == 0)], outputs[~is_lone]
+        producers = [flow.producer[row] for flow in self.flows[::-1] if flow.producer[row] in makers]
+        if not producers and table.role[row] == Role.OUTPUT and self.inputs.shows_inputs[row]:
+            return None
+        until = producers[0] if producers and self.inputs.shows_inputs[row] else row
+        makers = makers[(makers > paired[paired < until].max(initial=-1)) & (makers <= until)]
+        if not len(makers):
+            return None
+        first = int(until if until != row else makers[0])
+        return Lead(first, Blame.EXTRA_CALL, first, others=len(np.unique(table.call[makers])) - 1)
 
-    def _find_absences(self, firsts: Array) -> None:
-        """A missing step, rank or tensor is a source, unless its trace had already gone wrong."""
-        table = self.table
-        rows = table.in_order(self._absent)
-        first_wrong = np.full(int(table.block.max(initial=0)) + 1, len(table))
-        starts = np.array([*firsts, *(lead.row for lead in self.leads.values())], np.int64)
-        np.minimum.at(first_wrong, table.block[starts], starts)
-        rows = rows[(table.call[rows] < 0) | (rows < first_wrong[table.block[rows]])]
-        self.unrelated[rows] = True
-        for row in self._one_of_each(rows, table.verdict):
-            count = int(np.count_nonzero(table.verdict[rows] == table.verdict[row]))
-            self._add(("absent", row), Lead(row, Blame.MISSING, row, others=count - 1))
+    def _of_sets(self) -> Iterator[Lead]:
+        """Where the order does not tell, the likeliest comes first."""
+        table, turn, levels = self.table, self.growth.sets.turn, self.growth.levels
+        rows = table.in_order(self.is_source & (table.call < 0))
+        # An error is largest and plainest where it starts: a factor, say, and not yet noise.
+        is_factor = np.abs(table.slope[rows]) > 0.9 * levels.typical[rows]
+        depth = table.name.take(rows).map(len, int)  # a module rather than the parent that returns its result
+        ranks = np.lexsort(
+            (
+                -depth,
+                -self.damage[rows],
+                ~is_factor,
+                table.verdict[rows] != Verdict.NONFINITE,
+                turn[rows],
+                table.block[rows],
+            )
+        )
+        rows, named = rows[ranks], dict[int, Lead]()
+        groups = np.split(rows, np.flatnonzero(np.diff(table.block[rows]) | np.diff(turn[rows])) + 1)
+        for group in sorted(
+            filter(len, groups), key=lambda group: table.position[table.block_span(group[0])[0]]
+        )[:_MAX_FOLLOWED]:
+            are_apart = turn[group[0]] < 0 and len(group) <= FEW
+            for row in group[: len(group) if are_apart else 1].tolist():
+                blame = Blame.CALL if turn[row] >= 0 and len(group) == 1 else Blame.TENSOR
+                lead = Lead(row, blame, row, others=0 if are_apart else len(group) - 1)
+                if (first := named.setdefault(int(table.name.codes[row]), lead)) is lead:
+                    yield lead
+                else:
+                    first.repeats += 1
 
-    def _drop_unupdated_weights(self) -> None:
-        """After a step in which one run lacks a gradient or an update, weights are bound to differ."""
-        table = self.table
-        lost = self._absent & (table.traits & (PARAMETER_GRADIENTS | UPDATES) > 0)
-        if lost.any():
-            lost &= np.isin(table.block, table.block[table.golden.present & table.test.present])
-        if lost.any():
-            step = table.step[lost].min()
-            for key, lead in list(self.leads.items()):
-                if lead.blame == Blame.WEIGHT and table.step[lead.row] > step:
-                    del self.leads[key]
 
-    def _one_of_each(self, rows: Array, *columns: Array) -> list[int]:
-        """The first row for each combination of values."""
-        keys = np.zeros(len(rows), np.int64)
-        for column in columns:
-            keys = (keys << 32) + column[rows]
-        return list(rows[np.sort(np.unique(keys, return_index=True)[1])][:_MAX_FOLLOWED].tolist())
+def _merged(leads: list[Lead], alike: list[Lead], most: int) -> list[Lead]:
+    """Many weights, or the gradients of many, go wrong together: another checkpoint, or no zeroing."""
+    if len(alike) <= most:
+        return leads
+    alike[0].others = len(alike) - 1
+    return [lead for lead in leads if lead is alike[0] or not any(lead is other for other in alike)]

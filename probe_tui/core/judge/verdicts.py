@@ -1,125 +1,213 @@
-"""Verdicts from measurements. Vectorised, and redone whenever a budget changes."""
+"""Verdicts from measurements. Vectorised, and redone whenever an allowance changes."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.judge.allowances import widen_for_traces
-from probe_tui.core.judge.budgets import default_budgets, replay_budgets
+from probe_tui.core.judge.allowance import LIMIT, Nearest, by_figure
 from probe_tui.core.judge.exact import exact_floats
+from probe_tui.core.judge.figures import NONFINITE, UNLIKE
+from probe_tui.core.judge.growth import Growth, measure_growth
 from probe_tui.core.judge.infinities import unexpected_nonfinite
-from probe_tui.core.judge.noise import noise_budgets
+from probe_tui.core.judge.inheritance import Inheritance, inherit
+from probe_tui.core.judge.noise import NoiseRun
+from probe_tui.core.judge.precision import CODES, EPS, PRECISIONS, own_precisions
 from probe_tui.core.judge.replication import disagreeing_ranks
 from probe_tui.core.judge.zeros import zero_errors
 from probe_tui.core.options import Options
-from probe_tui.core.table.columns import Evidence, State, Verdict
+from probe_tui.core.table.columns import Doubt, Evidence, Figure, State, Verdict
 from probe_tui.core.table.schema import JUDGE
 from probe_tui.core.table.table import Measurements, Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
-_ALWAYS_FAILING = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.UNREADABLE)
-_FAILING_UNLESS_EXCUSED = (Verdict.SHAPE, Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
+_WRONG = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.SHAPE)
+_UNPAIRED = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
 _COMPARED = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.DIFFERS, Verdict.NONFINITE)
+_KIND_SLACK = 12  # eps: a kind may leave unexplained what the inputs brought, up to this
 
 
-def judge_two_runs(measured: Measurements, options: Options, noise: Measurements | None = None) -> Table:
-    table, budget = _start(measured, options)
-    budget = np.where(exact_floats(table, options.tolerance is not None), 0.0, budget)
-    zeros = zero_errors(table)
-    zeros_differ = zeros > table.measured_error
+class Judgement(NamedTuple):
+    table: Table
+    growth: Growth
+    inheritance: Inheritance
+
+
+def judge_two_runs(measured: Measurements, options: Options, noise: Measurements | None = None) -> Judgement:
+    table, tolerance = _start(measured), options.tolerance
+    own = own_precisions(table, options.precision)
+    own[exact_floats(table, EPS[own], tolerance is not None)] = CODES["exact"]
+    is_unequal = (own == 0) & ((table.n_diff > 0) | (table.measured_error > 0))
+    theirs = None if noise is None else NoiseRun(table, noise)
+    # A checksum is exact, unless the user or the noise run says that the runs round differently.
+    lenient = bool(options.precision or tolerance) | (theirs is not None and theirs.checksum_differs)
+    overruled = table.checksum_differs & lenient & (own > 0) & ~np.isnan(table.measured_error)
+    evidence = np.where(overruled, np.uint8(Evidence.STATISTICS), table.best_evidence)
+    sizeless = UNLIKE * (is_unequal | (table.state == State.SHAPE) | table.checksum_differs & ~overruled)
+    overflows = _unpaired_overflows(table)
+    sizeless[table.nonfinite_differs | overflows] = NONFINITE
+    growth = measure_growth(table, own, sizeless, options.precision is not None)
+
+    found, by_inputs = growth.own, np.full(len(table), tolerance is None) & (own > 0)
+    if theirs is not None:
+        found, by_inputs = theirs.nearest(growth), by_inputs & ~theirs.is_usable
+    rounding, zeros = LIMIT * growth.terms.least, zero_errors(table, growth.eps)
+    found = Nearest(np.array(Figure.ZEROS), zeros, rounding).where(zeros > table.measured_error, found)
+    beyond = found.error > found.allowance
+    if tolerance is not None:  # the dump hides how small the lost elements were, so any `atol` covers them
+        beyond = (table.n_outside > 0) | (zeros > tolerance.rtol) & (not tolerance.atol)
+        found = found._replace(
+            error=np.fmax(table.measured_error, zeros), allowance=np.full(len(table), tolerance.rtol)
+        )
+    is_tie = is_unequal & (table.n_diff <= growth.terms.crossed * table.numel)
+    verdict = _verdicts(table, found.error, evidence, np.where(own == 0, is_unequal & ~is_tie, beyond))
+    verdict[(verdict == Verdict.DIFFERS) & by_inputs & _follows_unread(table)] = Verdict.PENDING
+
+    inheritance = _inherit(growth, verdict, overflows)
+    doubt = np.where(is_tie, np.uint8(Doubt.TIE), _doubts(growth, by_inputs))
+    if inheritance.flows:
+        is_inherited = inheritance.is_fed & by_inputs & (verdict == Verdict.CLOSE) & (growth.plain.excess > 1)
+        verdict[is_inherited] = Verdict.DIFFERS
+        found = growth.plain.where(is_inherited, found)
+        rows = np.where(by_inputs | is_unequal, inheritance.original, np.arange(len(table)))
+        verdict, doubt, found = verdict[rows], doubt[rows], Nearest(*(column[rows] for column in found))
+    doubt *= verdict == Verdict.CLOSE
+    verdict[doubt > 0] = Verdict.UNCHECKED
     table = table.with_columns(
         JUDGE,
-        error=np.where(zeros_differ, zeros, table.measured_error),
-        drift=np.where(zeros_differ, zeros, table.measured_drift),
-        zeros_differ=zeros_differ,
-        rounding=budget,
+        evidence=evidence,
+        doubt=doubt,
+        has_noise=np.zeros(len(table), bool) if theirs is None else theirs.is_usable,
+        rounding=np.maximum(rounding, np.minimum(growth.allowed.typical, _KIND_SLACK * growth.eps)),
+        **_growth_columns(growth, found),
     )
-    is_outside = table.n_outside > 0
-    # The dump hides how small the lost elements were, so any `atol` may cover them.
-    if options.tolerance is not None and not options.tolerance.atol and zeros_differ.any():
-        is_outside |= zeros > options.tolerance.rtol
-
-    budget, kink, discounted = widen_for_traces(table, budget)
-    table = table.with_columns(JUDGE, kink=kink, discounted=discounted)
-    noisy_checksum = np.zeros(len(table), bool)
-    if noise is not None:
-        budget, noise_drift, noisy_checksum = noise_budgets(table, noise, budget)
-        table = table.with_columns(JUDGE, noise=noise_drift)
-    return _judge_pairs(table, options, budget, is_outside, noisy_checksum)
+    budget = np.where(own == 0, 0, found.allowance)
+    return Judgement(_finish(table, verdict, budget, overflows | _ends_unjudged(table)), growth, inheritance)
 
 
-def judge_replay(measured: Measurements, options: Options) -> Table:
-    table, _ = _start(measured, options)
-    budget = replay_budgets(table, options.precision)
-    table = table.with_columns(JUDGE, error=table.measured_error, drift=table.measured_drift, rounding=budget)
-    return _judge_pairs(table, options, budget, table.n_outside > 0, np.zeros(len(table), bool))
-
-
-def judge_one_run(measured: Measurements, options: Options) -> Table:
-    table, _ = _start(measured, options)
-    table = table.with_columns(
-        JUDGE, error=table.measured_error, drift=table.measured_drift, evidence=table.best_evidence
-    )
+def judge_one_run(measured: Measurements) -> Judgement:
+    table = _start(measured)
+    is_nonfinite = table.golden.has_unexpected_nonfinite
     rules = [
         (table.state == State.UNREADABLE, Verdict.UNREADABLE),
         (table.state == State.PENDING, Verdict.PENDING),
-        (table.golden.has_unexpected_nonfinite, Verdict.NONFINITE),
-        (table.evidence == Evidence.NONE, Verdict.UNCHECKED),
+        (is_nonfinite, Verdict.NONFINITE),
+        (table.best_evidence == Evidence.NONE, Verdict.UNCHECKED),
     ]
-    return _finish(table, _first_that_holds(rules, Verdict.FINITE), np.full(len(table), np.nan))
+    verdict = _first_that_holds(rules, Verdict.FINITE)
+    growth = measure_growth(table, own_precisions(table, None), NONFINITE * is_nonfinite, False)
+    table = table.with_columns(JUDGE, error=table.measured_error, evidence=table.best_evidence)
+    return Judgement(_finish(table, verdict, np.nan), growth, _inherit(growth, verdict, False))
 
 
-def _start(measured: Measurements, options: Options) -> tuple[Table, Array]:
-    """The table with the columns that every task needs, and each row's plain budget."""
-    budget, eps = default_budgets(measured, options.precision)
-    columns = {"eps": eps}
+def judge_replay(measured: Measurements, options: Options) -> Table:
+    """A replayed call inherits nothing. A precision says that its kernel may round more than its dtype."""
+    table, budget = _start(measured), np.nan_to_num(measured.replay_budget)
+    if options.precision is not None:
+        least = 2 * LIMIT * list(PRECISIONS.values())[CODES[options.precision]].one_call
+        budget = np.where(budget > 0, np.maximum(budget, least), 0.0)
+    beyond, rounding = table.measured_error > budget, budget
+    if options.tolerance is not None:
+        beyond = np.where(budget > 0, table.n_outside > 0, beyond)
+        budget = np.where(budget > 0, options.tolerance.rtol, 0.0)
+    verdict = _verdicts(
+        table, table.measured_error, table.best_evidence, beyond | (table.n_diff > 0) & (rounding == 0)
+    )
+    table = table.with_columns(
+        JUDGE, error=table.measured_error, evidence=table.best_evidence, rounding=rounding
+    )
+    return _finish(table, verdict, budget)
+
+
+def _start(measured: Measurements) -> Table:
+    columns = {}
     for side in (measured.golden, measured.test):
         columns[f"{side.name}_has_unexpected_nonfinite"] = unexpected_nonfinite(measured, side)
         if measured.replicated.any():
             columns[f"{side.name}_ranks_disagree"] = disagreeing_ranks(measured, side)
-    return measured.with_columns(JUDGE, **columns), budget
+    return measured.with_columns(JUDGE, **columns)
 
 
-def _judge_pairs(
-    table: Table, options: Options, budget: Array, is_outside: Array, noisy_checksum: Array
-) -> Table:
-    """`is_outside` tells the rows with elements beyond the user's tolerance."""
-    state, error = table.state, table.error
-    beyond = error > budget
-    if options.tolerance is not None:
-        beyond = np.where(budget > 0, is_outside, beyond)
-    beyond |= (table.n_diff > 0) & (budget == 0)
-    # A checksum is exact, unless the user says that the runs round differently.
-    lenient = options.precision is not None or options.tolerance is not None
-    overruled = table.checksum_differs & (lenient | noisy_checksum) & (budget > 0) & ~np.isnan(error)
-    evidence = np.where(overruled, np.uint8(Evidence.STATISTICS), table.best_evidence)
+def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Array:
     by_checksum = evidence == Evidence.CHECKSUM
     rules = [
-        (state == State.UNREADABLE, Verdict.UNREADABLE),
+        (table.state == State.UNREADABLE, Verdict.UNREADABLE),
         (~table.test.present, Verdict.ONLY_GOLDEN),
         (~table.golden.present, Verdict.ONLY_TEST),
-        (state == State.PENDING, Verdict.PENDING),
-        (state == State.SHAPE, Verdict.SHAPE),
+        (table.state == State.PENDING, Verdict.PENDING),
+        (table.state == State.SHAPE, Verdict.SHAPE),
         (table.nonfinite_differs, Verdict.NONFINITE),
         (beyond | by_checksum & table.checksum_differs, Verdict.DIFFERS),
         (by_checksum | (table.n_diff == 0) & ~(error > 0), Verdict.IDENTICAL),
         (np.isnan(error) & (table.golden.nonfinite == 0), Verdict.UNCHECKED),
     ]
-    if options.tolerance is not None:
-        budget = np.where(budget > 0, options.tolerance.rtol, 0.0)
-    return _finish(
-        table.with_columns(JUDGE, evidence=evidence), _first_that_holds(rules, Verdict.CLOSE), budget
+    return _first_that_holds(rules, Verdict.CLOSE)
+
+
+def _inherit(growth: Growth, verdict: Array, overflows: Array | bool) -> Inheritance:
+    counts = ~growth.inputs.table.excused
+    return inherit(
+        growth, np.isin(verdict, _WRONG) & counts | overflows, np.isin(verdict, _UNPAIRED) & counts
     )
 
 
-def _finish(table: Table, verdict: Array, budget: Array) -> Table:
+def _follows_unread(table: Table) -> Array:
+    """While a scan runs: the rows whose inputs may be among those that are not measured yet."""
+    unread = np.cumsum(table.state == State.PENDING)
+    start = np.arange(len(table)) - table.place
+    follows: Array = unread > unread[start] - (table.state[start] == State.PENDING)
+    return follows
+
+
+def _doubts(growth: Growth, by_inputs: Array) -> Array:
+    """Marks the rows that pass only under an allowance which a result of zeros would pass too."""
+    doubt = np.zeros(len(by_inputs), np.uint8)
+    is_blind = (
+        by_inputs & (growth.allowed.typical >= UNLIKE) & (growth.levels.typical > LIMIT * growth.terms.least)
+    )
+    doubt[is_blind] = np.where(growth.terms.gain[is_blind] > LIMIT, Doubt.CANCELS, Doubt.FAR)
+    return doubt
+
+
+def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
+    input_error = growth.handed.typical
+    for figure in (Figure.WORST_ROW, Figure.WORST_LINE, Figure.WORST_ELEMENT):
+        if (rows := found.figure == figure).any():
+            input_error = np.where(rows, by_figure(growth.handed)[figure], input_error)
+    is_result = growth.inputs.is_output | (growth.inputs.table.call < 0) & (growth.sets.turn >= 0)
+    input_error = np.where(is_result & (growth.eps > 0) & ~np.isnan(found.error), input_error, np.nan)
+    return {
+        "error": found.error,
+        "figure": found.figure,
+        "eps": growth.eps,
+        "input_error": input_error,
+        "growth": found.error / np.maximum(input_error, growth.eps / 4),
+        "visible": growth.allowed.typical,
+        "set_order": growth.sets.order,
+    }
+
+
+def _ends_unjudged(table: Table) -> Array:
+    """The rows that are too far apart to judge, if the first forward pass ends with one."""
+    is_far = (table.doubt == Doubt.FAR) & ~table.gradient & (table.step == table.step.min(initial=1 << 62))
+    for block in np.unique(table.block[is_far]).tolist():
+        rows = np.flatnonzero(table.block == block)
+        rows = rows[np.cumsum(table.gradient[rows]) == 0]
+        results = rows[(table.numel[rows] > 1) & (table.eps[rows] > 0) & ~np.isnan(table.error[rows])]
+        is_far[table.block == block] &= bool(len(results) and is_far[results[-1]])
+    far: Array = is_far
+    return far
+
+
+def _finish(table: Table, verdict: Array, budget: Array | float, also_failing: Array | bool = False) -> Table:
     # Leftover memory, or a neighbour's gradient, may differ without meaning anything.
     means_nothing = table.excused & np.isin(verdict, (Verdict.DIFFERS, Verdict.NONFINITE))
     verdict = np.where(means_nothing, np.uint8(Verdict.UNCHECKED), verdict)
-    failing = np.isin(verdict, _ALWAYS_FAILING) | np.isin(verdict, _FAILING_UNLESS_EXCUSED) & ~table.excused
+    failing = np.isin(verdict, (*_WRONG, *_UNPAIRED)) & ~table.excused | (verdict == Verdict.UNREADABLE)
     return table.with_columns(
         JUDGE,
         verdict=verdict,
-        failing=failing | _unpaired_overflows(table, verdict),
+        failing=failing | also_failing,
         budget=np.where(np.isin(verdict, _COMPARED), budget, np.nan),
     )
 
@@ -131,14 +219,13 @@ def _first_that_holds(rules: list[tuple[Array, Verdict]], default: Verdict) -> A
     return verdict
 
 
-def _unpaired_overflows(table: Table, verdict: Array) -> Array:
+def _unpaired_overflows(table: Table) -> Array:
     """The outputs of calls that only one trace makes, and that make a NaN or Inf out of finite inputs."""
     nonfinite = (
         table.golden.has_unexpected_nonfinite | table.test.has_unexpected_nonfinite
     ) & ~table.arbitrary
-    outputs: Array = (
-        nonfinite & (table.role == Role.OUTPUT) & np.isin(verdict, (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
-    )
+    is_lone = (table.golden.present != table.test.present) & (len(table.sides) > 1)
+    outputs: Array = nonfinite & (table.role == Role.OUTPUT) & is_lone & (table.state != State.UNREADABLE)
     if outputs.any():
         outputs &= ~np.isin(table.call, table.call[nonfinite & (table.role != Role.OUTPUT)])
     return outputs

@@ -15,6 +15,9 @@ LEAST_ELEMENTS = 16  # the error of a shorter row or column is too much a matter
 _MOST_SUMS = 1 << 18  # along one axis. Beyond that, neighbours share a sum
 _FLAT_WIDTH = 4096
 _ROW_FLOOR = 0.1  # a row's norm counts as at least this share of the median row's
+# A product spreads its error evenly, and a ReLU leaves many columns nearly empty. So for the worst line,
+# a row's or column's norm counts as at least this quantile of them all.
+_LINE_FLOOR = 0.9
 
 
 class Grid(NamedTuple):
@@ -34,10 +37,11 @@ class Grid(NamedTuple):
         size = max(math.prod(shape), 1)
         if len(shape) >= 4 and shape[1] * shape[-1] >= LEAST_ELEMENTS:
             grid = cls(shape[0], shape[1], math.prod(shape[2:-1]), shape[-1])
-        elif len(shape) >= 2 and shape[-1] >= LEAST_ELEMENTS:
-            grid = cls(math.prod(shape[:-2]), 1, shape[-2], shape[-1])
         else:
-            grid = cls(1, 1, 1, size)
+            *outer, positions, features = 1, 1, *shape
+            while features < LEAST_ELEMENTS and outer:
+                positions, features = outer.pop(), positions * features
+            grid = cls(math.prod(outer), 1, positions, features)
         if max(grid.features, grid.groups) > _MOST_SUMS or not math.prod(grid):
             return cls(1, 1, -(-size // _FLAT_WIDTH), _FLAT_WIDTH)
         return grid
@@ -92,13 +96,13 @@ class RowErrors:
         return math.sqrt(gaps / norms * self.lines / math.prod(self.grid[:3])) if norms else math.nan
 
     def row_errors(self) -> Array:
-        return _relative(self.by_row, _ROW_FLOOR)
+        return _relative(self.by_row, 0.5, _ROW_FLOOR)
 
     def column_errors(self, sums: Array, length: int = 1) -> Array:
         """From `by_feature` or `by_group`, in blocks of `length` columns."""
         if length > 1:
             sums = np.add.reduceat(sums, np.arange(0, max(1, sums.shape[1] - length + 1), length), axis=1)
-        return _relative(sums, 1.0) * math.sqrt(self.lines / math.prod(self.grid[:3]))
+        return _relative(sums, _LINE_FLOOR) * math.sqrt(self.lines / math.prod(self.grid[:3]))
 
     def figures(self) -> dict[str, float]:
         """Empty where the tensors are equal, or golden is all zero."""
@@ -114,22 +118,22 @@ class RowErrors:
             if sums[1].any()
         )
         return {
-            "median_error": _median(np.concatenate([errors[filled], skipped])),
-            "slope": _median(np.concatenate([products[filled] / norms[filled], skipped])),
+            "median_error": _quantile(np.concatenate([errors[filled], skipped])),
+            "slope": _quantile(np.concatenate([products[filled] / norms[filled], skipped])),
             "worst_row_error": float(errors[worst]),
             "worst_row": worst * self.rows_per_sum if gaps[worst] else math.nan,
-            "line_error": float(max(_relative(self.by_row, 1.0).max(), *columns)),
+            "line_error": float(max(_relative(self.by_row, _LINE_FLOOR).max(), *columns)),
         }
 
 
-def _relative(sums: Array, floor: float) -> Array:
-    """The errors of rows or columns, whose norms count as at least `floor` times the median one."""
+def _relative(sums: Array, quantile: float, share: float = 1.0) -> Array:
+    """The errors of rows or columns, whose norms count as at least a share of that quantile."""
     gaps, norms = sums[:2]
-    errors: Array = np.sqrt(gaps / np.maximum(norms, floor**2 * _median(norms[norms > 0])))
+    errors: Array = np.sqrt(gaps / np.maximum(norms, share**2 * _quantile(norms[norms > 0], quantile)))
     return errors
 
 
-def _median(values: Array) -> float:
-    """Of an even number, the lower middle one. Several times faster than NumPy's on a small tensor."""
-    middle = (len(values) - 1) // 2
-    return float(np.partition(values, middle)[middle]) if len(values) else math.nan
+def _quantile(values: Array, share: float = 0.5) -> float:
+    """The lower neighbour, not a mean of two. Several times faster than NumPy's on a small tensor."""
+    at = int(share * (len(values) - 1))
+    return float(np.partition(values, at)[at]) if len(values) else math.nan

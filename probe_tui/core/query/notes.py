@@ -4,12 +4,17 @@ import json
 
 import numpy as np
 
-from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.columns import Doubt, Evidence, Figure, Verdict
 from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 _NONFINITE_NAMES = ((HAS_NAN, "NaN"), (HAS_POSITIVE_INF, "+Inf"), (HAS_NEGATIVE_INF, "-Inf"))
+_DOUBTS = {
+    Doubt.FAR: "its inputs are too far apart for a fault to show",
+    Doubt.CANCELS: "its terms cancel, so it holds little but their rounding",
+    Doubt.TIE: "rounding can swap near-ties, and few elements differ",
+}
 _SELF_EXPLAINING = np.isin(
     list(Verdict), (Verdict.NONFINITE, Verdict.SHAPE, Verdict.DIFFERS, Verdict.UNCHECKED)
 )
@@ -19,7 +24,7 @@ def notes(table: Table, rows: Array) -> list[str]:
     result = [""] * len(rows)
     has_words = (table.remark.codes[rows] > 0) | (table.explanation.codes[rows] > 0)
     has_words |= table.not_replayed.codes[rows] > 0
-    has_words |= _SELF_EXPLAINING[table.verdict[rows]] | table.zeros_differ[rows]
+    has_words |= _SELF_EXPLAINING[table.verdict[rows]] | (table.figure[rows] == Figure.ZEROS)
     for side in table.sides:
         has_words |= (side.nonfinite[rows] > 0) | side.ranks_disagree[rows]
     for index in np.flatnonzero(has_words).tolist():
@@ -44,7 +49,7 @@ def _afterthought(table: Table, row: int) -> str:
         if side.ranks_disagree[row]:
             return f"{ranks_of(side)} disagree about it"
     golden = table.golden
-    if table.zeros_differ[row]:
+    if table.figure[row] == Figure.ZEROS:
         ours, theirs, numel = (int(column[row]) for column in (golden.zero, table.test.zero, table.numel))
         return f"zeros {ours:,} → {theirs:,}, of {numel:,} elements"
     # Of two runs, it is enough to say that both hold it.
@@ -62,6 +67,8 @@ def _finding(table: Table, row: int) -> str:
     golden, test = table.golden.text[row], table.test.text[row]
     if table.scalar[row]:
         return f"{golden} → {test}" if golden and test and golden != test else ""
+    if table.doubt[row]:
+        return _DOUBTS[Doubt(table.doubt[row])]
     if verdict == Verdict.SHAPE:
         return _shape_finding(table.golden.shape[row], table.test.shape[row])
     if table.golden.nonfinite[row] or table.test.nonfinite[row]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from probe_tui.core.judge.budgets import LEVELS, eps_of
+from probe_tui.core.judge.allowance import LIMIT
+from probe_tui.core.judge.precision import PRECISIONS, eps_of
 from probe_tui.core.measure.masks import FINITE_MASK, mask_level
 from probe_tui.core.measure.values import Figures, measure, unreadable
 from probe_tui.core.options import Tolerance
@@ -19,11 +20,11 @@ from probe_tui.parsers.model.lazy import Array, MemoryArray
 
 _BUDGETS = {
     # One rounding is half an eps. Healthy calls reach 0.5.
-    "float16": LEVELS["fp16"].eps,
-    "bfloat16": LEVELS["bf16"].eps,
+    "float16": PRECISIONS["fp16"].eps,
+    "bfloat16": PRECISIONS["bf16"].eps,
     # These accumulate in their own dtype, in any order.
-    "float32": LEVELS["fp32"].computed,
-    "float64": LEVELS["fp64"].computed,
+    "float32": LIMIT * PRECISIONS["fp32"].many_calls,
+    "float64": LIMIT * PRECISIONS["fp64"].many_calls,
 }
 _COMPOSITE_ROUNDINGS = 3
 _PRODUCT_ROUNDINGS = 1.5  # a bias may be added to the rounded product

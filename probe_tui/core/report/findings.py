@@ -27,7 +27,6 @@ def findings(table: Table) -> Iterator[str]:
         )
     if not table.setup.reference:
         yield from _shared_nonfinite(table)
-    yield from _loose_gradients(table)
     for side in table.sides:
         if side.ranks_disagree.any():
             rows = table.in_order(side.ranks_disagree)
@@ -48,7 +47,7 @@ def closing_notices(results: Results, categories: set[str]) -> Iterator[str]:
     if options.noise.path.resolve() == results.runs[-1].path.resolve():
         yield "--noise names the test run, which then excuses its own errors"
     rounded = (table.budget > 0) & ~table.scalar
-    if uncovered := np.count_nonzero(rounded & np.isnan(table.noise)):
+    if uncovered := np.count_nonzero(rounded & ~table.has_noise):
         yield f"{uncovered:,} of {rounded.sum():,} rows have no usable noise, and keep their budget"
 
 
@@ -71,13 +70,3 @@ def _shared_nonfinite(table: Table) -> Iterator[str]:
     if len(rows := table.in_order(shared & (table.verdict <= Verdict.CLOSE))):
         first = f"{table.name[rows[0]]} {place(table, rows[0])}".strip()
         yield f"both runs hold the same NaN or Inf in {counted(len(rows), 'row')}, first in {first}"
-
-
-def _loose_gradients(table: Table) -> Iterator[str]:
-    loose = (table.kink > 0) & (table.error > table.rounding) & (table.verdict == Verdict.CLOSE)
-    if loose.any() and not table.setup.has_noise:
-        yield (
-            f"{counted(int(loose.sum()), 'gradient')} pass only because rounding moved elements "
-            f"across the kink of a ReLU or the like, which explains up to {table.kink[loose].max():.0%}. "
-            "--noise gives each its own budget"
-        )

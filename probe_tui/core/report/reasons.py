@@ -90,9 +90,13 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
             table.explanation.codes[row]
         )
     brief = _what_differs(table, row)
-    if (lead.before or not table.failing[row]) and table.error[row] > 0:
-        given = f"are off by {number(lead.before, 2)} at most" if lead.before else "agree"
-        reason = f"the error grows {_times(lead.growth)} times here: {before} {given}, and its result has "
+    if (table.input_error[row] > 0 or not table.failing[row]) and table.error[row] > 0:
+        given = (
+            f"are off by {number(float(table.input_error[row]), 2)} at most"
+            if table.input_error[row] > 0
+            else "agree"
+        )
+        reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {given}, and its result has "
         note = cell(table, "note", row)
         reason += f"error {number(float(table.error[row]), 2)}" + f" ({note})" * bool(note)
     else:
@@ -209,6 +213,7 @@ _WORDINGS = {
     Blame.INPUT: _input,
     Blame.EXTRA_CALL: _extra_call,
     Blame.TENSOR: _tensor,
+    Blame.BUILD_UP: _tensor,
     Blame.MISSING: _missing,
     Blame.UNREADABLE: _unreadable,
 }

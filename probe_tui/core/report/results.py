@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from probe_tui.core.flow.copies import distinct_failing
 from probe_tui.core.flow.producers import Flow, trace_flow
 from probe_tui.core.judge.blame import Diagnosis
-from probe_tui.core.judge.copies import distinct_failing
 from probe_tui.core.options import Options
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.settings import Setting
@@ -68,7 +68,7 @@ class Results:
     @cached_property
     def flows(self) -> Mapping[str, Flow]:
         """By side. Slow on a large table."""
-        return {side.name: trace_flow(self.table, side) for side in self.table.sides}
+        return self.diagnosis.flows or {side.name: trace_flow(self.table, side) for side in self.table.sides}
 
     @cached_property
     def tallies(self) -> Mapping[Scope, Tally]:

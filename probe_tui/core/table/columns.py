@@ -53,6 +53,31 @@ class Kind(IntEnum):
     UNDERFLOW = 9
 
 
+class Figure(IntEnum):
+    """What a row's `error` measures."""
+
+    MEDIAN_ROW = 0  # or the one error that statistics and printed cells have
+    SLOPE = 1
+    WORST_ROW = 2
+    WORST_LINE = 3  # a row or a column
+    WORST_ELEMENT = 4
+    ZEROS = 5
+
+
+class Doubt(IntEnum):
+    NONE = 0
+    FAR = 1  # rounding has built up so far that a fault would not show
+    CANCELS = 2  # its terms cancel, so it holds little but their rounding
+    TIE = 3
+
+
+class Order(IntEnum):
+    NONE = 0  # a checkpoint, in which no tensor feeds another
+    FILE = 1
+    NUMBERS = 2
+    UNKNOWN = 3
+
+
 class State(IntEnum):
     """What a worker found, before any budget is applied."""
 
@@ -77,6 +102,7 @@ ROW_COLUMNS = (
     *("numel", "n_diff", "max_abs", "worst_index", "max_rel", "rel_l2", "cosine", "similarity"),
     *of_both("shape", "dtype", *STATISTICS, *TALLIES, "source"),
     *("op", "module", "role", "call_site"),
+    *("input_error", "growth", "worst_row", "worst_row_error"),
 )
 RATIO_COLUMNS = ("ratio_max", "ratio_min", "ratio_mean", "ratio_norm", "marks")
 COLUMNS = ROW_COLUMNS + RATIO_COLUMNS
@@ -89,4 +115,4 @@ ENUMS: dict[str, type[IntEnum]] = {
     "role": Role,
 }
 # Whole numbers kept as floats, so that NaN can say "unknown".
-COUNTS = frozenset(("numel", "n_diff", *of_both(*TALLIES)))
+COUNTS = frozenset(("numel", "n_diff", "worst_row", *of_both(*TALLIES)))

@@ -78,8 +78,7 @@ class MeasuredColumns(Columns):
     slope = figure(MEASURE)  # the median row's error in golden's own direction: 0.05 if the test is 5% larger
     worst_row_error = figure(MEASURE)
     worst_row = figure(MEASURE)
-    # Of the worst row or column, if small ones count as typical: a product spreads its error evenly.
-    line_error = figure(MEASURE)
+    line_error = figure(MEASURE)  # of the worst row or column, where a small one counts as a large one
     numel = figure(MEASURE)
     n_diff = figure(MEASURE)
     n_outside = figure(MEASURE)  # elements beyond --rtol and --atol
@@ -112,15 +111,17 @@ class JudgedColumns(Columns):
     verdict = NumberColumn(JUDGE, np.uint8, None)
     failing = NumberColumn(JUDGE, np.bool_, None)
     evidence = NumberColumn(JUDGE, np.uint8, None)  # that decided the verdict
-    error = NumberColumn(JUDGE, np.float64, None)  # what is held against the budget
-    drift = NumberColumn(JUDGE, np.float64, None)  # by which growth is measured
-    budget = NumberColumn(JUDGE, np.float64, None)
-    eps = NumberColumn(JUDGE, np.float64, None)  # of the precision that it was computed in
-    rounding = figure(JUDGE)  # what a kind may leave unexplained, however the row is judged
-    noise = figure(JUDGE)  # the drift of the --noise run
-    kink = NumberColumn(JUDGE, np.float64, 0.0)  # the error that elements which crossed a ReLU's kink explain
-    discounted = flag(JUDGE)  # its error is too small beside its neighbours to mean anything
-    zeros_differ = flag(JUDGE)  # the counts of zeros are further apart than any other statistic
+    error = NumberColumn(JUDGE, np.float64, None)  # the figure that comes nearest to its allowance
+    figure = NumberColumn(JUDGE, np.uint8, 0)  # which one that is
+    budget = NumberColumn(JUDGE, np.float64, None)  # that allowance
+    input_error = NumberColumn(JUDGE, np.float32, np.nan)  # the same figure of what its call was handed
+    growth = NumberColumn(JUDGE, np.float32, np.nan)
+    visible = NumberColumn(JUDGE, np.float32, np.nan)  # the least error of every row that would fail it
+    eps = NumberColumn(JUDGE, np.float32, np.nan)  # of the precision that it was computed in
+    rounding = NumberColumn(JUDGE, np.float32, np.nan)  # what a kind may leave unexplained
+    doubt = NumberColumn(JUDGE, np.uint8, 0)  # why a row that differs is `unchecked`
+    set_order = NumberColumn(JUDGE, np.uint8, 0)  # what told the order of a computed set
+    has_noise = flag(JUDGE)  # the --noise run set its allowance
 
     cause = NumberColumn(BLAME, np.uint8, None)
 

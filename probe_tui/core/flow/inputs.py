@@ -1,0 +1,113 @@
+"""What each row was made from: the inputs of its call, or else the rows before it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from probe_tui.core.flow.running import largest_before, largest_of
+from probe_tui.core.measure.rows import LEAST_ELEMENTS
+from probe_tui.core.table.columns import Evidence
+from probe_tui.core.table.table import Measurements
+from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, PARAMETER_GRADIENTS
+from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role
+
+
+class Inputs:
+    """Arrays by row, or by call. Those by call have a spare last entry, which the call -1 picks."""
+
+    def __init__(self, table: Measurements) -> None:
+        self.table, call = table, table.call
+        self.count = 2 + max(int(column.max(initial=0)) for column in (call, table.parent, table.forward))
+        self.is_output = (table.role == Role.OUTPUT) & (call >= 0)
+        self.of_weights = table.traits & PARAMETER_GRADIENTS > 0
+        is_input = (call >= 0) & ~self.is_output
+        self.inputs, self.outputs = np.flatnonzero(is_input), np.flatnonzero(self.is_output)
+        self.tensors = np.flatnonzero(is_input & ~table.scalar & (table.role != Role.PARAMETER))
+        self.shows_inputs = np.isin(table.block, np.unique(table.block[self.tensors]))
+        self.is_parent = np.zeros(self.count, bool)
+        self.is_parent[table.parent[table.parent >= 0]] = True
+
+        self.forward, backward = np.full((2, self.count), -1)
+        self.forward[call[call >= 0]] = table.forward[call >= 0]
+        # A weight's gradient is made from the gradient that arrives at its module.
+        arriving = call[self.tensors][table.forward[self.tensors] >= 0]
+        backward[self.forward[arriving]] = arriving
+        self.fed_by = np.arange(self.count)
+        self.fed_by[call[self.of_weights]] = backward[table.forward[self.of_weights]]
+        self.is_hidden = ~(self.is_output & self._shows_all()[call])
+
+    def _shows_all(self) -> Array:
+        """By call: whether its recorded inputs tell the whole error that went in."""
+        table, rows, golden = self.table, self.tensors, self.table.golden
+        shows = np.zeros(self.count, bool)
+        shows[table.call[rows]] = True
+        is_measured = (table.best_evidence == Evidence.VALUES) & (golden.present == table.sides[-1].present)
+        # Of a tensor with a number or two for each token, the largest ones hide the error of the others.
+        is_short = golden.shape.map(_has_short_rows) & (table.n_diff > 0)
+        shows[table.call[rows[(~is_measured | is_short)[rows]]]] = False
+        shows &= ~self.is_parent
+        # A call that returns its input has no backward pass. The dump repeats its neighbour's gradient.
+        first, last = (self.of_call(np.ones(len(table)), part) for part in (rows, self.outputs))
+        changes = (golden.norm[first] != golden.norm[last]) | (golden.mean[first] != golden.mean[last])
+        shown: Array = shows[self.fed_by] & ((self.forward < 0) | (shows & changes)[self.forward])
+        return shown
+
+    def of_call(self, values: Array, rows: Array) -> Array:
+        """By call: the one of its `rows` that has the largest value, or -1."""
+        return largest_of(values, rows, self.table.call[rows], self.count)
+
+    def givers(self, error: Array, stands_in: Array, turn: Array) -> Array:
+        """For each row, the one with the largest error that it may have been made from, or -1.
+
+        Where the inputs are hidden, that is any row of an earlier `turn` which `stands_in`.
+        """
+        level = np.append(error, np.float32(0))
+
+        def larger(first: Array, second: Array) -> Array:
+            return np.where(level[second] > level[first], second, first)
+
+        given, made = self.of_call(level, self.inputs), self.of_call(level, self.outputs)
+        # A backward call also uses the tensors of its forward call.
+        given = larger(larger(given, given[self.fed_by]), larger(given, made)[self.forward])
+        calls, group = self._across_ranks
+        is_fed = given[calls] >= 0
+        pooled = largest_of(level, given[calls][is_fed], group[is_fed], len(calls))
+        given[calls] = larger(given[calls], pooled[group])
+        before = self._before(error * (stands_in & self._may_feed_others), turn)
+        found = larger(np.where(self.is_output, given[self.table.call], -1), before)
+        return np.where(level[found] > 0, found, -1)
+
+    def _before(self, level: Array, turn: Array) -> Array:
+        table = self.table
+        if np.array_equal(turn, table.place):
+            before = largest_before(level, table.block)
+        else:
+            order, level = np.lexsort((turn, table.block)), level * (turn >= 0)
+            found = largest_before(level[order], table.block[order])
+            begins = np.diff(turn[order], prepend=-2) | np.diff(table.block[order], prepend=-1) != 0
+            found = found[np.maximum.accumulate(np.where(begins, np.arange(len(order)), 0))]
+            before = np.empty_like(found)
+            before[order] = np.where(found >= 0, order[found], -1)
+        is_made = self.is_hidden & (table.role != Role.ARGUMENT) & (table.role != Role.PARAMETER)
+        return np.where(is_made & (level[before] > 0), before, -1)
+
+    @cached_property
+    def _may_feed_others(self) -> Array:
+        """A cast that feeds anything shows again as an input. A weight's gradient feeds no other gradient."""
+        is_cast = self.shows_inputs & (self.table.traits & HOUSEKEEPING > 0)
+        feeds: Array = ~is_cast & ~(self.of_weights & (self.fed_by[self.table.call] >= 0))
+        return feeds
+
+    @cached_property
+    def _across_ranks(self) -> tuple[Array, Array]:
+        """Collectives and the weights' gradients take input from every rank. Gives them, and their groups."""
+        table = self.table
+        rows = np.flatnonzero(self.is_output & (self.of_weights | (table.traits & COLLECTIVE > 0)))
+        keys = table.step[rows] * len(table.call_name.values) + table.call_name.codes[rows]
+        return table.call[rows], np.unique(keys, return_inverse=True)[1]
+
+
+def _has_short_rows(shape: str) -> bool:
+    lengths = shape.strip("[]").split(",")
+    return len(lengths) > 1 and int(lengths[-1]) < (LEAST_ELEMENTS if len(lengths) < 4 else 2)

@@ -1,0 +1,49 @@
+"""How much more than a plain product each kind of op may grow a healthy error, and why."""
+
+import re
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+
+class Rule(Enum):
+    """What the values of a call add to its fixed gain."""
+
+    NONE = auto()
+    # An exponential turns an absolute error into a relative one: the gain is the size of its argument.
+    EXPONENTIAL = auto()
+    # Terms cancel, and their errors do not: the gain is the size of the terms over that of the result.
+    CANCELS = auto()
+    # Rounding moves a share p of the elements across a jump in the derivative. That is an error of √p.
+    KINK = auto()
+    # Rounding swaps near-ties, so some indices or flags change entirely. The gradient has a kink too.
+    SELECTS = auto()
+
+
+class OpKind(NamedTuple):
+    names: str  # a pattern for the last part of an op's name, or a module's class, without underscores
+    gain: float = 2.0
+    rule: Rule = Rule.NONE
+    is_one_call: bool = True
+
+
+PRODUCT = OpKind(r"linear|dense|conv(transpose)?\dd|convolution|r?matmul|b?mm|(b?add)b?mm|einsum", 1.0)
+# The first that matches. docs/verdicts.md has the measured range of each.
+OP_TABLE = (
+    PRODUCT,
+    OpKind(r"embedding|dropout\w*|identity", 1.0),
+    OpKind(r"[ir]?(add|sub)|sum|mean|cumsum|(adaptive)?avgpool\dd", 1.0, Rule.CANCELS),
+    OpKind(r"(log)?softmax|crossentropy(loss)?|exp|sin|cos|logsumexp", 2.0, Rule.EXPONENTIAL),
+    OpKind(r"\w*relu\w*|hard(tanh|swish|sigmoid)|threshold|clamp\w*|clip|abs|m(ax|in)imum", 2.0, Rule.KINK),
+    OpKind(r"\w*maxpool\w*|pool\dd|(arg|a)?m(ax|in)|topk|(arg)?sort|[gl][te]", 2.0, Rule.SELECTS),
+    OpKind(r"\w*norm(\dd)?|\w*(gelu|silu|tanh|sigmoid)\w*"),
+    OpKind(r"\w*attention\w*|lstm|gru|rnn\w*", is_one_call=False),
+)
+ANY_OP, ANY_MODULE = OpKind(""), OpKind("", is_one_call=False)
+KINDS = (*OP_TABLE, ANY_OP, ANY_MODULE)
+
+
+@cache
+def op_kind(op: str) -> OpKind:
+    name = op.rpartition(".")[2].replace("_", "").lower()
+    return next((kind for kind in OP_TABLE if re.fullmatch(kind.names, name)), ANY_OP)
