@@ -5,6 +5,7 @@ from functools import cache
 from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES
 
 LEFTOVER_EXCUSE = "it may hold uninitialised memory"
+ADDRESS_EXCUSE = "it holds an address or a random seed"
 PLATFORM_EXCUSE = "a port may use another dtype, device or layout"
 
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))
@@ -13,15 +14,37 @@ _COLLECTIVE_PRIMITIVES = frozenset(("allreduce", "allgather", "reducescatter", "
 _UPDATING = frozenset(("add_", "sub_", "addcdiv_", "__iadd__", "__isub__"))
 _UNINITIALISED = frozenset(("empty", "emptylike", "emptystrided", "emptywithformat", "newempty"))
 # These only write to their first argument, which until then may be leftover memory.
-_OVERWRITING = (
-    frozenset(
-        ("copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "__setitem__", "recv", "irecv")
-    )
-    | frozenset(
-        ("all_gather", "all_gather_into_tensor", "_all_gather_base", "all_to_all", "all_to_all_single")
-    )
-    | frozenset(("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base", "scatter_object_list"))
-)
+_OVERWRITING = frozenset(("copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_"))
+# The position and the keyword of the buffer into which a collective receives, on every rank.
+_RECEIVING = {
+    **dict.fromkeys(("recv", "irecv", "scatter"), (0, "tensor")),
+    **dict.fromkeys(("all_gather_into_tensor", "_all_gather_base"), (0, "output_tensor")),
+    **dict.fromkeys(("reduce_scatter", "reduce_scatter_tensor", "_reduce_scatter_base"), (0, "output")),
+    "all_gather": (0, "tensor_list"),
+    "all_to_all": (0, "output_tensor_list"),
+    "all_to_all_single": (0, "output"),
+    "scatter_object_list": (0, "scatter_object_output_list"),
+    "gather": (1, "gather_list"),
+}
+# Fused attention hands the seed and offset of its dropout to its backward op. Without dropout they are
+# never set, and on an Ascend device they may be host addresses.
+_SEEDS = {
+    **dict.fromkeys(
+        ("npu_fusion_attention", "npu_fusion_attention_v2", "npu_fusion_attention_v3"),
+        ("output.4", "output.5"),
+    ),
+    **dict.fromkeys(
+        ("npu_fusion_attention_grad", "npu_fusion_attention_grad_v2", "npu_fusion_attention_grad_v3"),
+        ("kwargs.seed", "kwargs.offset"),
+    ),
+    "_scaled_dot_product_flash_attention": ("output.6", "output.7"),
+    "_scaled_dot_product_cudnn_attention": ("output.6", "output.7"),
+    "_scaled_dot_product_efficient_attention": ("output.2", "output.3"),
+    "_scaled_dot_product_flash_attention_backward": ("input.12", "input.13"),
+    "_scaled_dot_product_cudnn_attention_backward": ("input.6", "input.7"),
+    "_scaled_dot_product_efficient_attention_backward": ("input.7", "input.8"),
+    "data_ptr": ("output", "output.0"),
+}
 
 
 @cache
@@ -51,9 +74,17 @@ def _leftover_slots(op: str) -> tuple[str, ...]:
     last = op.rpartition(".")[2]
     if last == "__setitem__":
         return ("input.0.", "output.")
+    if "Distributed." in op and last in _RECEIVING:
+        position, keyword = _RECEIVING[last]
+        return (f"input.{position}.", f"kwargs.{keyword}.")
     return ("input.0.", "kwargs.out.") if last in _OVERWRITING else ("kwargs.out.",)
 
 
-def may_hold_leftovers(op: str, key: str) -> bool:
-    """Whether that slot of a forward call may hold uninitialised memory."""
-    return f"{key}.".startswith(_leftover_slots(op))
+def slot_excuse(op: str, key: str, is_tensor: bool) -> str:
+    """Why that slot of a forward call may differ between healthy runs; empty if it may not."""
+    last = op.removesuffix(".default").rpartition(".")[2]
+    if key in _SEEDS.get(last, ()):
+        return ADDRESS_EXCUSE
+    if is_tensor and last == "isend" and key == "output.0":  # some dumps have it, and others do not
+        return "it repeats what was sent, which is judged as the input"
+    return LEFTOVER_EXCUSE if is_tensor and f"{key}.".startswith(_leftover_slots(op)) else ""

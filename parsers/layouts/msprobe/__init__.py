@@ -13,6 +13,7 @@ from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.tensors import TENSOR_FOLDER
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.collectives import excuse_buffers
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import first_of
 from probe_tui.parsers.model.runs import Run, Source
@@ -57,6 +58,9 @@ class WorkerFolder(Source):
             and not is_folder(file)
         ]
         notices += block.notices
+        if block.is_trace:  # a folder that names no rank counts as rank 0, but need not be it
+            rank = _number(_RANK, folder.resolve().name)
+            block = replace(block, slots=excuse_buffers(block.slots, block.calls, rank))
         return [
             replace(
                 block, step=self.step, rank=self.rank, stage=self.stage, notices=notices, left_out=left_out

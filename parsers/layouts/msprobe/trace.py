@@ -27,7 +27,7 @@ from probe_tui.parsers.model.calls import (
 from probe_tui.parsers.model.coded import Coded, take
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.notices import LossNotice
-from probe_tui.parsers.model.ops import LEFTOVER_EXCUSE, may_hold_leftovers
+from probe_tui.parsers.model.ops import slot_excuse
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 from probe_tui.parsers.text import read_json
 
@@ -132,14 +132,14 @@ def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, fold
         lambda it: _CATEGORIES.get(it.direction, "forward") if it is not _NO_CALLEE else ""
     )
     is_forward_op = callees.map(lambda it: it.direction == "forward") & ~calls.have(MODULE)
-    leftovers = is_forward_op[call] & slots.shape.is_set & _may_hold_leftovers(calls.op.take(call), slots.key)
+    excuse = _excuses(calls.op.take(call), slots).blanked(~is_forward_op[call])
     return replace(
         slots,
         category=category.take(call).where(
             slots.role != Role.PARAMETER, Coded.repeated("parameters", len(call), "")
         ),
         gradient=category.map("forward".__ne__)[call],
-        excuse=slots.excuse.where(~leftovers, Coded.repeated(LEFTOVER_EXCUSE, len(call), "")),
+        excuse=excuse.where(excuse.is_set, slots.excuse),
     )
 
 
@@ -177,13 +177,15 @@ def _collect_values(values: SlotFinder, data: dict[str, Any], calls: Calls) -> l
     return ends
 
 
-def _may_hold_leftovers(op: Coded[str], key: Coded[str | None]) -> Array:
-    combinations, of_slot = np.unique(op.codes.astype(np.int64) << 32 | key.codes, return_inverse=True)
-    found = [
-        may_hold_leftovers(op.values[n >> 32], key.values[n & 0xFFFFFFFF] or "")
+def _excuses(op: Coded[str], slots: Slots) -> Coded[str]:
+    """`op` is that of each slot. Each combination is looked up once."""
+    kinds = op.codes.astype(np.int64) << 32 | slots.key.codes.astype(np.int64) << 1 | slots.shape.is_set
+    combinations, of_slot = np.unique(kinds, return_inverse=True)
+    found = (
+        slot_excuse(op.values[n >> 32], slots.key.values[(n & 0xFFFFFFFF) >> 1] or "", bool(n & 1))
         for n in combinations.tolist()
-    ]
-    return np.array(found, bool)[of_slot]
+    )
+    return Coded.of(found, "").take(of_slot)
 
 
 def _mark_borrowed_outputs(calls: Calls, slots: Slots) -> Calls:

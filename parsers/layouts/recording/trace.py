@@ -15,8 +15,9 @@ from probe_tui.parsers.model.calls import (
     Calls,
     Site,
 )
+from probe_tui.parsers.model.collectives import excuse_buffers
 from probe_tui.parsers.model.notices import FirstLineNotice
-from probe_tui.parsers.model.ops import LEFTOVER_EXCUSE, PLATFORM_EXCUSE, describe_api, may_hold_leftovers
+from probe_tui.parsers.model.ops import PLATFORM_EXCUSE, describe_api, slot_excuse
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
@@ -54,7 +55,9 @@ def to_block(
         notices.append(FirstLineNotice(f"step {step} was cut short by {text(cause)[:80]}"))
     if not entries:
         notices.append(f"{source}: holds no calls")
-    return Block(step, rank, Slots.of(slots), Calls.of(calls), notices=notices, settings=settings)
+    all_calls = Calls.of(calls)
+    all_slots = excuse_buffers(Slots.of(slots), all_calls, rank)
+    return Block(step, rank, all_slots, all_calls, notices=notices, settings=settings)
 
 
 def _call(entry: dict[str, Any], index: int, count: int) -> Call:
@@ -98,14 +101,14 @@ def _slots(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, sour
             if tag == "tensor":
                 slot.shape, slot.dtype, slot.array, slot.stats, slot.problem = tensors.get(content)
                 slot.tensor = -1 if slot.problem else content
-                if is_forward_op and may_hold_leftovers(call.op, path[1:]):
-                    slot.excuse = LEFTOVER_EXCUSE
             elif tag == "object":
                 if role != Role.OUTPUT:
                     continue
                 slot.excuse = f"only its type was recorded: {text(content)}"
             else:
                 _fill_scalar(slot, tag, content)
+            if is_forward_op:
+                slot.excuse = slot.excuse or slot_excuse(call.op, path[1:], tag == "tensor")
             slots.append(slot)
     return slots
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.measure.evidence import Unread, Values, array_pairs
-from probe_tui.core.measure.recorded import Recorded, measure_recorded
+from probe_tui.core.measure.recorded import Recorded, measure_recorded, row_excuses
 from probe_tui.core.measure.scalars import measure_all_scalars
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.array_pairs import pack_arrays
@@ -74,7 +74,7 @@ def _outline_columns(pairing: Pairing) -> Batch:
     name, test_name = golden.name.where(in_golden, test.name).compacted(), test.name.compacted()
     if np.array_equal(name.codes, test_name.codes) and name.values == test_name.values:
         test_name = name  # then it travels once
-    arbitrary = np.where(in_golden, golden.excuse.is_set, test.excuse.is_set)
+    arbitrary = row_excuses(golden, test, in_golden).is_set
     batch = Batch(MATCH, len(pairs))
     batch.put_all(
         name=name,

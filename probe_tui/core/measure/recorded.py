@@ -71,6 +71,12 @@ def measure_recorded(rows: Recorded, labels: tuple[str, str], tolerance: Toleran
     return batch
 
 
+def row_excuses(golden: Slots, test: Slots, in_golden: Array) -> Coded[str]:
+    """Why each row may differ. Of two tensors, either can be the one that holds no data."""
+    are_tensors = golden.shape.is_set & test.shape.is_set
+    return golden.excuse.where(in_golden & (golden.excuse.is_set | ~are_tensors), test.excuse)
+
+
 def _triage(rows: Recorded, is_empty: Array, labels: tuple[str, str]) -> tuple[Array, Array, Coded[str]]:
     """Each row's state, the best evidence that all its sides have, and a remark."""
     golden, test, paired = rows.golden, rows.test, rows.in_golden & rows.in_test
@@ -102,7 +108,7 @@ def _triage(rows: Recorded, is_empty: Array, labels: tuple[str, str]) -> tuple[A
     found = np.argmax(conditions, axis=0)
     state, evidence = np.array(states, np.uint8)[found], np.array(evidences, np.uint8)[found]
 
-    excuse = golden.excuse.where(rows.in_golden, test.excuse)
+    excuse = row_excuses(golden, test, rows.in_golden)
     noted = np.flatnonzero(rows.note.astype(bool))
     remarks: dict[int, str] = dict(zip(noted.tolist(), rows.note[noted].tolist(), strict=True))
     for row in np.flatnonzero(excuse.is_set).tolist():
