@@ -1,6 +1,7 @@
 """What an entry's name says about its call."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,6 +9,7 @@ from probe_tui.parsers.model.calls import MODULE, PARAMETER_GRADIENTS
 from probe_tui.parsers.model.ops import describe_api
 
 _MODULE = re.compile(r"(?:Module|Cell)\.(.+)\.(forward|backward|parameters_grad)")
+_NUMBERED_GRADIENTS = re.compile(r"(.+\.parameters_grad\.)([0-9]{1,18})")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,20 @@ class Callee:
     signature: str
     traits: int = 0
     module: str = ""  # the path, if it is a module
+
+
+def restart_gradient_numbers(names: Iterable[str]) -> list[str]:
+    """Counts each module's `parameters_grad` from 0. Version 26.0 goes on counting from step to step."""
+    renumbered = list(names)
+    numbers: dict[str, list[tuple[int, int]]] = {}
+    for at, name in enumerate(renumbered):
+        if ".parameters_grad." in name and (match := _NUMBERED_GRADIENTS.fullmatch(name)):
+            numbers.setdefault(match[1], []).append((int(match[2]), at))
+    for stem, found in numbers.items():
+        first = min(found)[0]
+        for number, at in found:
+            renumbered[at] = f"{stem}{number - first}"
+    return renumbered
 
 
 def parse_name(name: str) -> tuple[Callee, str]:

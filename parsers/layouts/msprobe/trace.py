@@ -12,7 +12,7 @@ import numpy as np
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.msprobe.context import read_parents, read_sites
-from probe_tui.parsers.layouts.msprobe.names import Callee, parse_name
+from probe_tui.parsers.layouts.msprobe.names import Callee, parse_name, restart_gradient_numbers
 from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder
 from probe_tui.parsers.layouts.msprobe.values import SlotFinder
 from probe_tui.parsers.model.blocks import Block, damaged_file
@@ -90,7 +90,8 @@ def _read_calls(
 ) -> tuple[Coded[Callee], list[str], Calls]:
     """What each name calls, the name of its forward call, and the calls without their sites."""
     parents = dict(zip(children, parent_names, strict=True))
-    parsed = list(map(parse_name, names))
+    renumbered = restart_gradient_numbers(names)
+    parsed = list(map(parse_name, renumbered))
     callees = Coded.of([callee for callee, _ in parsed], _NO_CALLEE)
     forward_names = [name for _, name in parsed]
     index_of = dict(zip(names, range(len(names)), strict=True))
@@ -105,7 +106,9 @@ def _read_calls(
     enclosing = enclosing.blanked(module.is_set).compacted()
     traits = callees.map(attrgetter("traits"), np.uint16)
     # MindSpore's cells pair with PyTorch's modules.
-    keys = {at: f"Module.{names[at].partition('.')[2]}" for at in np.flatnonzero(traits & MODULE).tolist()}
+    keys = {
+        at: f"Module.{renumbered[at].partition('.')[2]}" for at in np.flatnonzero(traits & MODULE).tolist()
+    }
     return (
         callees,
         forward_names,
