@@ -7,6 +7,7 @@ import numpy as np
 from probe_tui.core.match.absences import FEW_CALLS, faulty_absences
 from probe_tui.core.match.alignment import pair_calls, reverse
 from probe_tui.core.match.by_name import pair_sets, pair_slots
+from probe_tui.core.match.overwritten import excuse_overwritten_inputs
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
 from probe_tui.core.match.replaced import pair_replaced_calls
 from probe_tui.parsers.model.blocks import Block
@@ -47,8 +48,11 @@ def pair_traces(golden: Block, test: Block) -> Pairing:
         ),
     )
     shared_roles = np.array([role for role in Role if role in golden.slots.role and role in test.slots.role])
-    _excuse(Pairing(golden, test, pairs, calls), faults, shared_roles)
-    pairing = pair_replaced_calls(Pairing(golden, test, pairs, calls), has_inputs=Role.INPUT in shared_roles)
+    pairing = Pairing(golden, test, pairs, calls)
+    _excuse(pairing, faults, shared_roles)
+    if Role.INPUT in shared_roles:
+        excuse_overwritten_inputs(pairing)
+    pairing = pair_replaced_calls(pairing, has_inputs=Role.INPUT in shared_roles)
     loose = pair_sets(golden.slots, test.slots, keys, outside_calls=True)
     return replace(pairing, pairs=pairing.pairs.followed_by(loose)) if len(loose) else pairing
 
