@@ -19,6 +19,8 @@ UNSCALES = 32  # takes the loss scale out of the gradients, its own outputs incl
 SAVED = 64  # its outputs are values that the user chose to compare
 ROUNDS_TO_FP16, ROUNDS_TO_BF16 = 128, 256  # under autocast, whatever the dtype of its outputs
 UPDATES = 512  # it writes a weight, if it has a key or follows the backward pass
+OPTIMIZES = 1024  # an optimizer makes it, as part of its step
+CLIPS = 2048  # it is part of clipping the gradients
 
 
 class Site(NamedTuple):
@@ -27,6 +29,7 @@ class Site(NamedTuple):
     place: str = ""  # file:line of the user's code
     code: str = ""  # the source text there
     stack: str = ""  # a frame a line, the user's first
+    traits: int = 0  # what its innermost frame tells of the call
 
 
 NOWHERE = Site()

@@ -1,8 +1,9 @@
 """What is known of an op from its name, such as `Tensor.add_` or `Distributed.all_reduce`."""
 
+import re
 from functools import cache
 
-from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, UNSCALES, UPDATES
+from probe_tui.parsers.model.calls import CLIPS, COLLECTIVE, HOUSEKEEPING, OPTIMIZES, UNSCALES, UPDATES
 
 LEFTOVER_EXCUSE = "it may hold uninitialised memory"
 ADDRESS_EXCUSE = "it holds an address or a random seed"
@@ -12,6 +13,8 @@ _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas
 _MOVES = frozenset(("cpu", "cuda", "npu", "contiguous", "detach"))
 _COLLECTIVE_PRIMITIVES = frozenset(("allreduce", "allgather", "reducescatter", "broadcast", "alltoall"))
 _UPDATING = frozenset(("add_", "sub_", "addcdiv_", "__iadd__", "__isub__"))
+_OPTIMIZER_FILE = re.compile(r"(?:^|/)(?:(?:torch|torch_npu|mindspore/\w+)/optim|apex/optimizers)/")
+_CLIPPING_FILE = "torch/nn/utils/clip_grad.py"
 _UNINITIALISED = frozenset(("empty", "emptylike", "emptystrided", "emptywithformat", "newempty"))
 # These only write to their first argument, which until then may be leftover memory.
 _OVERWRITING = frozenset(("copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_"))
@@ -63,6 +66,11 @@ def describe_api(op: str) -> tuple[str, int]:
 @cache
 def api_signature(op: str) -> str:
     return describe_api(op)[0]
+
+
+def caller_traits(file: str) -> int:
+    """Of a call that code in this file makes itself. A closure's calls are not the optimizer's."""
+    return OPTIMIZES if _OPTIMIZER_FILE.search(file) else CLIPS if file.endswith(_CLIPPING_FILE) else 0
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Any
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.model.calls import Site
 from probe_tui.parsers.model.notices import unreadable_notice
+from probe_tui.parsers.model.ops import caller_traits
 from probe_tui.parsers.text import read_json
 
 _FRAME = re.compile(r"File (.*), line (\d+), in (.*?),\s*\n(.*)", re.DOTALL)
@@ -63,16 +64,17 @@ def _stacks(content: dict[str, Any]) -> Iterator[tuple[list[str], tuple[str, ...
 def _site(frames: tuple[str, ...]) -> Site:
     own: list[str] = []
     framework: list[str] = []
-    place = code = ""
+    place = code = caller = ""
     for frame in frames:
         match = _FRAME.match(frame)
         if match is None:
             continue
         path, line, function, text = match[1], match[2], match[3], " ".join(match[4].split())
+        caller = caller or path
         if _FRAMEWORK.search(path):
             framework.append(f"{path}:{line} in {function}: {text}")
             continue
         if not own:
             place, code = f"{path}:{line}", text
         own.append(f"{path}:{line} in {function}: {text}")
-    return Site(place, code, "\n".join(own + framework))
+    return Site(place, code, "\n".join(own + framework), caller_traits(caller))

@@ -18,9 +18,11 @@ from probe_tui.parsers.layouts.msprobe.values import SlotFinder
 from probe_tui.parsers.model.blocks import Block, damaged_file
 from probe_tui.parsers.model.calls import (
     BORROWED_OUTPUTS,
+    CLIPS,
     HOUSEKEEPING,
     MODULE,
     NOWHERE,
+    OPTIMIZES,
     PARAMETER_GRADIENTS,
     Calls,
 )
@@ -32,6 +34,7 @@ from probe_tui.parsers.model.slots import Role, Slot, Slots
 from probe_tui.parsers.text import read_json
 
 _CATEGORIES = {"backward": "backward", "parameters_grad": "gradients"}
+_PSEUDO_PARENTS = {"optimizer": OPTIMIZES, "clip_grad": CLIPS}
 _IN_CPU_CACHE = 500  # entries of tensors
 _NO_CALLEE = Callee("", "", "")
 
@@ -59,7 +62,8 @@ def read_block(folder: Path, index_name: str, prefix: str) -> Block:
     has_data = content.get("task") != "structure"
     names = tuple(content["data"] if has_data else sites | parents)
     callees, forward_names, calls = _read_calls(names, tuple(parents), tuple(parents.values()))
-    calls = replace(calls, site=Coded.of(map(sites.get, forward_names, repeat(NOWHERE)), NOWHERE))
+    site = Coded.of(map(sites.get, forward_names, repeat(NOWHERE)), NOWHERE)
+    calls = replace(calls, site=site, traits=calls.traits | site.map(attrgetter("traits"), np.uint16))
     if has_data:
         slots = _read_slots(content["data"], callees, calls, tensor_folder)
         calls = _mark_borrowed_outputs(calls, slots)
@@ -104,7 +108,7 @@ def _read_calls(
     enclosing = parent.where(parent.is_set, Coded.of(map(parents.get, forward_names, repeat("")), ""))
     module = callees.converted(attrgetter("module"))
     enclosing = enclosing.blanked(module.is_set).compacted()
-    traits = callees.map(attrgetter("traits"), np.uint16)
+    traits = callees.map(attrgetter("traits"), np.uint16) | _traits_by_parent(parent, callees)
     # MindSpore's cells pair with PyTorch's modules.
     keys = {
         at: f"Module.{renumbered[at].partition('.')[2]}" for at in np.flatnonzero(traits & MODULE).tolist()
@@ -124,6 +128,16 @@ def _read_calls(
             traits=traits,
         ),
     )
+
+
+def _traits_by_parent(parent: Coded[str], callees: Coded[Callee]) -> Array:
+    """`step(closure)` runs the model under the parent `optimizer` too, so a backward pass must be over."""
+    is_backward = callees.map(lambda it: it.direction in _CATEGORIES)
+    is_model = is_backward | callees.map(lambda it: it.traits & MODULE)
+    last = np.maximum.accumulate(np.where(is_model, np.arange(len(parent)), -1))
+    traits = parent.map(lambda name: _PSEUDO_PARENTS.get(name, 0), np.uint16)
+    found: Array = traits * (take(is_backward, last, False) & ~is_model)
+    return found
 
 
 def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, folder: TensorFolder) -> Slots:

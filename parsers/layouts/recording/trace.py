@@ -17,7 +17,7 @@ from probe_tui.parsers.model.calls import (
 )
 from probe_tui.parsers.model.collectives import excuse_buffers
 from probe_tui.parsers.model.notices import FirstLineNotice
-from probe_tui.parsers.model.ops import PLATFORM_EXCUSE, describe_api, slot_excuse
+from probe_tui.parsers.model.ops import PLATFORM_EXCUSE, caller_traits, describe_api, slot_excuse
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
@@ -44,6 +44,7 @@ def to_block(
             call = _call(entry, index, len(entries))
             made_at = entries[call.forward] if call.forward >= 0 else entry
             call.site = sites.of(made_at)
+            call.traits |= call.site.traits
             of_call = _slots(entry, call, index, tensors, source)
         except MALFORMED:
             call = Call(f"call {index}", "", "")
@@ -144,7 +145,8 @@ class _Sites:
 
     def _read(self, stack: list[int]) -> Site:
         frames = [item_at(self._frames, index) for index in stack[:256]]
+        traits = caller_traits(text(frames[0][0]))
         frames.sort(key=lambda frame: text(frame[0]).startswith(("torch/", "torch_npu/")))
         lines = [f"{file}:{line} in {function}: {code}"[:1000] for file, line, function, code in frames]
         file, line, _, code = frames[0]
-        return Site(text(f"{file}:{line}"), text(code), text("\n".join(lines)))
+        return Site(text(f"{file}:{line}"), text(code), text("\n".join(lines)), traits)

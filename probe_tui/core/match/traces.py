@@ -7,6 +7,7 @@ import numpy as np
 from probe_tui.core.match.absences import FEW_CALLS, faulty_absences
 from probe_tui.core.match.alignment import pair_calls, reverse
 from probe_tui.core.match.by_name import pair_sets, pair_slots
+from probe_tui.core.match.optimizers import calls_aside, disguised, with_notes
 from probe_tui.core.match.overwritten import excuse_overwritten_inputs
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
 from probe_tui.core.match.replaced import pair_replaced_calls
@@ -20,6 +21,13 @@ _BORROWED = "on one side this cast changed nothing, so the dump repeats its neig
 
 
 def pair_traces(golden: Block, test: Block) -> Pairing:
+    if (aside := calls_aside(golden, test)) is None:
+        return _lay_out(golden, test)
+    pairing = _lay_out(disguised(golden, aside.golden, "golden"), disguised(test, aside.test, "test"))
+    return with_notes(replace(pairing, golden_block=golden, test_block=test), aside)
+
+
+def _lay_out(golden: Block, test: Block) -> Pairing:
     partner = pair_calls(golden, test)
     test_partner = reverse(partner, len(test.calls))
     if _may_be_shuffled(test.calls):  # only the test's own order has its faults before their effects
