@@ -29,6 +29,7 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
     is_beyond_fp16 = np.maximum(figures.max, -figures.min) > FLOATS["float16"].largest
     partial = bool(sites) and bool(np.all((figures.nonfinite != 0) | is_beyond_fp16))
     distinct = set(sites)
+    on_cpu = any(site.device is None for site in distinct)
     static = is_static(sites)
     pir = any(site.variable >= 0 for site in distinct) and static and not partial
     scaled = any(site.kind is OpKind.UNSCALE for site in distinct) and not partial
@@ -59,4 +60,5 @@ def read_steps(lines: Lines, source: str, rank: int, stage: int) -> Iterator[Blo
             notices=[notice] if step == 0 and sites else [],
             outline=shared,
             flat=True,
+            running_means=on_cpu,
         ).with_more(broken)

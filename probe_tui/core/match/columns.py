@@ -40,7 +40,9 @@ class RowBuilder:
 
         # A checksum cannot be unscaled, so the statistics must decide.
         test = replace(test, checksum=test.checksum.blanked(scale != 1))
-        recorded = Recorded(golden, test, pairs.golden >= 0, pairs.test >= 0, scale, pairs.note, block.flat)
+        in_golden, in_test = pairs.golden >= 0, pairs.test >= 0
+        running_means = block.running_means or pairing.test_block.running_means
+        recorded = Recorded(golden, test, in_golden, in_test, scale, pairs.note, block.flat, running_means)
         measured = measure_recorded(recorded, self._labels, self._tolerance)
         figures = MeasuredColumns(len(pairs), measured.columns)
         has_scalar = (figures.state != State.UNREADABLE) & MeasuredColumns(len(pairs), matched.columns).scalar

@@ -27,6 +27,7 @@ class Recorded(NamedTuple):
     scale: Array
     note: Array  # how each was paired
     flat: bool  # element counts stand in for the shapes
+    running_means: bool  # on either side
 
     def on_both(self, golden: Array, test: Array) -> Array:
         """Whether something holds for every side that has the row."""
@@ -56,7 +57,9 @@ def measure_recorded(rows: Recorded, labels: tuple[str, str], tolerance: Toleran
         ours, theirs = (SideColumns(batch.size, batch.columns, f"{side}_") for side in SIDES)
         errors = {
             name: np.where(by_statistics, values, SCHEMA[name].default)
-            for name, values in statistics_errors(ours, theirs, numel, rows.scale, tolerance).items()
+            for name, values in statistics_errors(
+                ours, theirs, numel, rows.scale, tolerance, rows.running_means
+            ).items()
         }
         errors["measured_error"][is_empty] = 0
         for row in np.flatnonzero(golden.distribution.is_set & test.distribution.is_set).tolist():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from probe_tui.core.measure import summation
 from probe_tui.core.measure.masks import largest_unmasked, mask_floor
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.schema import SideColumns
@@ -10,7 +11,12 @@ from probe_tui.parsers.model.slots import HAS_NEGATIVE_INF
 
 
 def statistics_errors(
-    golden: SideColumns, test: SideColumns, numel: Array, scale: Array, tolerance: Tolerance | None
+    golden: SideColumns,
+    test: SideColumns,
+    numel: Array,
+    scale: Array,
+    tolerance: Tolerance | None,
+    running_means: bool = False,
 ) -> dict[str, Array]:
     """Gaps are held against the tensor's magnitude: the ratio of two means near zero says nothing."""
     masked = np.logical_and(*(side.min <= side.dtype.map(mask_floor, float) for side in (golden, test)))
@@ -25,8 +31,11 @@ def statistics_errors(
         low, high = recorded(golden.min, test.min, ~masked), recorded(golden.max, test.max, True)
         mean, norm = recorded(golden.mean, test.mean, ~masked), recorded(golden.norm, test.norm, ~masked)
         magnitude = np.fmax(np.abs(low[0]), np.abs(high[0]))
-        gap = np.fmax.reduce([np.abs(theirs - ours) for ours, theirs in (low, high, mean)])
-        norm_gap = np.abs(norm[1] - norm[0])
+        low_gap, high_gap, mean_gap, norm_gap = (np.abs(b - a) for a, b in (low, high, mean, norm))
+        norm_gap = np.maximum(norm_gap - summation.norm_slack(golden, test, numel, norm), 0)
+        if running_means:
+            mean_gap = np.maximum(mean_gap - summation.mean_slack(golden, test, numel, mean), 0)
+        gap = np.fmax.reduce([low_gap, high_gap, mean_gap])
         error = np.fmax(
             np.where(gap == 0, 0, gap / magnitude), np.where(norm_gap == 0, 0, norm_gap / norm[0])
         )
