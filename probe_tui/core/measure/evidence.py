@@ -1,4 +1,4 @@
-"""A class for each kind of evidence that takes reading: values, printed cells, signs, tables, replicas."""
+"""A class for each kind of evidence that takes reading: values, printed cells, signs and so on."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from probe_tui.core.measure.computed import Summary, against_summary
 from probe_tui.core.measure.printed_cells import measure_printed
 from probe_tui.core.measure.shares import moved_share
 from probe_tui.core.measure.values import Figures, measure
@@ -15,7 +16,7 @@ from probe_tui.core.options import Tolerance
 from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.core.views.keyed import KeyedRef, KeyJoin
-from probe_tui.parsers.model.lazy import ArrayRef
+from probe_tui.parsers.model.lazy import Array, ArrayRef
 from probe_tui.parsers.model.slots import Slots
 
 _SIGNS_NEAR_ZERO = 0.06
@@ -64,6 +65,17 @@ class PrintedCells(Values):
             }
         golden, test = (side.printed if side else None for side in (self.golden, self.test))
         return measure_printed(golden, test, tolerance, row.scale)
+
+
+@dataclass(slots=True)
+class ValuesAndStatistics(Values):
+    """One side has values, and the other only statistics."""
+
+    summary: Summary = field(kw_only=True)
+
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        figures = measure(self.golden, self.test, places=row.places)
+        return against_summary(figures, self.summary, row.scale, tolerance)
 
 
 @dataclass(slots=True)
@@ -172,7 +184,21 @@ def array_pairs(golden: Slots, test: Slots) -> list[Values]:
         pairs[row] = KeyedTables(
             ours and KeyedRef(ours, join, 0), theirs and KeyedRef(theirs, join, -1), join=join
         )
+    for side, own, other in (("golden", golden, test), ("test", test, golden)):
+        for row in np.flatnonzero(needs_statistics(other, own)).tolist():
+            slot = own[row]
+            assert slot.stats is not None
+            summary = Summary(side, slot.shape, slot.dtype, slot.stats)
+            pairs[row] = ValuesAndStatistics(golden.array[row], test.array[row], summary=summary)
     return pairs
+
+
+def needs_statistics(own: Slots, other: Slots) -> Array:
+    """The rows in which one side has all values but no statistics, and the other has only statistics."""
+    rows: Array = own.array.is_set & ~own.has_stats & other.has_stats & ~other.array.is_set
+    if rows.any():
+        rows &= ~own.array.map(lambda array: array is not None and array.printed is not None)
+    return rows
 
 
 def _of_arrays(golden: ArrayRef | None, test: ArrayRef | None) -> Values:

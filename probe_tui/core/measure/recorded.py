@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.measure.evidence import needs_statistics
 from probe_tui.core.measure.shares import distribution_error
 from probe_tui.core.measure.statistics import statistics_errors
 from probe_tui.core.measure.values import format_shape
@@ -105,6 +106,7 @@ def _triage(rows: Recorded, is_empty: Array, labels: tuple[str, str]) -> tuple[A
         (checksums, State.MEASURED, Evidence.CHECKSUM),
         (rows.on_both(golden.has_stats, test.has_stats), State.MEASURED, Evidence.STATISTICS),
         (is_empty, State.MEASURED, Evidence.VALUES),
+        (needs_statistics(golden, test) | needs_statistics(test, golden), State.PENDING, Evidence.STATISTICS),
         (np.ones(len(paired), bool), State.MEASURED, Evidence.NONE),
         strict=True,
     )
