@@ -55,7 +55,8 @@ class _Contents:
         with np.errstate(invalid="ignore"):
             gap = np.fmax.reduce(np.abs(self._figures[0][golden_rows] - self._figures[1][test_rows]), axis=1)
         unequal = self._checksums[0][golden_rows] != self._checksums[1][test_rows]
-        return np.where(np.isnan(gap), unequal, gap)
+        distance: Array = np.where(np.isnan(gap), unequal, gap)
+        return distance
 
 
 def _last_equal(wanted: Array, offered: Array, calls: tuple[Array, Array]) -> Array:
