@@ -27,7 +27,7 @@ def excuse_buffers(slots: Slots, calls: Calls, rank: int | None) -> Slots:
     """`rank` is None if the dump does not say it. The slots must be in the order of their calls."""
     names = calls.op.converted(lambda op: op.rpartition(".")[2] if "Distributed." in op else "")
     is_asynchronous = names.map(_ALWAYS_ASYNCHRONOUS.__contains__)
-    is_asynchronous[slots.call[slots.key.map("kwargs.async_op".__eq__) & slots.scalar.is_set]] = True
+    is_asynchronous[slots.call[slots.key.map(lambda key: key == "kwargs.async_op")]] = True
     chosen = names.is_set & (calls.forward < 0) & (names.map(_ROOT_KEYWORD.__contains__) | is_asynchronous)
     found: dict[int, str] = {}
     for call in np.flatnonzero(chosen).tolist():
