@@ -14,7 +14,11 @@ from probe_tui.core.table.table import Measurements
 
 
 def make_setup(run_count: int, options: Options) -> Setup:
-    setup = Setup(tolerance=str(options.tolerance or ""), has_noise=options.noise is not None)
+    setup = Setup(
+        tolerance=str(options.tolerance or ""),
+        has_noise=options.noise is not None,
+        precision=options.precision or "",
+    )
     if options.replay:
         chosen = tuple(side for side in SIDES if side in (options.categories or SIDES))
         return replace(

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,11 @@ from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.explain.attempts import SAMPLE_ELEMENTS, explain_arrays
 from probe_tui.core.explain.case import Case, Explanation
 from probe_tui.core.explain.from_statistics import explain_statistics
+from probe_tui.core.explain.location import Locate
+from probe_tui.core.explain.logits import MAX_VOCABULARY, CompareLogits, names_logits
 from probe_tui.core.flow.copies import tensor_keys
+from probe_tui.core.measure.values import Figures
+from probe_tui.core.report.reasons import MAX_SUSPECTS
 from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Verdict
@@ -20,17 +24,19 @@ from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import ArrayRef
+from probe_tui.parsers.model.slots import Role
 
 # Where every row fails, the first ones say all there is to say.
 MAX_ROWS = 500
 MAX_ELEMENTS = 1 << 23
+_MOST_LOGITS = 16  # tensors; in a long generation the first change matters
 _JOB_ELEMENTS = 1 << 20
 _ELEMENTS_PER_ROW = 1 << 12  # the fixed cost of trying every kind
 _EXPLAINABLE = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.SHAPE)
 
 
 @dataclass
-class _Item:
+class _FindKind:
     rows: list[int]  # the tensor and its copies
     golden: ArrayRef
     test: ArrayRef
@@ -38,15 +44,23 @@ class _Item:
     worst: tuple[int, ...]
     gap_norm: float
 
+    def run(self) -> Figures:
+        golden, test = self.golden.resolve(), self.test.resolve()
+        return _columns(explain_arrays(golden, test, self.case, self.worst, self.gap_norm))
+
 
 @dataclass
 class ExplainJob(Job):
-    items: list[_Item]
+    items: list[_FindKind | Locate | CompareLogits]
     step: int | None = None
     rank: int | None = None
 
     def run(self) -> list[Update]:
-        return _updates((item.rows, self._explain(item)) for item in self.items)
+        found = []
+        for item in self.items:
+            with unless_unreadable(), np.errstate(all="ignore"):
+                found.append((item.rows, item.run()))
+        return _updates(found)
 
     def failed(self, reason: str) -> list[Update]:
         return []  # the verdicts stand without a kind
@@ -54,19 +68,44 @@ class ExplainJob(Job):
     def split(self) -> Sequence[Job]:
         return [ExplainJob([item]) for item in self.items]
 
-    def _explain(self, item: _Item) -> Explanation | None:
-        with unless_unreadable():
-            return explain_arrays(
-                item.golden.resolve(), item.test.resolve(), item.case, item.worst, item.gap_norm
-            )
-        return None
+
+def _columns(found: Explanation | None) -> Figures:
+    return {"explained_kind": found.kind, "explanation": found.note} if found else {}
 
 
-def _updates(found: Iterator[tuple[list[int], Explanation | None]]) -> list[Update]:
-    return updates_from(
-        EXPLAIN,
-        {row: {"explained_kind": e.kind, "explanation": e.note} for rows, e in found if e for row in rows},
+def _updates(found: list[tuple[list[int], Figures]]) -> list[Update]:
+    return updates_from(EXPLAIN, {row: columns for rows, columns in found if columns for row in rows})
+
+
+def plan_closer_looks(results: Results) -> list[ExplainJob]:
+    """Reads the suspects again, to say where their error lies, and the logits."""
+    table, items = results.table, list[Locate | CompareLogits]()
+    leads = results.diagnosis.sources[:MAX_SUSPECTS]
+    for row in dict.fromkeys(row for lead in leads for row in (lead.row, lead.alias) if row >= 0):
+        if table.verdict[row] == Verdict.DIFFERS and table.eps[row] > 0 and (pair := _values(table, row)):
+            name = f"{table.module[row]} {table.op[row]} {table.name[row]}"
+            items.append(Locate([row], *pair, float(table.scale[row]), name, float(table.visible[row])))
+    rows = np.flatnonzero(
+        ~np.isnan(table.median_error) & ~table.gradient & np.isin(table.role, (Role.NONE, Role.OUTPUT))
     )
+    rows = rows[table.name.take(rows).compacted().map(names_logits)]
+    last_of_block = rows[np.diff(table.block[rows], append=-1) != 0]
+    for row in last_of_block[np.argsort(table.step[last_of_block], kind="stable")][:_MOST_LOGITS].tolist():
+        shape = json.loads(table.golden.shape[row])
+        if shape and 1 < shape[-1] <= MAX_VOCABULARY and (pair := _values(table, row)):
+            items.append(CompareLogits([row], *pair))
+    return [ExplainJob([item]) for item in items]
+
+
+def _values(table: Table, row: int) -> tuple[ArrayRef, ArrayRef] | None:
+    """Where both sides hold all of a tensor's values, and those differ."""
+    if table.scalar[row] or table.evidence[row] != Evidence.VALUES:
+        return None
+    pair = table.arrays(row)
+    golden, test = pair.golden, pair.test
+    if golden is None or test is None or golden.printed or test.printed:
+        return None
+    return (golden, test) if table.n_diff[row] > 0 else None  # or else too few keys are shared
 
 
 def plan_explanations(
@@ -94,7 +133,7 @@ def plan_explanations(
         row = group[0]
         case = _case(table, row, rank_counts, loss_scales)
         if table.evidence[row] in (Evidence.STATISTICS, Evidence.SIGNS, Evidence.CHECKSUM):
-            at_once.append((group, explain_statistics(table, row, case)))
+            at_once.append((group, _columns(explain_statistics(table, row, case))))
         elif (spent < MAX_ELEMENTS or row in suspects) and (item := _item(table, group, case)):
             before, spent = (
                 spent,
@@ -103,12 +142,16 @@ def plan_explanations(
             jobs[-1].items.append(item)
             if spent // _JOB_ELEMENTS > before // _JOB_ELEMENTS:
                 jobs.append(ExplainJob([]))
-    return _updates(iter(at_once)), [job for job in jobs if job.items]
+    return _updates(at_once), [job for job in jobs if job.items]
 
 
 def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tuple[float, ...]) -> Case:
     magnitude = float(table.golden.magnitude(row))
-    error = math.inf if table.verdict[row] != Verdict.DIFFERS else float(table.error[row])
+    error = (
+        math.inf
+        if table.verdict[row] != Verdict.DIFFERS
+        else float(np.fmax(table.error[row], table.measured_error[row]))
+    )
     return Case(
         float(table.rounding[row]),
         error,
@@ -121,7 +164,7 @@ def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tup
     )
 
 
-def _item(table: Table, rows: list[int], case: Case) -> _Item | None:
+def _item(table: Table, rows: list[int], case: Case) -> _FindKind | None:
     row = rows[0]
     pair = table.arrays(row)
     golden, test = pair.golden, pair.test
@@ -130,4 +173,4 @@ def _item(table: Table, rows: list[int], case: Case) -> _Item | None:
     if not table.n_diff[row] > 0 and table.verdict[row] != Verdict.SHAPE:  # too few keys are shared
         return None
     gap_norm = float(table.rel_l2[row] * table.golden.norm[row])
-    return _Item(rows, golden, test, case, tuple(json.loads(table.worst_index[row] or "[]")), gap_norm)
+    return _FindKind(rows, golden, test, case, tuple(json.loads(table.worst_index[row] or "[]")), gap_norm)

@@ -125,7 +125,7 @@ class Scan:
     def _run_jobs(self, scheduler: Scheduler) -> None:
         # Only now, since what the jobs run would hold up the first screen.
         from probe_tui.core.engine.cache.result_cache import open_cache
-        from probe_tui.core.engine.explain_jobs import plan_explanations
+        from probe_tui.core.engine.explain_jobs import plan_closer_looks, plan_explanations
         from probe_tui.core.engine.pending import PendingJobs
 
         # A replay depends on the installed torch, of which the cache knows nothing.
@@ -148,6 +148,7 @@ class Scan:
         self._publish(results)
         ranks = {len({source.rank for source in run.sources} - {None}) for run in self.runs}
         updates, jobs = plan_explanations(results, tuple(sorted(ranks | self._collected.rank_counts)))
+        jobs += plan_closer_looks(results) if not self.options.replay else []
         self._collected.store.update(updates)
         for job in jobs:
             pending.schedule_kinds(job)

@@ -24,6 +24,10 @@ def _types_passed_through(case: Case) -> list[str]:
     )
 
 
+def with_limit(dtype: str) -> str:
+    return f"{dtype}, which ends at {RANGES[dtype].largest:,.5g}"
+
+
 def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
     for dtype in _types_passed_through(case):
         limit = RANGES[dtype].largest / case.scale
@@ -32,7 +36,8 @@ def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
         if lost.any() and case.fits(golden[~lost], test[~lost]):
             largest = number(float(np.abs(golden[lost]).max() * case.scale))
             return Explanation(
-                Kind.OVERFLOW, f"{counted(int(lost.sum()), 'value')} up to {largest} overflowed {dtype}"
+                Kind.OVERFLOW,
+                f"{counted(int(lost.sum()), 'value')} up to {largest} overflowed {with_limit(dtype)}",
             )
     return None
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probe_tui.core.explain.case import Case, Explanation, offset_by
-from probe_tui.core.explain.elementwise import RANGES
+from probe_tui.core.explain.elementwise import RANGES, with_limit
 from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import Kind
 from probe_tui.core.table.table import Table
@@ -19,7 +19,8 @@ def explain_statistics(table: Table, row: int, case: Case) -> Explanation | None
         if np.isfinite(case.magnitude) and case.magnitude * case.scale > largest and np.isinf(test[:2]).any():
             name = case.test_dtype if case.test_dtype in RANGES else "float16"
             return Explanation(
-                Kind.OVERFLOW, f"values up to {number(case.magnitude * case.scale)} overflowed {name}"
+                Kind.OVERFLOW,
+                f"values up to {number(case.magnitude * case.scale)} overflowed {with_limit(name)}",
             )
         return None
     if not (np.isfinite(golden[:2]).all() and np.isfinite(test[:2]).all()) or table.similarity[row] < 0.99:

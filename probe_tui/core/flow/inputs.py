@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from probe_tui.core.flow.running import largest_before, largest_of
+from probe_tui.core.flow.running import largest_before, largest_of, largest_of_earlier_turn
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
 from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, PARAMETER_GRADIENTS
+from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -49,7 +50,8 @@ class Inputs:
         shows &= ~self.is_parent
         # A call that returns its input has no backward pass. The dump repeats its neighbour's gradient.
         first, last = (self.of_call(np.ones(len(table)), part) for part in (rows, self.outputs))
-        changes = (golden.norm[first] != golden.norm[last]) | (golden.mean[first] != golden.mean[last])
+        changes = take(golden.norm, first, np.nan) != take(golden.norm, last, np.nan)
+        changes |= take(golden.mean, first, np.nan) != take(golden.mean, last, np.nan)
         shown: Array = shows[self.fed_by] & ((self.forward < 0) | (shows & changes)[self.forward])
         return shown
 
@@ -78,17 +80,22 @@ class Inputs:
         found = larger(np.where(self.is_output, given[self.table.call], -1), before)
         return np.where(level[found] > 0, found, -1)
 
+    def updates(self, weights: Array, error: Array) -> Array:
+        """For each of `weights`, the gradient of its shape with the most error in an earlier step, or -1."""
+        table, shapes = self.table, self.table.golden.shape.codes
+        is_gradient = self.is_output & table.gradient & np.isin(shapes, shapes[weights])
+        rows = np.concatenate([weights, np.flatnonzero(is_gradient)])
+        level = error[rows] * is_gradient[rows]
+        found = largest_of_earlier_turn(level, shapes[rows], table.step[rows])[: len(weights)]
+        return np.where((found >= 0) & (level[found] > 0), rows[found], -1)
+
     def _before(self, level: Array, turn: Array) -> Array:
         table = self.table
         if np.array_equal(turn, table.place):
             before = largest_before(level, table.block)
         else:
-            order, level = np.lexsort((turn, table.block)), level * (turn >= 0)
-            found = largest_before(level[order], table.block[order])
-            begins = np.diff(turn[order], prepend=-2) | np.diff(table.block[order], prepend=-1) != 0
-            found = found[np.maximum.accumulate(np.where(begins, np.arange(len(order)), 0))]
-            before = np.empty_like(found)
-            before[order] = np.where(found >= 0, order[found], -1)
+            level = level * (turn >= 0)
+            before = largest_of_earlier_turn(level, table.block, turn)
         is_made = self.is_hidden & (table.role != Role.ARGUMENT) & (table.role != Role.PARAMETER)
         return np.where(is_made & (level[before] > 0), before, -1)
 

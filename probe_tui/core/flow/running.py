@@ -14,6 +14,17 @@ def largest_before(values: Array, groups: Array) -> Array:
     return np.where(np.diff(groups, prepend=-1) == 0, before, -1)
 
 
+def largest_of_earlier_turn(values: Array, groups: Array, turn: Array) -> Array:
+    """Like `largest_before`, but in any order, and only among the rows with a lower `turn`."""
+    order = np.lexsort((turn, groups))
+    begins = (np.diff(turn[order], prepend=-2) != 0) | (np.diff(groups[order], prepend=-1) != 0)
+    found = largest_before(values[order], groups[order])
+    found = found[np.maximum.accumulate(np.where(begins, np.arange(len(order)), 0))]
+    earlier = np.empty_like(found)
+    earlier[order] = np.where(found >= 0, order[found], -1)
+    return earlier
+
+
 def largest_of(values: Array, rows: Array, groups: Array, count: int) -> Array:
     """For each group up to `count`, the first of its `rows` with the largest value, or -1."""
     keys = (values[rows].astype(np.float32).view(np.uint32).astype(np.int64) << 32) + (len(values) - rows)

@@ -18,8 +18,9 @@ class Terms(NamedTuple):
 
     least: Array  # what the inputs' error counts as at least
     least_slope: Array
-    gain: Array  # from the op table
-    crossed: Array  # the error of the elements that rounding moved across a kink or a tie
+    gain: Array  # this and the next two are from the op table
+    worst_gain: Array
+    crossed: Array
 
 
 class Nearest(NamedTuple):
@@ -45,11 +46,12 @@ def allowances(handed: Levels, terms: Terms) -> Levels:
     typical = np.maximum(limit * np.maximum(handed.typical, terms.least), handed.row)
     typical = np.maximum(typical, _KINK_LIMIT * terms.crossed)
     directed = np.maximum(limit * np.maximum(handed.directed, terms.least_slope), typical / UNDIRECTED)
+    worst_limit = limit * terms.worst_gain
     # A single crossing changes an element by all of its size.
     worst = np.maximum(
-        np.maximum(typical, limit * _CHANCE * terms.least), LIMIT * UNLIKE * (terms.crossed > 0)
+        np.maximum(typical, worst_limit * _CHANCE * terms.least), LIMIT * UNLIKE * (terms.crossed > 0)
     )
-    return Levels(typical, directed, *(np.maximum(limit * level, worst) for level in handed[2:]))
+    return Levels(typical, directed, *(np.maximum(worst_limit * level, worst) for level in handed[2:]))
 
 
 def nearest(figures: dict[Figure, Array], allowed: dict[Figure, Array]) -> Nearest:

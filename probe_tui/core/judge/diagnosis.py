@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
 from probe_tui.core.judge.sources import LeadFinder
 from probe_tui.core.judge.verdicts import Judgement
@@ -12,7 +13,6 @@ from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.schema import BLAME
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role
 
 _RUNNERS_UP = 3
 _NEAR_MISS = 0.75  # of its allowance
@@ -33,7 +33,6 @@ def diagnose(judgement: Judgement) -> Diagnosis:
             row, Blame.MISSING, row, others=int((table.verdict[absent] == table.verdict[row]).sum()) - 1
         )
         leads.insert(sum(table.position[other.row] < table.position[row] for other in leads), lead)
-    leads = sorted(leads, key=lambda lead: _is_absorbed(table, lead, leads))
     faults = len(leads)
     # A damaged file says nothing about the model, so it comes last.
     unreadable = table.in_order(table.verdict == Verdict.UNREADABLE)
@@ -84,27 +83,16 @@ def _one_of_each(rows: Array, column: Array) -> list[int]:
     return list(rows[np.sort(np.unique(column[rows], return_index=True)[1])][:_MOST_DAMAGED_FILES].tolist())
 
 
-def _is_absorbed(table: Table, lead: Lead, leads: list[Lead]) -> bool:
-    """An infinity that a later op, such as tanh, took away again before another fault came in."""
-    later = [it.row for it in leads if it.row > lead.row and table.block[it.row] == table.block[lead.row]]
-    if table.verdict[lead.row] != Verdict.NONFINITE or not later:
-        return False
-    between = np.arange(lead.row, min(later))
-    outputs = between[(table.role[between] == Role.OUTPUT) & (table.call[between] != table.call[min(later)])]
-    return bool(len(outputs) and not table.failing[outputs[-1]])
-
-
 def _runners_up(table: Table, sources: list[Lead]) -> Iterator[Lead]:
-    """The calls that come nearest to their allowance: any in a passing run, else those before the fault."""
+    """Where the error grows most within its allowance: anywhere in a passing run, else before the fault."""
     excess = np.nan_to_num(table.error / table.budget, posinf=0) * (table.growth > 1) * ~table.failing
     if sources:
         excess *= (excess > _NEAR_MISS) & (table.position < table.position[sources[0].row])
         excess *= sources[0].blame in (Blame.CALL, Blame.INPUT)
-    named = {table.name.codes[lead.row] for lead in sources}
-    while len(excess) and excess[row := int(excess.argmax())] > 0:
-        excess[table.name.codes == table.name.codes[row]] = 0
-        if table.name.codes[row] not in named:
-            yield Lead(row, Blame.CALL, row)
+    score = np.nan_to_num(excess * np.fmin(table.growth, LIMIT))
+    while len(score) and score[row := int(score.argmax())] > 0:
+        score[table.name.codes == table.name.codes[row]] = 0
+        yield Lead(row, Blame.CALL, row)
 
 
 def _first_difference(table: Table) -> int | None:

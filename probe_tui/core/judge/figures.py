@@ -39,10 +39,9 @@ def figures_of(table: Measurements) -> dict[Figure, Array]:
     """NaN where a figure is unknown. Statistics and printed cells have one error, and perhaps a slope."""
     has_rows = ~np.isnan(table.median_error)
     median, slope = np.where(has_rows, table.median_error, table.measured_error), np.abs(table.slope)
-    is_sum = table.gradient & table.golden.shape.map(lambda shape: "," not in shape)
     found = {
         Figure.MEDIAN_ROW: median,
-        Figure.SLOPE: np.where((table.numel >= _MANY) & ~is_sum, slope, np.nan),
+        Figure.SLOPE: np.where(table.numel >= _MANY, slope, np.nan),
     }
     if has_rows.any():
         # Most rows of a gradient can be tiny, as those of unlikely tokens are. So the whole must be off too.
@@ -71,4 +70,6 @@ def levels_of(table: Measurements, figures: dict[Figure, Array], sizeless: Array
         return Levels(typical, directed, typical, typical)
     row = np.maximum(typical, level(figures[Figure.WORST_ROW]))
     anywhere = np.maximum(row, level(figures[Figure.WORST_LINE], figures[Figure.WORST_ELEMENT]))
+    # The rows of a gradient are not held against each other, and its small ones spread little.
+    row = np.where(table.gradient, np.clip(level(figures[Figure.WORST_LINE]), typical, row), row)
     return Levels(typical, directed, row, anywhere)

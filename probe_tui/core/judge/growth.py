@@ -27,6 +27,8 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
 _STORED_ROUNDINGS = 2  # each side may have been rounded on its own
+_SUMMED_SLOPE = 2
+_CHANCE_OF_UPDATE = 2
 
 
 @dataclass
@@ -71,7 +73,7 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     )
 
     one_call, stored = ONE_CALL[code], _STORED_ROUNDINGS * ONE_CALL[code]
-    gain, crossed, is_one_call = gains_of(inputs, levels.typical, one_call)
+    gain, worst_gain, crossed, is_one_call, is_sum = gains_of(inputs, levels.typical, one_call)
     least = np.where(is_made, np.where(is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     if Figure.WORST_ROW in figures:
@@ -81,8 +83,19 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     givers = {id(level): level for level in levels}
     givers = {key: inputs.givers(level, stands_in, sets.turn) for key, level in givers.items()}
     handed = Levels(*(take(level, givers[id(level)], 0) for level in levels))
-    terms = Terms(least, np.minimum(least, stored), gain, crossed)
-    return Growth(inputs, sets, figures, levels, handed, givers[id(levels.anywhere)], EPS[code], terms)
+    giver = givers[id(levels.anywhere)]
+    # An update is no larger than its weight, so it moves that by about its gradient's error at most.
+    is_updated = (table.step > 0) & ~inputs.is_output & ~table.gradient & inputs.shows_inputs
+    if len(rows := np.flatnonzero(is_updated & (levels.typical > one_call))):
+        gradients = inputs.updates(rows, levels.typical * stands_in)
+        moved = take(levels.typical, gradients, 0) * _CHANCE_OF_UPDATE / LIMIT
+        giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
+        for level in handed:
+            level[rows] = np.maximum(level[rows], moved)
+    # A weight's gradient sums the error of all tokens, and some of that points its way.
+    least_slope = np.maximum(np.minimum(least, stored), handed.typical / _SUMMED_SLOPE * is_sum)
+    terms = Terms(least, least_slope, gain, worst_gain, crossed)
+    return Growth(inputs, sets, figures, levels, handed, giver, EPS[code], terms)
 
 
 def _subnormal_error(table: Measurements, code: Array) -> Array:

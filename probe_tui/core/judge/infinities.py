@@ -4,6 +4,7 @@ import numpy as np
 
 from probe_tui.core.table.table import Measurements, Side
 from probe_tui.parsers.model.calls import MODULE
+from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, Role
 
@@ -12,6 +13,22 @@ def unexpected_nonfinite(table: Measurements, side: Side) -> Array:
     """The rows of one side that hold a NaN, or an infinity that is not meant to be there."""
     nonfinite: Array = side.nonfinite > 0
     return nonfinite & ~_intended_infinities(table, side) if nonfinite.any() else nonfinite
+
+
+def absorbed_overflows(table: Measurements) -> Array:
+    """The rows of an overflow that a tanh or a sigmoid takes back at once, as in the cube of a GELU."""
+    golden, test = table.golden, table.test
+    absorbed = np.zeros(len(table), bool)
+    rows = np.flatnonzero(table.nonfinite_differs & (table.call >= 0))
+    saturates = table.op.map(lambda op: op.lower().endswith(("tanh", "sigmoid")))
+    if not saturates[rows].any():
+        return absorbed
+    is_overflow = ((golden.nonfinite | test.nonfinite) & HAS_NAN == 0) & ~table.gradient
+    is_overflow &= np.fmax(golden.magnitude(), test.magnitude()) > FLOATS["float16"].largest
+    for chain in np.split(rows, np.flatnonzero(np.diff(table.call[rows]) > 1) + 1):
+        last = chain[-1]
+        absorbed[chain] = saturates[last] and table.role[last] == Role.INPUT and is_overflow[chain[0]]
+    return absorbed
 
 
 def _intended_infinities(table: Measurements, side: Side) -> Array:

@@ -19,7 +19,7 @@ class NoiseRun:
     def __init__(self, table: Measurements, noise: Measurements) -> None:
         source = _counterparts(table, noise)
         self.levels = Levels(*(take(level, source, 0) for level in levels_of(noise, figures_of(noise))))
-        # A noise row that is as wrong as a wiped-out one, through another loss scale for one, excuses nothing.
+        # A noise row that is as wrong as a wiped-out one, as by another loss scale, excuses nothing.
         self.is_usable = take(np.isfinite(noise.measured_error), source, False)
         self.is_usable &= (self.levels.typical < _UNHEALTHY) & (table.role != Role.ARGUMENT)
         self.checksum_differs = take(noise.checksum_differs, source, False)

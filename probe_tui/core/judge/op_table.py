@@ -12,6 +12,7 @@ class Rule(Enum):
     NONE = auto()
     # An exponential turns an absolute error into a relative one: the gain is the size of its argument.
     EXPONENTIAL = auto()
+    LOG_SOFTMAX = auto()  # and a logarithm turns it back: the gain is over the size of the result
     # Terms cancel, and their errors do not: the gain is the size of the terms over that of the result.
     CANCELS = auto()
     # Rounding moves a share p of the elements across a jump in the derivative. That is an error of √p.
@@ -33,7 +34,8 @@ OP_TABLE = (
     PRODUCT,
     OpKind(r"embedding|dropout\w*|identity", 1.0),
     OpKind(r"[ir]?(add|sub)|sum|mean|cumsum|(adaptive)?avgpool\dd", 1.0, Rule.CANCELS),
-    OpKind(r"(log)?softmax|crossentropy(loss)?|exp|sin|cos|logsumexp", 2.0, Rule.EXPONENTIAL),
+    OpKind(r"softmax|exp|sin|cos", 2.0, Rule.EXPONENTIAL),
+    OpKind(r"logsoftmax|crossentropy(loss)?|logsumexp", 2.0, Rule.LOG_SOFTMAX),
     OpKind(r"\w*relu\w*|hard(tanh|swish|sigmoid)|threshold|clamp\w*|clip|abs|m(ax|in)imum", 2.0, Rule.KINK),
     OpKind(r"\w*maxpool\w*|pool\dd|(arg|a)?m(ax|in)|topk|(arg)?sort|[gl][te]", 2.0, Rule.SELECTS),
     OpKind(r"\w*norm(\dd)?|\w*(gelu|silu|tanh|sigmoid)\w*"),
@@ -41,6 +43,14 @@ OP_TABLE = (
 )
 ANY_OP, ANY_MODULE = OpKind(""), OpKind("", is_one_call=False)
 KINDS = (*OP_TABLE, ANY_OP, ANY_MODULE)
+# Where attention is one step, its softmax is unseen. A token whose scores nearly tie is far off the others.
+ATTENTION_GAIN = 3
+_ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
+_BEFORE_SCORES = re.compile(r"norm|(\b|_)([qkv]|qkv|query|key|value|c_attn)(\b|_)", re.IGNORECASE)
+
+
+def is_attention(name: str) -> bool:
+    return bool(_ATTENTION.search(name)) and not _BEFORE_SCORES.search(name)
 
 
 @cache

@@ -11,6 +11,7 @@ from probe_tui.core.judge.figures import Levels
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
 from probe_tui.core.table.columns import Order
 from probe_tui.core.table.table import Measurements
+from probe_tui.parsers.model.coded import shared_codes
 from probe_tui.parsers.model.lazy import Array
 
 _NUMBER = re.compile(r"[0-9]{1,9}")
@@ -33,16 +34,20 @@ def read_sets(table: Measurements, levels: Levels, eps: Array, is_far: Array, sa
     in_set = (table.call < 0) & (eps > 0)
     sets = Sets(in_set & (table.ordered | said_computed), np.zeros(len(table), np.uint8), table.place.copy())
     sets.turn[(table.call < 0) & ~table.ordered] = -1
-    is_off = levels.typical > _ONE_ROUNDING * eps
+    # Between two runs of one dtype, a tensor that was only stored would be equal.
+    is_off = levels.typical > _ONE_ROUNDING * eps * np.not_equal(
+        *shared_codes(table.golden.dtype, table.test.dtype)
+    )
+    is_off &= (levels.typical > _ONE_ROUNDING * eps) | (table.golden.holds.is_set == table.test.holds.is_set)
     # A wrong factor, zeros and unrelated values all have a slope as large as their error. Noise has none.
     is_noisy = is_off & (2 * levels.directed < levels.typical) & (table.numel >= LEAST_ELEMENTS)
-    for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar & (levels.typical >= 0), is_off):
+    for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar, is_off):
         names = tuple(table.name.take(rows).tolist())
         in_one_file = not np.ptp(table.golden.file.codes[rows]) and not np.ptp(
             table.golden.folder.codes[rows]
         )
         if in_one_file and not _is_sorted(names):
-            order, turn = Order.FILE, _spikes_last(levels.typical[rows], is_far[rows])
+            order, turn = Order.FILE, _spikes_last(is_far[rows])
         else:
             turn = _turns_by_number(names, levels.typical[rows])
             order = Order.NUMBERS if any(map(_NUMBER.search, names)) else Order.UNKNOWN
@@ -68,14 +73,15 @@ def _is_sorted(names: tuple[str, ...]) -> bool:
     return sorted(names) == list(names) or sorted(padded) == padded or sorted(parts) == parts
 
 
-def _spikes_last(errors: Array, is_far: Array) -> Array:
+def _spikes_last(is_far: Array) -> Array:
     """A module that is called twice keeps its first place in a dict, but holds its last output.
 
     So a tensor whose error reaches none of those after it is judged last.
     """
     far_so_far = np.cumsum(is_far)
-    far_soon = far_so_far[np.minimum(np.arange(len(errors)) + _SPREAD, len(errors) - 1)] - far_so_far
-    return np.arange(len(errors)) + len(errors) * (is_far & (far_soon == 0))
+    far_soon = far_so_far[np.minimum(np.arange(len(is_far)) + _SPREAD, len(is_far) - 1)] - far_so_far
+    turn: Array = np.arange(len(is_far)) + len(is_far) * (is_far & (far_soon == 0))
+    return turn
 
 
 def _turns_by_number(names: tuple[str, ...], errors: Array) -> Array:

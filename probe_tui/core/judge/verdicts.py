@@ -8,7 +8,7 @@ from probe_tui.core.judge.allowance import LIMIT, Nearest, by_figure
 from probe_tui.core.judge.exact import exact_floats
 from probe_tui.core.judge.figures import NONFINITE, UNLIKE
 from probe_tui.core.judge.growth import Growth, measure_growth
-from probe_tui.core.judge.infinities import unexpected_nonfinite
+from probe_tui.core.judge.infinities import absorbed_overflows, unexpected_nonfinite
 from probe_tui.core.judge.inheritance import Inheritance, inherit
 from probe_tui.core.judge.noise import NoiseRun
 from probe_tui.core.judge.precision import CODES, EPS, PRECISIONS, own_precisions
@@ -45,7 +45,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     evidence = np.where(overruled, np.uint8(Evidence.STATISTICS), table.best_evidence)
     sizeless = UNLIKE * (is_unequal | (table.state == State.SHAPE) | table.checksum_differs & ~overruled)
     overflows = _unpaired_overflows(table)
-    sizeless[table.nonfinite_differs | overflows] = NONFINITE
+    absorbed = absorbed_overflows(table)
+    sizeless[table.nonfinite_differs & ~absorbed | overflows] = NONFINITE
     growth = measure_growth(table, own, sizeless, options.precision is not None)
 
     found, by_inputs = growth.own, np.full(len(table), tolerance is None) & (own > 0)
@@ -63,8 +64,11 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     verdict = _verdicts(table, found.error, evidence, np.where(own == 0, is_unequal & ~is_tie, beyond))
     verdict[(verdict == Verdict.DIFFERS) & by_inputs & _follows_unread(table)] = Verdict.PENDING
 
+    verdict[absorbed] = np.where(beyond[absorbed], Verdict.DIFFERS, Verdict.CLOSE)
+
     inheritance = _inherit(growth, verdict, overflows)
     doubt = np.where(is_tie, np.uint8(Doubt.TIE), _doubts(growth, by_inputs))
+    doubt[absorbed] = Doubt.ABSORBED
     if inheritance.flows:
         is_inherited = inheritance.is_fed & by_inputs & (verdict == Verdict.CLOSE) & (growth.plain.excess > 1)
         verdict[is_inherited] = Verdict.DIFFERS

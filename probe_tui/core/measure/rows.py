@@ -18,6 +18,7 @@ _ROW_FLOOR = 0.1  # a row's norm counts as at least this share of the median row
 # A product spreads its error evenly, and a ReLU leaves many columns nearly empty. So for the worst line,
 # a row's or column's norm counts as at least this quantile of them all.
 _LINE_FLOOR = 0.9
+_BLOCK = 8  # columns
 
 
 class Grid(NamedTuple):
@@ -95,14 +96,19 @@ class RowErrors:
         gaps, norms, _ = self.by_row.sum(axis=1)
         return math.sqrt(gaps / norms * self.lines / math.prod(self.grid[:3])) if norms else math.nan
 
-    def row_errors(self) -> Array:
-        return _relative(self.by_row, 0.5, _ROW_FLOOR)
+    def errors_by_axis(self) -> tuple[Array, ...]:
+        """For each axis of the grid. A sample's or a position's is that of its worst row."""
+        flat = _relative(self.by_row, 0.5, _ROW_FLOOR).repeat(self.rows_per_sum)
+        rows = flat[: self.grid.samples * self.grid.positions].reshape(self.grid.samples, -1)
+        groups, features = (_relative(sums, 0.5, _ROW_FLOOR) for sums in (self.by_group, self.by_feature))
+        return rows.max(axis=1), groups, rows.max(axis=0), features
 
-    def column_errors(self, sums: Array, length: int = 1) -> Array:
-        """From `by_feature` or `by_group`, in blocks of `length` columns."""
-        if length > 1:
-            sums = np.add.reduceat(sums, np.arange(0, max(1, sums.shape[1] - length + 1), length), axis=1)
-        return _relative(sums, _LINE_FLOOR) * math.sqrt(self.lines / math.prod(self.grid[:3]))
+    def _worst_column(self, sums: Array) -> float:
+        """Of `by_feature` or `by_group`. One channel alone can be far off, so neighbours count together."""
+        count = sums.shape[1]
+        width = max(min(_BLOCK, count // _BLOCK), -(-LEAST_ELEMENTS * count // math.prod(self.grid)))
+        sums = np.add.reduceat(sums, np.arange(0, max(1, count - width + 1), width), axis=1)
+        return float(_relative(sums, _LINE_FLOOR).max()) * math.sqrt(self.lines / math.prod(self.grid[:3]))
 
     def figures(self) -> dict[str, float]:
         """Empty where the tensors are equal, or golden is all zero."""
@@ -110,13 +116,9 @@ class RowErrors:
         filled = norms > 0
         if not filled.any():
             return {}
-        errors, skipped = self.row_errors(), np.zeros(np.count_nonzero(~self._is_read))
-        worst, size = int(errors.argmax()), math.prod(self.grid)
-        columns = (
-            self.column_errors(sums, -(-LEAST_ELEMENTS * sums.shape[1] // size)).max()
-            for sums in (self.by_feature, self.by_group)
-            if sums[1].any()
-        )
+        errors, skipped = _relative(self.by_row, 0.5, _ROW_FLOOR), np.zeros(np.count_nonzero(~self._is_read))
+        worst = int(errors.argmax())
+        columns = (self._worst_column(sums) for sums in (self.by_feature, self.by_group) if sums[1].any())
         return {
             "median_error": _quantile(np.concatenate([errors[filled], skipped])),
             "slope": _quantile(np.concatenate([products[filled] / norms[filled], skipped])),

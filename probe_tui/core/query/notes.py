@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from probe_tui.core.table.columns import Doubt, Evidence, Figure, Verdict
+from probe_tui.core.table.columns import Doubt, Evidence, Figure, Kind, Verdict
 from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
@@ -13,6 +13,7 @@ _NONFINITE_NAMES = ((HAS_NAN, "NaN"), (HAS_POSITIVE_INF, "+Inf"), (HAS_NEGATIVE_
 _DOUBTS = {
     Doubt.FAR: "its inputs are too far apart for a fault to show",
     Doubt.CANCELS: "its terms cancel, so it holds little but their rounding",
+    Doubt.ABSORBED: "it overflows, but the tanh or sigmoid after it gives the same as for any large value",
     Doubt.TIE: "rounding can swap near-ties, and few elements differ",
 }
 _SELF_EXPLAINING = np.isin(
@@ -29,10 +30,18 @@ def notes(table: Table, rows: Array) -> list[str]:
         has_words |= (side.nonfinite[rows] > 0) | side.ranks_disagree[rows]
     for index in np.flatnonzero(has_words).tolist():
         row = int(rows[index])
-        finding = table.explanation[row] if table.failing[row] else ""
+        finding = _explanation(table, row) if table.failing[row] else ""
         parts = (finding or _finding(table, row), remark(table, row), _afterthought(table, row))
         result[index] = "; ".join(filter(None, parts))
     return result
+
+
+def _explanation(table: Table, row: int) -> str:
+    """The kind of the difference, and where it lies. `localised` says that too, but names no tokens."""
+    kind, location = table.explanation[row], table.location[row]
+    if table.explained_kind[row] == Kind.LOCALISED:
+        return location if location and "axis-" in kind else kind
+    return ", ".join(filter(None, (kind, location)))
 
 
 def remark(table: Table, row: int) -> str:

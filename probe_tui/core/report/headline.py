@@ -6,7 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from probe_tui.core.phrases import counted
+from probe_tui.core.report.closeness import closeness
 from probe_tui.core.report.findings import has_lone_keys
+from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.reasons import Suspect
 from probe_tui.core.report.replays import all_right, who_is_wrong
 from probe_tui.core.report.results import Results
@@ -63,7 +65,8 @@ def _of_runs(results: Results) -> str:
         "in another shape": tally.of(Verdict.SHAPE),
         "unchecked": tally.of(Verdict.UNCHECKED),
     }
-    rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
+    rest = "".join(f"; {words}" for words in (*closeness(table), *_logits(table)))
+    rest += "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
     if tables := int(has_lone_keys(table).sum()):
         rest += f"; {counted(tables, 'table')} with keys in one run only"
     rest += "".join(f"; {caveat}" for caveat in _caveats(results))
@@ -118,7 +121,14 @@ def _where_it_starts(results: Results) -> str:
     more = f", and in {counted(faults - 1, 'more place')}" * (faults > 1)
     if damaged := results.tally.of(Verdict.UNREADABLE):
         more += f"; {damaged:,} unreadable"
-    return f"{start} at {_located(table, suspect)}{more}"
+    where = place(table, suspect.row)
+    line = f"{start} at {suspect.known_as}: {suspect.brief}" + f" ({where})" * bool(where)
+    return "; ".join([line + more, *_logits(table)])
+
+
+def _logits(table: Table) -> list[str]:
+    logits = logits_of(table, logits_row(table))
+    return [logits.brief] if logits else []
 
 
 def _located(table: Table, suspect: Suspect) -> str:

@@ -4,17 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
+from probe_tui.core.judge.op_table import PRODUCT, op_kind
+from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.phrases import counted, number
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
 from probe_tui.core.report.replays import describe_replay
-from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.columns import Evidence, Figure, Order, Verdict
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.model.calls import COLLECTIVE
+from probe_tui.parsers.model.calls import COLLECTIVE, MODULE, PARAMETER_GRADIENTS
+from probe_tui.parsers.model.signatures import argument_name
 from probe_tui.parsers.model.slots import Role
 
 MAX_SUSPECTS = 10
+_TF32 = "that is the size of TF32 rounding: if a run used it, pass --precision tf32"
+_FIGURES = {
+    Figure.SLOPE: " in golden's own direction",
+    Figure.WORST_ROW: " in its worst row",
+    Figure.WORST_LINE: " in its worst row or column",
+    Figure.WORST_ELEMENT: " in its worst element",
+}
+_ORDERS = {
+    Order.NONE: "in no known order",
+    Order.FILE: "in no known order",
+    Order.NUMBERS: "whose order within the layer is unknown",
+    Order.UNKNOWN: "whose order is unknown",
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +39,8 @@ class Suspect:
     row: int
     focus: int  # the row that shows the damage best
     is_source: bool
-    title: str  # the call or the tensor
+    title: str  # the call or the tensor, as the dump names it
+    known_as: str  # as the user does
     brief: str  # a few words, for the first line
     reason: str
 
@@ -37,15 +55,51 @@ def list_suspects(diagnosis: Diagnosis) -> tuple[Suspect, ...]:
 def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     title = table.call_name[lead.row] or table.name[lead.row]
     if lead.blame == Blame.REPLAY:
-        return Suspect(lead.row, lead.focus, is_source, title, *_replayed(table, lead.row))
+        return Suspect(lead.row, lead.focus, is_source, title, title, *_replayed(table, lead.row))
     brief, reason = _WORDINGS[lead.blame](table, lead)
+    known_as = _known_as(table, lead) or title
     if not table.failing[lead.row] and not is_source:
         reason += f", which is within {table.setup.tolerance or 'rounding'}"
     if lead.repeats:
         reason += f". The same shows in {counted(lead.repeats, 'more place')}"
     if lead.blame in (Blame.MISSING, Blame.UNREADABLE):
-        title = table.name[lead.row]
-    return Suspect(lead.row, lead.focus, is_source, title, brief, reason[0].upper() + reason[1:] + ".")
+        known_as = title = table.name[lead.row]
+    if is_source and _looks_like_tf32(table, lead):
+        brief += f"; {_TF32}"
+        reason += f". {_TF32[0].upper()}{_TF32[1:]}"
+    return Suspect(
+        lead.row, lead.focus, is_source, title, known_as, brief, reason[0].upper() + reason[1:] + "."
+    )
+
+
+def _known_as(table: Table, lead: Lead) -> str:
+    """The module's path. The op too, if the module makes several calls."""
+    row = lead.alias if lead.blame == Blame.WEIGHT else lead.row
+    name = table.module[row]
+    if not name:
+        return ""
+    start, stop = table.block_span(row)
+    is_inside = (table.module.codes[start:stop] == table.module.codes[row]) & ~table.gradient[start:stop]
+    is_inside &= table.traits[start:stop] & MODULE == 0
+    if not table.traits[row] & MODULE and len(np.unique(table.call[start:stop][is_inside])) > 1:
+        name += f" ({table.op[row].rpartition('.')[2].strip('_')})"
+    if table.traits[row] & PARAMETER_GRADIENTS:
+        return f"the gradient of {name}.{table.name[row].rpartition('.')[2]}"
+    return f"{name} backward" if table.gradient[row] else name
+
+
+def _looks_like_tf32(table: Table, lead: Lead) -> bool:
+    """GPUs round the factors of an fp32 convolution, and if asked those of any product, to 10 bits."""
+    row = lead.row
+    if lead.blame != Blame.CALL or table.verdict[row] != Verdict.DIFFERS or table.setup.tolerance:
+        return False
+    has_direction = abs(table.slope[row]) > table.median_error[row] / 2 or table.location[row]
+    return bool(
+        op_kind(table.op[row]) is PRODUCT
+        and table.eps[row] == PRECISIONS["fp32"].eps
+        and table.measured_error[row] <= LIMIT * PRECISIONS["fp16"].eps
+        and not has_direction
+    )
 
 
 def _times(growth: float) -> str:
@@ -53,11 +107,14 @@ def _times(growth: float) -> str:
 
 
 def _slot(table: Table, row: int) -> str:
-    """Such as "input 4"."""
+    """Such as "eps", or "input 4" where the op's parameters are not known."""
     name, call = table.name[row], table.call_name[row]
     if not (call and name.startswith(f"{call}.")):
         return "it"
-    return name[len(call) + 1 :].replace("kwargs.", "").replace("parameters.", "").replace(".", " ", 1)
+    key = name[len(call) + 1 :]
+    if not table.gradient[row] and key != "input.0" and (known := argument_name(table.op[row], key)):
+        return known
+    return key.replace("kwargs.", "").replace("parameters.", "").replace(".", " ", 1)
 
 
 def _what_differs(table: Table, row: int) -> str:
@@ -89,18 +146,20 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         return brief, f"{before} are finite, yet it gives {made}{whose}" + f": {brief}" * bool(
             table.explanation.codes[row]
         )
-    brief = _what_differs(table, row)
-    if (table.input_error[row] > 0 or not table.failing[row]) and table.error[row] > 0:
-        given = (
-            f"are off by {number(float(table.input_error[row]), 2)} at most"
-            if table.input_error[row] > 0
-            else "agree"
+    brief, error, given = _what_differs(table, row), float(table.error[row]), float(table.input_error[row])
+    if (given > 0 or not table.failing[row]) and error > 0 and not table.checksum_differs[row]:
+        inputs_are = f"are off by {number(given, 2)} at most" if given > 0 else "agree"
+        note, figure = cell(table, "note", row), _FIGURES.get(Figure(table.figure[row]), "")
+        reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {inputs_are}, "
+        reason += f"and its result by {number(error, 2)}{figure}" + f" ({note})" * bool(note)
+        brief = brief.replace(
+            "error ", f"error {number(given, 2)} → ", given > 0 and brief.startswith("error ")
         )
-        reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {given}, and its result has "
-        note = cell(table, "note", row)
-        reason += f"error {number(float(table.error[row]), 2)}" + f" ({note})" * bool(note)
     else:
         reason = f"{before} agree, yet its result differs ({brief})"
+    if lead.alias >= 0:
+        taker = table.module[lead.alias] or table.op[lead.alias]
+        brief = f"{_what_differs(table, lead.alias)}, where it enters {taker}"
     is_lone = table.golden.present[inputs] != table.test.present[inputs]
     is_argument = table.role[inputs] == Role.ARGUMENT
     lone = inputs[is_lone & is_argument & ~table.other_op[row]]  # those of another op are bound to differ
@@ -122,7 +181,7 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
 
 
 def _argument(table: Table, lead: Lead) -> tuple[str, str]:
-    brief = f"{_slot(table, lead.row)}: {cell(table, 'note', lead.row) or cell(table, 'verdict', lead.row)}"
+    brief = f"{_slot(table, lead.row)} {cell(table, 'note', lead.row) or cell(table, 'verdict', lead.row)}"
     return brief, f"it is called with another argument ({brief}){_effect(table, lead)}"
 
 
@@ -133,11 +192,11 @@ def _effect(table: Table, lead: Lead) -> str:
 
 
 def _weight(table: Table, lead: Lead) -> tuple[str, str]:
-    name = ".".join(filter(None, (table.module[lead.alias], _slot(table, lead.alias))))
-    brief = f"{name}: {_what_differs(table, lead.row)}"
-    reason = f"it uses a weight that differs ({brief}){_effect(table, lead)}"
+    brief = f"its {_slot(table, lead.alias)}: {_what_differs(table, lead.row)}"
+    named = ".".join(filter(None, (table.module[lead.alias], brief.removeprefix("its "))))
+    reason = f"it uses a weight that differs ({named}){_effect(table, lead)}"
     if len(table.sides) == 1:
-        reason = f"it uses a weight that is not finite ({brief})"
+        reason = f"it uses a weight that is not finite ({named})"
     if lead.others:
         reason += f". So do {counted(lead.others, 'other weight')}"
     earlier = table.step < table.step[lead.row]
@@ -170,12 +229,20 @@ def _extra_call(table: Table, lead: Lead) -> tuple[str, str]:
 
 def _tensor(table: Table, lead: Lead) -> tuple[str, str]:
     brief = _what_differs(table, lead.row)
-    if lead.others:
-        return (
-            brief,
-            f"the first of {lead.others + 1:,} failing tensors, in no known order ({brief})",
-        )
-    return brief, f"nothing that it could come from fails ({brief})"
+    if not lead.others:
+        return brief, f"nothing that it could come from fails ({brief})"
+    among = (
+        f"the likeliest of {lead.others + 1:,} failing tensors {_ORDERS[Order(table.set_order[lead.row])]}"
+    )
+    return f"{brief}; {among}", f"{among} ({brief})"
+
+
+def _build_up(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = "rounding has built up too far to judge the rest of the forward pass"
+    return (
+        brief,
+        f"no call is beyond its allowance, but {brief}. Compare in a higher precision, or give --noise",
+    )
 
 
 def _missing(table: Table, lead: Lead) -> tuple[str, str]:
@@ -213,7 +280,7 @@ _WORDINGS = {
     Blame.INPUT: _input,
     Blame.EXTRA_CALL: _extra_call,
     Blame.TENSOR: _tensor,
-    Blame.BUILD_UP: _tensor,
+    Blame.BUILD_UP: _build_up,
     Blame.MISSING: _missing,
     Blame.UNREADABLE: _unreadable,
 }

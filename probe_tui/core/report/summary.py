@@ -15,6 +15,7 @@ from probe_tui.core.query.ratios import abnormal_ops
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.tally import Tally
 from probe_tui.core.report.headline import headline
+from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.wording import SYMBOLS, place
 from probe_tui.core.table.columns import ROW_COLUMNS, SIDES, Verdict, label
@@ -37,7 +38,7 @@ def counts_by_verdict(results: Results) -> dict[str, int]:
 
 def json_report(results: Results) -> dict[str, Any]:
     suspects = [_json_row(results.table, s.row) | {"reason": s.reason} for s in results.suspects]
-    first = results.diagnosis.first_difference
+    first, logits = results.diagnosis.first_difference, logits_of(results.table, logits_row(results.table))
     return {
         "status": "fail" if results.tally.failing else "pass",
         "summary": headline(results),
@@ -46,6 +47,7 @@ def json_report(results: Results) -> dict[str, Any]:
         "failing": results.tally.failing,
         "suspects": suspects,
         "first_difference": None if first is None else _json_row(results.table, first),
+        "logits": logits and {name: _strict(value) for name, value in logits._asdict().items()},
         "changed_settings": {s.name: [s.golden, s.test] for s in results.settings if s.changed},
         "abnormal_ops": abnormal_ops(results.table),
         "notices": list(results.notices),
@@ -68,6 +70,7 @@ def text_report(results: Results) -> str:
         _matrix(results),
         _suspects(results),
         _first_difference(results),
+        _logits(results.table),
         _changed_settings(results),
         _abnormal_ops(results),
         _notices(results.notices),
@@ -151,6 +154,15 @@ def _first_difference(results: Results) -> Iterator[str]:
     if (row := results.diagnosis.first_difference) is not None:
         where = place(results.table, row)
         yield f"First row that differs at all: {where}{': ' * bool(where)}{results.table.name[row]}"
+
+
+def _logits(table: Table) -> list[str]:
+    logits = logits_of(table, logits_row(table))
+    return (
+        textwrap.wrap(f"Logits, {logits.name}: {logits.in_full}", 98, subsequent_indent="  ")
+        if logits
+        else []
+    )
 
 
 def _changed_settings(results: Results) -> Iterator[str]:

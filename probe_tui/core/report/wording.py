@@ -1,5 +1,6 @@
 """How verdicts and places are written, on the screen and in the report."""
 
+from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 
@@ -23,3 +24,9 @@ def place(table: Table, row: int) -> str:
     """Such as "step 0, rank 1"; empty for a row that has neither."""
     numbers = {"step": table.step[row], "rank": table.rank[row]}
     return ", ".join(f"{axis} {number}" for axis, number in numbers.items() if number >= 0)
+
+
+def percent(share: float) -> str:
+    """Such as "1.2%". A share below a hundredth of a percent reads better as a plain number."""
+    share = float(share)
+    return f"{float(f'{100 * share:.2g}'):,g}%" if share >= 1e-4 else number(share, 2)

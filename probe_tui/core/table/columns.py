@@ -69,6 +69,7 @@ class Doubt(IntEnum):
     FAR = 1  # rounding has built up so far that a fault would not show
     CANCELS = 2  # its terms cancel, so it holds little but their rounding
     TIE = 3
+    ABSORBED = 4  # an overflow that does no harm
 
 
 class Order(IntEnum):

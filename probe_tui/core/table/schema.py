@@ -103,6 +103,12 @@ class MeasuredColumns(Columns):
     # Of rows that failed when they were explained. They may pass under a later budget.
     explained_kind = NumberColumn(EXPLAIN, np.uint8, 0)
     explanation = TextColumn(EXPLAIN)
+    location = TextColumn(EXPLAIN)  # of a suspect's error within the tensor
+    # Of logits, whether they fail or not.
+    top_changes = figure(EXPLAIN)  # the number of positions at which the top token changes
+    first_top_change = figure(EXPLAIN)
+    kl_mean = figure(EXPLAIN)
+    kl_max = figure(EXPLAIN)
 
 
 class JudgedColumns(Columns):

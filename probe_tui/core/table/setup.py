@@ -22,6 +22,7 @@ class Setup:
     replayed_runs: tuple[str, ...] = ()  # where two are replayed, each is a category
     tolerance: str = ""  # in words, if the user's has replaced the budgets
     has_noise: bool = False
+    precision: str = ""  # if the user gave one
 
 
 def run_labels(count: int) -> tuple[str, ...]:
