@@ -1,4 +1,4 @@
-"""Another device's kernels, imitated below the level at which msprobe records.
+"""Another device's kernels, imitated below the level at which any dumper records.
 
 Everything here calls `aten` operators, because msprobe would record tensor methods as calls of the model.
 """
@@ -15,7 +15,9 @@ aten = torch.ops.aten
 Damage = Callable[[Any], Any]
 
 PRODUCTS = (aten.addmm.default, aten.mm.default, aten.convolution.default)
+NORMS = (aten.native_layer_norm.default, aten.native_batch_norm.default)
 NORM_BACKWARDS = (aten.native_layer_norm_backward.default, aten.native_batch_norm_backward.default)
+GROUPS_POSITION = 8
 # For each product, the axis that it sums over in each factor, by argument position.
 SUMMED_AXES = {
     aten.mm.default: {0: 1, 1: 0},
@@ -34,16 +36,29 @@ class Kernels(TorchDispatchMode):
         self.targets: Collection[Any] = ()
         self.damage: Damage = lambda result: result
         self.operand: Tensor | None = None
+        self.size: int | None = None
 
-    def damage_next(self, targets: Collection[Any], damage: Damage, operand: Tensor | None = None) -> None:
-        """With an operand, only a call that is given that very tensor counts."""
-        self.targets, self.damage, self.operand = targets, damage, operand
+    def damage_next(
+        self, targets: Collection[Any], damage: Damage, operand: Tensor | None = None, size: int | None = None
+    ) -> None:
+        """With an operand, only a call that is given that very tensor counts. With a size, only one whose
+        result has that many elements."""
+        self.targets, self.damage, self.operand, self.size = targets, damage, operand, size
+
+    def is_target(self, func: Any, args: Any, result: Any) -> bool:
+        return (
+            func in self.targets
+            and (self.operand is None or any(arg is self.operand for arg in args))
+            and (self.size is None or math.prod(result.shape) == self.size)
+        )
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self.reverse_sums and (axes := SUMMED_AXES.get(func)):
+        # Reversing the channels of a grouped convolution would swap its groups.
+        grouped = func is aten.convolution.default and args[GROUPS_POSITION] > 1
+        if self.reverse_sums and not grouped and (axes := SUMMED_AXES.get(func)):
             args = [aten.flip(arg, [axes[at]]) if at in axes else arg for at, arg in enumerate(args)]
         result = func(*args, **(kwargs or {}))
-        if func in self.targets and (self.operand is None or any(arg is self.operand for arg in args)):
+        if self.is_target(func, args, result):
             self.targets = ()
             return self.damage(result)
         return result
@@ -81,6 +96,17 @@ def overflow_largest(values: Tensor) -> Tensor:
 
 def double(values: Tensor) -> Tensor:
     return aten.mul(values, 2.0)
+
+
+def multiply(factors: Callable[[tuple[int, ...]], Any], position: int) -> Damage:
+    """By a NumPy array made for the result's shape. The position picks one of several results."""
+
+    def damage(result: Any) -> Any:
+        if isinstance(result, tuple):
+            return tuple(damage(part) if at == position else part for at, part in enumerate(result))
+        return aten.mul_(result, torch.from_numpy(factors(tuple(result.shape))))
+
+    return damage
 
 
 def scale_result(position: int, factor: float) -> Damage:

@@ -12,14 +12,21 @@ from typing import Any
 import models
 import torch
 from dumping import ensure_dump
-from plan import MODELS, Run, test_runs
+from plan import CALIBRATION_MODELS, MODELS, test_runs
+from runs import Run
 from truth import right_entries
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        choices=MODELS,
+        default=CALIBRATION_MODELS,
+        help="default: all but the held-out",
+    )
     options = parser.parse_args()
     # One thread keeps sums repeatable, and forking safe.
     torch.set_num_threads(1)
@@ -42,9 +49,9 @@ def generate(model: str, root: Path) -> None:
 
 
 def describe(test: Run, root: Path) -> dict[str, Any]:
-    pair = {**asdict(test), "golden": test.golden.name, "test": test.name}
+    pair = {**asdict(test), "dumper": test.dumper, "golden": test.golden.path, "test": test.path}
     if test.module:
-        pair["direction"] = test.direction
+        pair["direction"], pair["severity"] = test.direction, test.severity
         # Both sides, since one extra call renumbers the later ones.
         pair["right_in_golden"] = right_entries(test.golden, test.module, test.direction, root)
         pair["right_in_test"] = right_entries(test, test.module, test.direction, root)

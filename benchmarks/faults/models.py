@@ -1,5 +1,6 @@
 """Pretrained models, trimmed so that a dump stays small, each with one batch and a loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,26 +44,33 @@ class Workload:
     inputs: dict[str, Tensor]
     labels: Tensor
 
+    @property
+    def head_width(self) -> int:
+        config = self.model.backbone.config
+        return config.hidden_size // config.num_attention_heads if hasattr(config, "hidden_size") else 0
+
 
 def load(model: str) -> Workload:
     torch.manual_seed(0)
-    builders = {build.__name__: build for build in (distilgpt2, resnet50, minilm, dinov2, t5, whisper)}
-    workload = builders[model]()
+    workload = BUILDERS[model]()
     workload.model.eval()
     return workload
 
 
-def distilgpt2() -> Workload:
-    """The first 3 of 6 blocks, predicting the next token."""
+def distilgpt2(blocks: int = 3) -> Workload:
+    """Its first blocks, of 6."""
     name = "distilbert/distilgpt2"
-    backbone = pretrained(name, n_layer=3, use_cache=False, attn_implementation="eager")
+    backbone = pretrained(name, n_layer=blocks, use_cache=False, attn_implementation="eager")
     inputs = sentences_with_trimmed_vocabulary(name, backbone)
     backbone.wpe = kept_rows(backbone.wpe, torch.arange(POSITIONS))
-    head = nn.Linear(backbone.wte.embedding_dim, backbone.wte.num_embeddings, bias=False)
-    head.weight = nn.Parameter(backbone.wte.weight.detach().clone())
-    labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, IGNORED_LABEL).roll(-1, 1)
-    labels[:, -1] = IGNORED_LABEL
-    return Workload(Classifier(backbone, head), inputs, labels)
+    return predicting_next_token(backbone, inputs)
+
+
+def smollm2(layers: int = 4) -> Workload:
+    """A Llama's first layers, of 30."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    backbone = pretrained(name, num_hidden_layers=layers, use_cache=False, attn_implementation="eager")
+    return predicting_next_token(backbone, sentences_with_trimmed_vocabulary(name, backbone))
 
 
 def minilm() -> Workload:
@@ -78,6 +86,10 @@ def resnet50() -> Workload:
     backbone = pretrained("microsoft/resnet-50")
     backbone.encoder.stages = backbone.encoder.stages[:2]
     return with_random_head(backbone, photographs(64), width=512, places=2 * 8 * 8)
+
+
+def resnet50_full() -> Workload:
+    return with_random_head(pretrained("microsoft/resnet-50"), photographs(96), width=2048, places=2 * 3 * 3)
 
 
 def dinov2() -> Workload:
@@ -107,6 +119,14 @@ def whisper() -> Workload:
     return with_random_head(backbone, hums(name, frames=2 * positions), width=384, places=2 * positions)
 
 
+BUILDERS: dict[str, Callable[[], Workload]] = {
+    **{build.__name__: build for build in (distilgpt2, resnet50, minilm, dinov2, t5, whisper, smollm2)},
+    "distilgpt2_full": lambda: distilgpt2(blocks=6),
+    "resnet50_full": resnet50_full,
+    "smollm2_full": lambda: smollm2(layers=30),
+}
+
+
 def pretrained(name: str, **options: Any) -> Any:
     return AutoModel.from_pretrained(name, dtype=torch.float32, **options)
 
@@ -115,6 +135,15 @@ def with_random_head(backbone: nn.Module, inputs: dict[str, Tensor], width: int,
     return Workload(
         Classifier(backbone, nn.Linear(width, CLASSES)), inputs, torch.randint(CLASSES, (places,))
     )
+
+
+def predicting_next_token(backbone: Any, inputs: dict[str, Tensor]) -> Workload:
+    embedding = backbone.get_input_embeddings()
+    head = nn.Linear(embedding.embedding_dim, embedding.num_embeddings, bias=False)
+    head.weight = nn.Parameter(embedding.weight.detach().clone())
+    labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, IGNORED_LABEL).roll(-1, 1)
+    labels[:, -1] = IGNORED_LABEL
+    return Workload(Classifier(backbone, head), inputs, labels)
 
 
 def kept_rows(embedding: nn.Embedding, rows: Tensor) -> nn.Embedding:

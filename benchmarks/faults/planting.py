@@ -1,10 +1,12 @@
-"""The kinds of fault and their sizes. Each changes one module, before msprobe hooks the model."""
+"""The kinds of fault and their sizes. Each changes one module, before the dumper hooks the model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import device
 import torch
+from moderate import MODERATE_FAULTS, OUTPUT_FAULTS, WEIGHT_GRADIENT_FAULTS, Layout
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,6 +14,8 @@ KERAS_EPS = 1e-3
 WEIGHT_FACTOR = 1.25
 DROPOUT_RATE = 0.1
 FUSED_NORMS = (nn.LayerNorm, nn.BatchNorm2d)
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+KERNEL_NODES = ("Addmm", "Mm", "Convolution", "NativeLayerNorm", "NativeBatchNorm")
 
 
 def wrong_eps(norm: Any) -> None:
@@ -127,14 +131,16 @@ BACKWARD_KERNEL_FAULTS = {
 }
 
 
-def plant(kind: str, module: nn.Module, kernels: device.Kernels) -> None:
+def plant(kind: str, module: nn.Module, kernels: device.Kernels, head_width: int) -> None:
     def before_forward(*_: Any) -> None:
         kernels.damage_next(device.PRODUCTS, FORWARD_KERNEL_FAULTS[kind])
 
     def after_forward(*_: Any) -> None:
         kernels.damage_next([device.aten.mul.Tensor], device.double, module.get_parameter("weight"))
 
-    if kind in FORWARD_KERNEL_FAULTS:
+    if kind in MODERATE_FAULTS:
+        plant_moderate(kind, module, kernels, head_width)
+    elif kind in FORWARD_KERNEL_FAULTS:
         module.register_forward_pre_hook(before_forward)
     elif kind == "scaled_gradient" and not isinstance(module, FUSED_NORMS):
         # A norm written out in tensor operations next multiplies by its weight for the input's gradient.
@@ -146,3 +152,33 @@ def plant(kind: str, module: nn.Module, kernels: device.Kernels) -> None:
         )
     else:
         MODEL_FAULTS[kind](module)
+
+
+def plant_moderate(kind: str, module: Any, kernels: device.Kernels, head_width: int) -> None:
+    layout = Layout(isinstance(module, (*CONVOLUTIONS, nn.BatchNorm2d)), head_width)
+    of_weight = kind in WEIGHT_GRADIENT_FAULTS
+    damage = device.multiply(partial(MODERATE_FAULTS[kind].factors, layout=layout), int(of_weight))
+
+    def before_forward(*_: Any) -> None:
+        kernels.damage_next(device.PRODUCTS + device.NORMS, damage)
+
+    def after_forward(_: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(module, CONVOLUTIONS + FUSED_NORMS):
+            targets, size = (device.aten.convolution_backward.default, *device.NORM_BACKWARDS), None
+        else:
+            # A linear layer's two gradients come from two calls of one kernel.
+            targets, size = device.PRODUCTS, (module.weight if of_weight else inputs[0]).shape.numel()
+        kernel_node(output).register_prehook(lambda _: kernels.damage_next(targets, damage, size=size))
+
+    if kind in OUTPUT_FAULTS:
+        module.register_forward_pre_hook(before_forward)
+    else:
+        module.register_forward_hook(after_forward)
+
+
+def kernel_node(output: Tensor) -> Any:
+    """The autograd node of the kernel behind a module's output, past any views."""
+    node: Any = output.grad_fn
+    while not node.name().startswith(KERNEL_NODES):
+        node = node.next_functions[0][0]
+    return node
