@@ -47,7 +47,7 @@ class Fault:
 
     def factors(self, shape: tuple[int, ...], layout: Layout) -> Factors:
         factors = np.ones(shape, np.float32)
-        by_token = np.moveaxis(factors, 1, -1) if layout.channels_first else factors
+        by_token = np.moveaxis(factors, 1, -1) if layout.channels_first else np.atleast_2d(factors)
         if self.tokens != ALL and by_token.ndim > 2:
             by_token = by_token[0]
         chosen = by_token[self.tokens, ..., self.channels(by_token.shape[-1], layout.head_width)]
