@@ -23,7 +23,9 @@ def wrong_eps(norm: Any) -> None:
 
 
 def wrong_activation(activation: Any) -> None:
-    activation.forward = lambda values: functional.silu(values)
+    name = "gelu" if "SiLU" in type(activation).__name__ else "silu"
+    # Looked up at the call, because msprobe replaces these functions after the fault is planted.
+    activation.forward = lambda values: getattr(functional, name)(values)
 
 
 def missing_attention_scale(attention: Any) -> None:
