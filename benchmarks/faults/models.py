@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import timm_weights
 import torch
 from sklearn.datasets import load_sample_images
 from torch import Tensor, nn
-from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
+from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer, DetrConfig, ResNetConfig
 
 # Unequal lengths, so that the padding mask matters.
 SENTENCES = [
@@ -119,8 +120,59 @@ def whisper() -> Workload:
     return with_random_head(backbone, hums(name, frames=2 * positions), width=384, places=2 * positions)
 
 
+def wav2vec2() -> Workload:
+    """All 8 convolutions and the first 2 of 12 layers, on 0.4 seconds of sound."""
+    name, rate = "facebook/wav2vec2-base-960h", 16_000
+    backbone = pretrained(name, num_hidden_layers=2, mask_time_prob=0.0, attn_implementation="eager")
+    extractor = AutoFeatureExtractor.from_pretrained(name)
+    batch = extractor(voices(rate, samples=6400).numpy(), sampling_rate=rate, return_tensors="pt")
+    return with_random_head(backbone, {"input_values": batch["input_values"]}, width=768, places=2 * 19)
+
+
+def detr() -> Workload:
+    """The first 2 of 6 layers on each side, with 20 of 100 queries. Its own ResNet computes the input."""
+    name, queries = "facebook/detr-resnet-50", 20
+    config = DetrConfig(backbone_config=ResNetConfig(), encoder_layers=2, decoder_layers=2)
+    backbone = pretrained(name, config=config, attn_implementation="eager")
+    resnet = timm_weights.resnet(name, ResNetConfig(), prefix="model.backbone.conv_encoder.model.")
+    with torch.no_grad():
+        features = backbone.input_projection(resnet(**photographs(160)).last_hidden_state)
+    del backbone.backbone, backbone.input_projection
+    backbone.query_position_embeddings = kept_rows(backbone.query_position_embeddings, torch.arange(queries))
+    inputs = {"inputs_embeds": features.flatten(2).transpose(1, 2).contiguous()}
+    return with_random_head(backbone, inputs, width=256, places=2 * queries)
+
+
+def bart() -> Workload:
+    """The first of 12 layers on each side."""
+    name = "facebook/bart-large-mnli"
+    backbone = pretrained(
+        name, encoder_layers=1, decoder_layers=1, use_cache=False, attn_implementation="eager"
+    )
+    inputs = sentences_with_trimmed_vocabulary(name, backbone)
+    for side in (backbone.encoder, backbone.decoder):
+        side.embed_positions.weight = nn.Parameter(side.embed_positions.weight.detach()[:POSITIONS].clone())
+    return with_random_head(backbone, inputs, width=1024, places=inputs["input_ids"].numel())
+
+
+def mpnet() -> Workload:
+    """The first 3 of 12 layers."""
+    name = "sentence-transformers/all-mpnet-base-v2"
+    backbone = pretrained(name, num_hidden_layers=3, add_pooling_layer=False)
+    inputs = sentences_with_trimmed_vocabulary(name, backbone)
+    return with_random_head(backbone, inputs, width=768, places=inputs["input_ids"].numel())
+
+
+def resnet18() -> Workload:
+    """Whole. Its blocks and weights differ from ResNet-50's, but its kinds of layer do not."""
+    config = ResNetConfig(layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512])
+    backbone = timm_weights.resnet("timm/resnet18.a1_in1k", config)
+    return with_random_head(backbone, photographs(96), width=512, places=2 * 3 * 3)
+
+
 BUILDERS: dict[str, Callable[[], Workload]] = {
     **{build.__name__: build for build in (distilgpt2, resnet50, minilm, dinov2, t5, whisper, smollm2)},
+    **{build.__name__: build for build in (wav2vec2, detr, bart, mpnet, resnet18)},
     "distilgpt2_full": lambda: distilgpt2(blocks=6),
     "resnet50_full": resnet50_full,
     "smollm2_full": lambda: smollm2(layers=30),
@@ -171,12 +223,18 @@ def photographs(side: int) -> dict[str, Tensor]:
 
 
 def hums(name: str, frames: int) -> dict[str, Tensor]:
-    """Log-mel features of two synthetic voices, one rising and one falling, over faint noise."""
+    """Log-mel features of the voices."""
     extractor = AutoFeatureExtractor.from_pretrained(name)
     rate, samples = extractor.sampling_rate, frames * extractor.hop_length
+    batch = extractor(
+        voices(rate, samples).numpy(), sampling_rate=rate, max_length=samples, return_tensors="pt"
+    )
+    return {"input_features": batch["input_features"]}
+
+
+def voices(rate: int, samples: int) -> Tensor:
+    """Two synthetic voices, one rising and one falling, over faint noise."""
     pitch = torch.stack([torch.linspace(110, 160, samples), torch.linspace(240, 190, samples)])
     phase = 2 * torch.pi * pitch.cumsum(1) / rate
-    voices = torch.stack([(harmonic * phase).sin() / harmonic for harmonic in range(1, 21)]).sum(0)
-    sound = 0.1 * voices * torch.hann_window(samples) + 0.002 * torch.randn(2, samples)
-    batch = extractor(sound.numpy(), sampling_rate=rate, max_length=samples, return_tensors="pt")
-    return {"input_features": batch["input_features"]}
+    tones = torch.stack([(harmonic * phase).sin() / harmonic for harmonic in range(1, 21)]).sum(0)
+    return 0.1 * tones * torch.hann_window(samples) + 0.002 * torch.randn(2, samples)

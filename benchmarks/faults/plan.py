@@ -21,9 +21,9 @@ TRIMMED_MODELS = ("distilgpt2", "resnet50", "minilm", "dinov2", "t5", "whisper",
 # Healthy pairs only. Rounding builds up with depth.
 DEEP_MODELS = ("distilgpt2_full", "resnet50_full", "smollm2_full")
 CALIBRATION_MODELS = TRIMMED_MODELS + DEEP_MODELS
-HELD_OUT_MODELS = ()
+HELD_OUT_MODELS = ("wav2vec2", "detr", "bart", "mpnet", "resnet18")
 MODELS = CALIBRATION_MODELS + HELD_OUT_MODELS
-WITHOUT_SDPA = ("resnet50", "resnet50_full")
+WITHOUT_SDPA = ("resnet50", "resnet50_full", "mpnet", "resnet18")
 
 # Where each model enters the rotation of msprobe's settings. Twelve faults reach only four of the six, so
 # T5 and Whisper enter where they cover all six between them.
