@@ -8,7 +8,7 @@ from probe_tui.core.flow.running import largest_before, largest_of, largest_of_e
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
 from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Measurements
-from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, PARAMETER_GRADIENTS
+from probe_tui.parsers.model.calls import COLLECTIVE, HOUSEKEEPING, MODULE, PARAMETER_GRADIENTS
 from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
@@ -26,8 +26,10 @@ class Inputs:
         self.inputs, self.outputs = np.flatnonzero(is_input), np.flatnonzero(self.is_output)
         self.tensors = np.flatnonzero(is_input & ~table.scalar & (table.role != Role.PARAMETER))
         self.shows_inputs = np.isin(table.block, np.unique(table.block[self.tensors]))
-        self.is_parent = np.zeros(self.count, bool)
-        self.is_parent[table.parent[table.parent >= 0]] = True
+        # A module that has no submodules counts as one call, whether or not its ops were recorded.
+        self.parent, self.has_submodules = np.full(self.count, -1), np.zeros(self.count, bool)
+        self.parent[call[call >= 0]] = table.parent[call >= 0]
+        self.has_submodules[table.parent[(table.parent >= 0) & (table.traits & MODULE > 0)]] = True
 
         self.forward, backward = np.full((2, self.count), -1)
         self.forward[call[call >= 0]] = table.forward[call >= 0]
@@ -37,6 +39,12 @@ class Inputs:
         self.fed_by = np.arange(self.count)
         self.fed_by[call[self.of_weights]] = backward[table.forward[self.of_weights]]
         self.is_hidden = ~(self.is_output & self._shows_all()[call])
+        # It is a sum over all tokens, so it has lost the first axis of that gradient.
+        first_axis = table.golden.shape.converted(lambda shape: shape.partition(",")[0]).codes
+        arriving = take(first_axis, self.first(self.tensors), -1)[call]
+        self.is_sum = self.of_weights | table.gradient & self.is_output & (arriving >= 0) & (
+            first_axis != arriving
+        )
 
     def _shows_all(self) -> Array:
         """By call: whether its recorded inputs tell the whole error that went in."""
@@ -47,13 +55,19 @@ class Inputs:
         # Of a tensor with a number or two for each token, the largest ones hide the error of the others.
         is_short = golden.shape.map(_has_short_rows) & (table.n_diff > 0)
         shows[table.call[rows[(~is_measured | is_short)[rows]]]] = False
-        shows &= ~self.is_parent
+        shows &= ~self.has_submodules
         # A call that returns its input has no backward pass. The dump repeats its neighbour's gradient.
-        first, last = (self.of_call(np.ones(len(table)), part) for part in (rows, self.outputs))
+        first, last = self.first(rows), self.first(self.outputs)
         changes = take(golden.norm, first, np.nan) != take(golden.norm, last, np.nan)
         changes |= take(golden.mean, first, np.nan) != take(golden.mean, last, np.nan)
         shown: Array = shows[self.fed_by] & ((self.forward < 0) | (shows & changes)[self.forward])
         return shown
+
+    def first(self, rows: Array) -> Array:
+        """By call: the first of its `rows`, or -1."""
+        first = np.full(self.count, -1)
+        first[self.table.call[rows[::-1]]] = rows[::-1]
+        return first
 
     def of_call(self, values: Array, rows: Array) -> Array:
         """By call: the one of its `rows` that has the largest value, or -1."""
@@ -72,11 +86,24 @@ class Inputs:
         given, made = self.of_call(level, self.inputs), self.of_call(level, self.outputs)
         # A backward call also uses the tensors of its forward call.
         given = larger(larger(given, given[self.fed_by]), larger(given, made)[self.forward])
+        # A module hands on what the calls inside it made, in the same direction.
+        is_backward = self.forward >= 0
+        itself = np.where(is_backward, self.forward, np.arange(self.count))
+        inner = np.flatnonzero((made >= 0) & (self.parent[itself] >= 0))
+        inside = largest_of(
+            level, made[inner], 2 * self.parent[itself[inner]] + is_backward[inner], 2 * self.count
+        )
+        given = larger(given, inside[2 * itself + is_backward])
         calls, group = self._across_ranks
         is_fed = given[calls] >= 0
         pooled = largest_of(level, given[calls][is_fed], group[is_fed], len(calls))
         given[calls] = larger(given[calls], pooled[group])
-        before = self._before(error * (stands_in & self._may_feed_others), turn)
+        # A cast that feeds anything shows again as an input. A weight's gradient feeds no other gradient.
+        table = self.table
+        error = error * (stands_in & ~(self.shows_inputs & (table.traits & HOUSEKEEPING > 0)))
+        before = self._before(error, turn)
+        if (is_final := self.is_sum & (self.fed_by[table.call] >= 0)).any():
+            before = np.where(table.gradient, self._before(error * ~is_final, turn), before)
         found = larger(np.where(self.is_output, given[self.table.call], -1), before)
         return np.where(level[found] > 0, found, -1)
 
@@ -98,13 +125,6 @@ class Inputs:
             before = largest_of_earlier_turn(level, table.block, turn)
         is_made = self.is_hidden & (table.role != Role.ARGUMENT) & (table.role != Role.PARAMETER)
         return np.where(is_made & (level[before] > 0), before, -1)
-
-    @cached_property
-    def _may_feed_others(self) -> Array:
-        """A cast that feeds anything shows again as an input. A weight's gradient feeds no other gradient."""
-        is_cast = self.shows_inputs & (self.table.traits & HOUSEKEEPING > 0)
-        feeds: Array = ~is_cast & ~(self.of_weights & (self.fed_by[self.table.call] >= 0))
-        return feeds
 
     @cached_property
     def _across_ranks(self) -> tuple[Array, Array]:

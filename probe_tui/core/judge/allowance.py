@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.judge.figures import HELD_AGAINST, UNDIRECTED, UNLIKE, Levels
+from probe_tui.core.judge.figures import UNLIKE, Levels
 from probe_tui.core.table.columns import Figure
 from probe_tui.parsers.model.lazy import Array
 
-LIMIT = 4  # times the inputs' error. A healthy product stays below 3
-_KINK_LIMIT = 2  # times the error of the elements that crossed
-_CHANCE = 2  # the worst of many rows is this far beyond the median one, even from equal inputs
+LIMIT = 4  # times the inputs' error
+CHANCE = 2  # the worst of many rows is this far beyond the median one, and the worst element beyond that
 
 
 class Terms(NamedTuple):
@@ -18,9 +17,10 @@ class Terms(NamedTuple):
 
     least: Array  # what the inputs' error counts as at least
     least_slope: Array
-    gain: Array  # this and the next two are from the op table
-    worst_gain: Array
-    crossed: Array
+    gain: Array  # this and the rest are from the op table
+    worst_gain: Array  # on top of that, for the worst row, column and element
+    slope_share: Array  # of the allowance, which may point in golden's own direction
+    added: Array  # what the op may add by itself, as a kink does
 
 
 class Nearest(NamedTuple):
@@ -40,32 +40,29 @@ class Nearest(NamedTuple):
         return Nearest(*(np.where(chosen, *pair) for pair in pairs)) if chosen.any() else other
 
 
-def allowances(handed: Levels, terms: Terms) -> Levels:
+def allowances(handed: Levels, terms: Terms, by_rows: bool) -> dict[Figure, Array]:
     limit = LIMIT * terms.gain
     # A call that picks or mixes rows can give all of them the error of the worst.
-    typical = np.maximum(limit * np.maximum(handed.typical, terms.least), handed.row)
-    typical = np.maximum(typical, _KINK_LIMIT * terms.crossed)
-    directed = np.maximum(limit * np.maximum(handed.directed, terms.least_slope), typical / UNDIRECTED)
-    worst_limit = limit * terms.worst_gain
-    # A single crossing changes an element by all of its size.
-    worst = np.maximum(
-        np.maximum(typical, worst_limit * _CHANCE * terms.least), LIMIT * UNLIKE * (terms.crossed > 0)
-    )
-    return Levels(typical, directed, *(np.maximum(worst_limit * level, worst) for level in handed[2:]))
+    median = np.maximum(limit * np.maximum(handed.typical, terms.least), np.maximum(handed.row, terms.added))
+    slope = np.maximum(limit * np.maximum(handed.directed, terms.least_slope), terms.slope_share * median)
+    allowed = {Figure.MEDIAN_ROW: median, Figure.SLOPE: slope}
+    if by_rows:
+        limit = limit * terms.worst_gain
+        # A single crossing of a kink changes an element by all of its size.
+        least = np.maximum(
+            np.maximum(median, limit * CHANCE * terms.least), LIMIT * UNLIKE * (terms.added > 0)
+        )
+        allowed[Figure.WORST_ROW] = np.maximum(limit * handed.row, least)
+        allowed[Figure.WORST_LINE] = np.maximum(limit * handed.anywhere, least)
+        allowed[Figure.WORST_ELEMENT] = CHANCE * allowed[Figure.WORST_LINE]
+    return allowed
 
 
 def nearest(figures: dict[Figure, Array], allowed: dict[Figure, Array]) -> Nearest:
-    error, allowance = figures[Figure.MEDIAN_ROW], allowed[Figure.MEDIAN_ROW].astype(np.float64)
-    which = np.full(len(error), Figure.MEDIAN_ROW, np.uint8)
-    for figure, values in figures.items():
-        if (is_nearer := values * allowance > error * allowed[figure]).any():
-            which[is_nearer] = figure
-            error, allowance = (
-                np.where(is_nearer, values, error),
-                np.where(is_nearer, allowed[figure], allowance),
-            )
-    return Nearest(which, error, allowance)
-
-
-def by_figure(levels: Levels) -> dict[Figure, Array]:
-    return {figure: getattr(levels, name) for figure, name in HELD_AGAINST.items()}
+    found = Nearest(
+        np.zeros(len(figures[Figure.SLOPE]), np.uint8), figures[Figure.MEDIAN_ROW], allowed[Figure.MEDIAN_ROW]
+    )
+    for figure, errors in figures.items():
+        is_nearer = errors * found.allowance > found.error * allowed[figure]
+        found = Nearest(np.array(figure, np.uint8), errors, allowed[figure]).where(is_nearer, found)
+    return found

@@ -12,7 +12,7 @@ UNLIKE = 1.0  # the error of what has no size: a checksum, an integer, a shape
 NONFINITE = 1e4
 _MOST = 10.0  # so that making a NaN out of any finite input is growth
 # Rounding has no direction, so its slope is only a small part of its error.
-UNDIRECTED = 6
+SLOPE_SHARE = 0.2
 _MANY = 64  # fewer elements than this can all be off one way by chance
 
 
@@ -23,16 +23,6 @@ class Levels(NamedTuple):
     directed: Array
     row: Array
     anywhere: Array
-
-
-# Which of the inputs' levels each figure of the output is held against.
-HELD_AGAINST = {
-    Figure.MEDIAN_ROW: "typical",
-    Figure.SLOPE: "directed",
-    Figure.WORST_ROW: "row",
-    Figure.WORST_LINE: "anywhere",
-    Figure.WORST_ELEMENT: "anywhere",
-}
 
 
 def figures_of(table: Measurements) -> dict[Figure, Array]:
@@ -61,11 +51,11 @@ def levels_of(table: Measurements, figures: dict[Figure, Array], sizeless: Array
     """`sizeless` is the error of rows whose figures cannot express it, such as a NaN."""
 
     def level(*columns: Array) -> Array:
-        largest = np.maximum(np.minimum(np.nan_to_num(np.fmax.reduce(columns)), _MOST), sizeless)
-        return np.where(table.excused, 0, largest).astype(np.float32)
+        largest = np.minimum(np.nan_to_num(np.fmax.reduce(columns)), _MOST)
+        return np.maximum(largest * ~table.excused, sizeless).astype(np.float32)
 
     typical = level(figures[Figure.MEDIAN_ROW], table.measured_drift)
-    directed = np.maximum(typical / UNDIRECTED, level(np.abs(table.slope)))
+    directed = np.maximum(typical * SLOPE_SHARE, level(np.abs(table.slope)))
     if Figure.WORST_ROW not in figures:
         return Levels(typical, directed, typical, typical)
     row = np.maximum(typical, level(figures[Figure.WORST_ROW]))

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from probe_tui.core.flow.inputs import Inputs
-from probe_tui.core.judge.allowance import LIMIT, Nearest, Terms, allowances, by_figure, nearest
+from probe_tui.core.judge.allowance import CHANCE, LIMIT, Nearest, Terms, allowances, nearest
 from probe_tui.core.judge.figures import Levels, figures_of, levels_of
-from probe_tui.core.judge.gains import gains_of
+from probe_tui.core.judge.gains import Gains
 from probe_tui.core.judge.precision import (
     CODES,
     EPS,
@@ -27,8 +27,6 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
 _STORED_ROUNDINGS = 2  # each side may have been rounded on its own
-_SUMMED_SLOPE = 2
-_CHANCE_OF_UPDATE = 2
 
 
 @dataclass
@@ -45,19 +43,19 @@ class Growth:
     terms: Terms
 
     @cached_property
-    def allowed(self) -> Levels:
-        return allowances(self.handed, self.terms)
+    def allowed(self) -> dict[Figure, Array]:
+        return allowances(self.handed, self.terms, Figure.WORST_ROW in self.figures)
 
     @cached_property
     def own(self) -> Nearest:
-        return nearest(self.figures, by_figure(self.allowed))
+        return nearest(self.figures, self.allowed)
 
     @cached_property
     def plain(self) -> Nearest:
         """As if every input were equal."""
         zero = np.zeros(1, np.float32)
-        allowed = allowances(Levels(zero, zero, zero, zero), self.terms._replace(crossed=zero))
-        return nearest(self.figures, by_figure(allowed))
+        terms = self.terms._replace(added=zero)
+        return nearest(self.figures, allowances(Levels(*[zero] * 4), terms, Figure.WORST_ROW in self.figures))
 
 
 def measure_growth(table: Measurements, own: Array, sizeless: Array, said_computed: bool) -> Growth:
@@ -72,13 +70,15 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         inputs.is_hidden, precisions_so_far(table, of_call, inputs.shows_inputs, is_made), of_call
     )
 
-    one_call, stored = ONE_CALL[code], _STORED_ROUNDINGS * ONE_CALL[code]
-    gain, worst_gain, crossed, is_one_call, is_sum = gains_of(inputs, levels.typical, one_call)
-    least = np.where(is_made, np.where(is_one_call, one_call, MANY_CALLS[code]), stored)
+    one_call, stored = ONE_CALL[code], np.minimum(_STORED_ROUNDINGS * ONE_CALL, MANY_CALLS)[code]
+    gains = Gains(inputs, levels.typical, EPS[code])
+    least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     if Figure.WORST_ROW in figures:
         figures[Figure.WORST_ROW] = np.where(_keeps_rows(inputs), figures[Figure.WORST_ROW], np.nan)
-    stands_in = ~(table.gradient & (gain > LIMIT))  # what is left of terms that cancel says nothing of others
+    stands_in = ~(
+        table.gradient & (gains.gain > 2 * LIMIT)
+    )  # what is left of terms that cancel says nothing of others
     # Statistics have one array for several levels.
     givers = {id(level): level for level in levels}
     givers = {key: inputs.givers(level, stands_in, sets.turn) for key, level in givers.items()}
@@ -88,13 +88,13 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     is_updated = (table.step > 0) & ~inputs.is_output & ~table.gradient & inputs.shows_inputs
     if len(rows := np.flatnonzero(is_updated & (levels.typical > one_call))):
         gradients = inputs.updates(rows, levels.typical * stands_in)
-        moved = take(levels.typical, gradients, 0) * _CHANCE_OF_UPDATE / LIMIT
+        moved = take(levels.typical, gradients, 0) * CHANCE / LIMIT
         giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
         for level in handed:
             level[rows] = np.maximum(level[rows], moved)
-    # A weight's gradient sums the error of all tokens, and some of that points its way.
-    least_slope = np.maximum(np.minimum(least, stored), handed.typical / _SUMMED_SLOPE * is_sum)
-    terms = Terms(least, least_slope, gain, worst_gain, crossed)
+    terms = Terms(
+        least, np.minimum(least, stored), gains.gain, gains.worst_gain, gains.slope_share, gains.added
+    )
     return Growth(inputs, sets, figures, levels, handed, giver, EPS[code], terms)
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from probe_tui.core.judge.allowance import Nearest, by_figure, nearest
-from probe_tui.core.judge.figures import Levels, figures_of, levels_of
+from probe_tui.core.judge.allowance import CHANCE, Nearest, nearest
+from probe_tui.core.judge.figures import figures_of
 from probe_tui.core.judge.growth import Growth
+from probe_tui.core.table.columns import Figure
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.coded import shared_codes, take
 from probe_tui.parsers.model.digests import digest
@@ -18,19 +19,23 @@ _UNHEALTHY = 0.9
 class NoiseRun:
     def __init__(self, table: Measurements, noise: Measurements) -> None:
         source = _counterparts(table, noise)
-        self.levels = Levels(*(take(level, source, 0) for level in levels_of(noise, figures_of(noise))))
-        # A noise row that is as wrong as a wiped-out one, as by another loss scale, excuses nothing.
-        self.is_usable = take(np.isfinite(noise.measured_error), source, False)
-        self.is_usable &= (self.levels.typical < _UNHEALTHY) & (table.role != Role.ARGUMENT)
+        self.figures = {figure: take(errors, source, np.nan) for figure, errors in figures_of(noise).items()}
         self.checksum_differs = take(noise.checksum_differs, source, False)
+        # A noise row that is as wrong as a wiped-out one, as by another loss scale, excuses nothing.
+        self.is_usable = take(noise.measured_drift < _UNHEALTHY, source, False) & (
+            table.role != Role.ARGUMENT
+        )
 
     def nearest(self, growth: Growth) -> Nearest:
         """A row that the noise run lacks keeps its own allowance."""
-        # The slope of noise is a matter of chance, so only its size can bound that of another run.
-        directed = np.maximum(self.levels.directed, self.levels.typical / NOISE_FACTOR)
-        levels = self.levels._replace(directed=directed)
-        allowed = Levels(*(NOISE_FACTOR * np.maximum(level, growth.eps / 4) for level in levels))
-        return nearest(growth.figures, by_figure(allowed)).where(self.is_usable, growth.own)
+        # The slope of noise is a matter of chance, so its size bounds that of another run too.
+        median = np.fmax(self.figures[Figure.MEDIAN_ROW], growth.eps / 4)
+        least = {Figure.MEDIAN_ROW: median, Figure.SLOPE: np.maximum(median / CHANCE, growth.eps / 4)}
+        allowed = {
+            figure: NOISE_FACTOR * np.fmax(self.figures.get(figure, 0), least.get(figure, CHANCE * median))
+            for figure in growth.figures
+        }
+        return nearest(growth.figures, allowed).where(self.is_usable, growth.own)
 
 
 def _counterparts(table: Measurements, noise: Measurements) -> Array:

@@ -12,13 +12,15 @@ class Rule(Enum):
     NONE = auto()
     # An exponential turns an absolute error into a relative one: the gain is the size of its argument.
     EXPONENTIAL = auto()
-    LOG_SOFTMAX = auto()  # and a logarithm turns it back: the gain is over the size of the result
+    LOG_SOFTMAX = auto()  # and a logarithm turns it back: that gain over the size of the result
     # Terms cancel, and their errors do not: the gain is the size of the terms over that of the result.
     CANCELS = auto()
     # Rounding moves a share p of the elements across a jump in the derivative. That is an error of √p.
     KINK = auto()
     # Rounding swaps near-ties, so some indices or flags change entirely. The gradient has a kink too.
     SELECTS = auto()
+    # On a CPU, torch sums the gradients of its weights token by token, in their own dtype.
+    RUNNING_SUM = auto()
 
 
 class OpKind(NamedTuple):
@@ -32,19 +34,27 @@ PRODUCT = OpKind(r"linear|dense|conv(transpose)?\dd|convolution|r?matmul|b?mm|(b
 # The first that matches. docs/verdicts.md has the measured range of each.
 OP_TABLE = (
     PRODUCT,
-    OpKind(r"embedding|dropout\w*|identity", 1.0),
+    OpKind(r"dropout\w*|identity", 1.0),
     OpKind(r"[ir]?(add|sub)|sum|mean|cumsum|(adaptive)?avgpool\dd", 1.0, Rule.CANCELS),
-    OpKind(r"softmax|exp|sin|cos", 2.0, Rule.EXPONENTIAL),
-    OpKind(r"logsoftmax|crossentropy(loss)?|logsumexp", 2.0, Rule.LOG_SOFTMAX),
-    OpKind(r"\w*relu\w*|hard(tanh|swish|sigmoid)|threshold|clamp\w*|clip|abs|m(ax|in)imum", 2.0, Rule.KINK),
-    OpKind(r"\w*maxpool\w*|pool\dd|(arg|a)?m(ax|in)|topk|(arg)?sort|[gl][te]", 2.0, Rule.SELECTS),
-    OpKind(r"\w*norm(\dd)?|\w*(gelu|silu|tanh|sigmoid)\w*"),
+    OpKind(r"softmax|exp|sin|cos", rule=Rule.EXPONENTIAL),
+    OpKind(r"logsoftmax|crossentropy(loss)?|logsumexp", rule=Rule.LOG_SOFTMAX),
+    OpKind(r"\w*relu\w*|hard(tanh|swish|sigmoid)|threshold|clamp\w*|clip|abs|m(ax|in)imum", rule=Rule.KINK),
+    OpKind(r"\w*maxpool\w*|pool\dd|(arg|a)?m(ax|in)|topk|(arg)?sort|[gl][te]", rule=Rule.SELECTS),
+    OpKind(r"i?pow|square", 3.0),  # a cube triples a relative error
+    OpKind(r"\w*layernorm", rule=Rule.RUNNING_SUM),
+    OpKind(r"embedding|\w*norm(\dd)?|\w*(gelu|silu|tanh|sigmoid)\w*"),
     OpKind(r"\w*attention\w*|lstm|gru|rnn\w*", is_one_call=False),
 )
 ANY_OP, ANY_MODULE = OpKind(""), OpKind("", is_one_call=False)
 KINDS = (*OP_TABLE, ANY_OP, ANY_MODULE)
+
+KINK_GAIN = 2  # times √p
 # Where attention is one step, its softmax is unseen. A token whose scores nearly tie is far off the others.
 ATTENTION_GAIN = 3
+# A weight's gradient sums all tokens' errors, so more of its error points its own way. And one of its rows
+# can come from a single small token.
+SUM_SLOPE_SHARE, SUM_GAIN = 0.5, 3
+EXTREMES_GAIN = 2  # a gradient's statistics are those of its few large elements
 _ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
 _BEFORE_SCORES = re.compile(r"norm|(\b|_)([qkv]|qkv|query|key|value|c_attn)(\b|_)", re.IGNORECASE)
 

@@ -28,14 +28,14 @@ def _sixteen_bits(dtype: str) -> Precision:
 PRECISIONS = {
     "exact": Precision(0.0, 0.0, 0.0),
     "fp64": Precision(FLOATS["float64"].eps, 2.5e-13, 2.5e-13),
-    "fp32": Precision(FLOATS["float32"].eps, 2.5e-6, 5e-6),
+    "fp32": Precision(FLOATS["float32"].eps, 5e-6, 5e-6),
     "fp16": _sixteen_bits("float16"),
     "bf16": _sixteen_bits("bfloat16"),
     # Only stored in these: more than one step of the format would pass anything.
     "fp8": Precision(2.0**-3, 2.0**-6, 2.0**-5),
     "fp8_e5m2": Precision(2.0**-2, 2.0**-5, 2.0**-4),
 }
-EPS, ONE_CALL, MANY_CALLS = np.array(list(PRECISIONS.values()), np.float32).T
+EPS, ONE_CALL, MANY_CALLS = np.array(list(PRECISIONS.values())).T
 CODES = {name: code for code, name in enumerate(PRECISIONS)}
 CODES["tf32"] = CODES["fp16"]  # the same ten bits of mantissa
 _OF_DTYPE = {

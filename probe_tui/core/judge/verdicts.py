@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.judge.allowance import LIMIT, Nearest, by_figure
+from probe_tui.core.judge.allowance import LIMIT, Nearest
 from probe_tui.core.judge.exact import exact_floats
 from probe_tui.core.judge.figures import NONFINITE, UNLIKE
 from probe_tui.core.judge.growth import Growth, measure_growth
@@ -46,7 +46,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     sizeless = UNLIKE * (is_unequal | (table.state == State.SHAPE) | table.checksum_differs & ~overruled)
     overflows = _unpaired_overflows(table)
     absorbed = absorbed_overflows(table)
-    sizeless[table.nonfinite_differs & ~absorbed | overflows] = NONFINITE
+    sizeless[table.nonfinite_differs & ~absorbed] = NONFINITE
+    sizeless = np.where(overflows, NONFINITE, sizeless * ~table.excused)
     growth = measure_growth(table, own, sizeless, options.precision is not None)
 
     found, by_inputs = growth.own, np.full(len(table), tolerance is None) & (own > 0)
@@ -60,7 +61,7 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
         found = found._replace(
             error=np.fmax(table.measured_error, zeros), allowance=np.full(len(table), tolerance.rtol)
         )
-    is_tie = is_unequal & (table.n_diff <= growth.terms.crossed * table.numel)
+    is_tie = is_unequal & (table.n_diff <= growth.terms.added * table.numel)
     verdict = _verdicts(table, found.error, evidence, np.where(own == 0, is_unequal & ~is_tie, beyond))
     verdict[(verdict == Verdict.DIFFERS) & by_inputs & _follows_unread(table)] = Verdict.PENDING
 
@@ -82,7 +83,9 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
         evidence=evidence,
         doubt=doubt,
         has_noise=np.zeros(len(table), bool) if theirs is None else theirs.is_usable,
-        rounding=np.maximum(rounding, np.minimum(growth.allowed.typical, _KIND_SLACK * growth.eps)),
+        rounding=np.maximum(
+            rounding, np.minimum(growth.allowed[Figure.MEDIAN_ROW], _KIND_SLACK * growth.eps)
+        ),
         **_growth_columns(growth, found),
     )
     budget = np.where(own == 0, 0, found.allowance)
@@ -99,7 +102,9 @@ def judge_one_run(measured: Measurements) -> Judgement:
         (table.best_evidence == Evidence.NONE, Verdict.UNCHECKED),
     ]
     verdict = _first_that_holds(rules, Verdict.FINITE)
-    growth = measure_growth(table, own_precisions(table, None), NONFINITE * is_nonfinite, False)
+    growth = measure_growth(
+        table, own_precisions(table, None), NONFINITE * (is_nonfinite & ~table.excused), False
+    )
     table = table.with_columns(JUDGE, error=table.measured_error, evidence=table.best_evidence)
     return Judgement(_finish(table, verdict, np.nan), growth, _inherit(growth, verdict, False))
 
@@ -167,17 +172,18 @@ def _doubts(growth: Growth, by_inputs: Array) -> Array:
     """Marks the rows that pass only under an allowance which a result of zeros would pass too."""
     doubt = np.zeros(len(by_inputs), np.uint8)
     is_blind = (
-        by_inputs & (growth.allowed.typical >= UNLIKE) & (growth.levels.typical > LIMIT * growth.terms.least)
+        by_inputs
+        & (growth.allowed[Figure.MEDIAN_ROW] >= UNLIKE)
+        & (growth.levels.typical > LIMIT * growth.terms.least)
     )
     doubt[is_blind] = np.where(growth.terms.gain[is_blind] > LIMIT, Doubt.CANCELS, Doubt.FAR)
     return doubt
 
 
 def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
-    input_error = growth.handed.typical
-    for figure in (Figure.WORST_ROW, Figure.WORST_LINE, Figure.WORST_ELEMENT):
-        if (rows := found.figure == figure).any():
-            input_error = np.where(rows, by_figure(growth.handed)[figure], input_error)
+    handed = growth.handed
+    input_error = np.where(found.figure == Figure.WORST_ROW, handed.row, handed.anywhere)
+    input_error = np.where(found.figure < Figure.WORST_ROW, handed.typical, input_error)
     is_result = growth.inputs.is_output | (growth.inputs.table.call < 0) & (growth.sets.turn >= 0)
     input_error = np.where(is_result & (growth.eps > 0) & ~np.isnan(found.error), input_error, np.nan)
     return {
@@ -186,7 +192,7 @@ def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
         "eps": growth.eps,
         "input_error": input_error,
         "growth": found.error / np.maximum(input_error, growth.eps / 4),
-        "visible": growth.allowed.typical,
+        "visible": growth.allowed[Figure.MEDIAN_ROW],
         "set_order": growth.sets.order,
     }
 
