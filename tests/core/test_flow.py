@@ -174,6 +174,18 @@ def test_a_recording_knows_its_tensors_where_their_figures_are_equal(tmp_path):
     assert found["Torch.sub.0.forward.input.1"] == ("Torch.mul.0.forward.output.0", Basis.RECORDED)
 
 
+def test_the_numbers_of_a_recording_link_nothing_across_steps(tmp_path):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Sigmoid())
+    with record(model, tmp_path) as recorder:
+        for step in range(3):
+            model(torch.arange(3.0) + step)
+            recorder.step()
+    found = links(tmp_path)
+    assert len(found) == 6
+    assert all(taker[0] == maker[0] for taker, maker in found.items())
+
+
 def test_in_a_real_dump_every_link_joins_equal_values(sample_pair):
     comparison = compare(sample_pair[0], jobs=0)
     rows = {(row.step, row.rank, row.name): row for row in comparison.rows}

@@ -118,11 +118,8 @@ def plan_explanations(
         return [], []
     suspects = [row for suspect in results.suspects for row in (suspect.row, suspect.focus)]
     rows = np.concatenate([np.array(suspects, np.int64)[np.isin(suspects, failing)], failing[: 8 * MAX_ROWS]])
-    keys = tensor_keys(table, rows) ^ digest(
-        rows,
-        table.error,
-        *(texts.codes for texts in (table.golden.shape, table.test.shape, table.worst_index)),
-    )
+    texts = (text.codes for text in (table.golden.shape, table.test.shape, table.worst_index))
+    keys = digest(rows, table.error, *texts, start=tensor_keys(table, rows))
     copies: dict[int, list[int]] = {}
     for key, row in zip(keys.tolist(), rows.tolist(), strict=True):
         copies.setdefault(key, []).append(row)

@@ -38,6 +38,6 @@ def tensor_keys(table: Measurements, rows: Array) -> Array:
 def distinct_failing(table: Table, mask: Array | None = None) -> Array:
     """The failing rows in cause order, less those that repeat an earlier tensor of their trace."""
     rows = table.in_order(table.failing if mask is None else table.failing & mask)
-    keys = tensor_keys(table, rows) ^ digest(rows, table.n_diff, table.verdict)
+    keys = digest(rows, table.n_diff, table.verdict, start=tensor_keys(table, rows))
     distinct: Array = rows[np.sort(np.unique(keys, return_index=True)[1])]
     return distinct

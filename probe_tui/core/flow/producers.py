@@ -47,7 +47,7 @@ def trace_flow(table: Measurements, side: Side) -> Flow:
         ways = list(identities(table, side))
         for way in ways:
             rows = np.flatnonzero((is_input | is_handed_on) & way.usable & (producer < 0))
-            reach = digest(slice(None), table.rank, np.where(way.is_unique, -1, table.block)) ^ way.keys
+            reach = digest(slice(None), table.rank, np.where(way.is_unique, -1, table.block), start=way.keys)
             makers = np.flatnonzero(is_output & way.usable)
             link(rows, _latest(makers, table.position[makers], rows, needed_at[rows], reach), way.basis)
         for way in ways if table.rank.min() < table.rank.max() else ():
@@ -86,7 +86,7 @@ def _latest(makers: Array, made_at: Array, rows: Array, needed_at: Array, keys: 
 
 def _first_on_each_rank(table: Measurements, rows: Array, keys: Array) -> Array:
     rows = rows[np.argsort(table.position[rows])]
-    firsts: Array = rows[np.unique(keys[rows] ^ digest(rows, table.rank), return_index=True)[1]]
+    firsts: Array = rows[np.unique(digest(rows, table.rank, start=keys[rows]), return_index=True)[1]]
     return firsts
 
 
