@@ -33,10 +33,11 @@ def test_a_row_loads_the_arrays_that_its_figures_describe(sample):
     assert row.golden_source.endswith(f"dump_tensor_data/{row.name}.pt")
 
 
-def test_worker_processes_give_the_same_rows(sample, sample_pair):
+def test_worker_processes_give_the_same_rows(sample_pair):
     rows = compare(*map(open_run, sample_pair), steps=[1], jobs=2).rows
+    alone = compare(*sample_pair, steps=[1], jobs=0).rows
     for column in ("name", "rank", "verdict", "max_abs"):
-        assert rows.column(column) == sample.filter("step:1").column(column)
+        assert rows.column(column) == alone.column(column)
 
 
 def test_statistics_load_as_nothing(tmp_path):

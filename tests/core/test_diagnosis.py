@@ -27,9 +27,7 @@ def test_one_fault_across_ranks_and_steps_is_one_source(sample_pair):
     assert sources(comparison) == [(1, "Functional.layer_norm.1.forward.input.4")]
     assert len(comparison.filter("cause:inherited")) == len(comparison.filter("failing")) - 1
     report = comparison.report()
-    assert report.startswith(
-        "Starts at step 0, rank 1: Functional.layer_norm.1.forward (input 4: 1e-05 → 0.01)"
-    )
+    assert report.startswith("Starts at blocks.0.ln2: eps 1e-05 → 0.01 (step 0, rank 1)")
     assert "model.py:36" in report
     assert (
         by_name(compare(*sample_pair, steps=0, ranks=1, jobs=0))[

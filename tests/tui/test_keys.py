@@ -17,10 +17,10 @@ FAULT = "Functional.layer_norm.1.forward"
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
 async def test_s_alone_shows_the_fault_and_its_explanation(size):
     async with exploring(*SAMPLE_PAIR, size=size) as ui:
-        assert f"Starts at step 0, rank 1: {FAULT}" in ui.text()
+        assert "Starts at blocks.0.ln2: eps 1e-05 → 0.01 (step 0, rank 1)" in ui.text()
         screen = await ui.press("s")
         assert (ui.name, ui.place) == (f"{FAULT}.output.0", (0, 1))
-        assert "another argument (input 4: 1e-05 → 0.01)" in screen and "model.py:36" in screen
+        assert "another argument (eps 1e-05 → 0.01)" in screen and "model.py:36" in screen
 
 
 async def test_s_pressed_before_the_answer_is_known_still_leads_to_it():
@@ -110,7 +110,7 @@ async def test_reload_finds_a_new_step(tmp_path):
         assert "The runs are identical" in ui.text()
         for value, run in enumerate(runs, 1):
             write_arrays(run, {"step1/w": np.full(2, value)})
-        assert "Starts at step 1" in await ui.press("R")
+        assert "Starts at w: test = golden × 2, a power of two (step 1)" in await ui.press("R")
 
 
 async def test_columns_zoom_and_the_palette():

@@ -97,7 +97,7 @@ def test_to_the_fault_into_python_and_back(launch, tmp_path, prompt):
     else:
         pytest.importorskip("IPython")
     terminal = launch(*SAMPLE_PAIR, PYTHONPATH=str(tmp_path), IPYTHONDIR=str(tmp_path / "profile"))
-    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("Starts at blocks.0.ln2")
     terminal.expect("-2.6699574 → -2.6438098", "s")
     terminal.expect("Ctrl+D goes back", "p")
     terminal.expect(prompt)
@@ -124,7 +124,7 @@ def test_the_prompt_gets_bf16_as_float32(launch, tmp_path):
 
 def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
     terminal = launch(*SAMPLE_PAIR, LANG="C", NO_COLOR="1")
-    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("Starts at blocks.0.ln2")
     for key, text in zip(
         "s23450", ("-2.6699574", "13.856", "test / golden", "step", "starts here", "Verdicts"), strict=True
     ):
@@ -136,7 +136,7 @@ def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
 def test_with_stderr_in_a_file_the_explorer_is_on_the_terminal(launch, tmp_path):
     with (tmp_path / "errors.txt").open("wb") as errors:
         terminal = launch(*SAMPLE_PAIR, stderr=errors)
-    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("Starts at blocks.0.ln2")
     os.write(terminal.master, b"q")
     assert terminal.exit_status() == 0
     assert (tmp_path / "errors.txt").read_bytes() == b""
@@ -188,7 +188,7 @@ def test_an_unusable_cluster_ends_the_explorer_with_a_plain_message(launch):
 
 def test_keys_that_arrive_together_keep_their_order(launch, tmp_path):
     terminal = launch(*SAMPLE_PAIR)
-    terminal.expect("Starts at step 0, rank 1")
+    terminal.expect("Starts at blocks.0.ln2")
     terminal.expect("Exported", f"/gelZ\x7fu\roerror\re\x15{tmp_path}/mine.csv\r")
     names = [line.split(",")[3] for line in (tmp_path / "mine.csv").read_text().splitlines()[1:]]
     assert names and all("gelu" in name.lower() for name in names)

@@ -1,13 +1,12 @@
 """Diff: the values of any slice, opened at the worst element, beside a map of the error."""
 
-import json
 from itertools import zip_longest
 from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from probe_tui.core.detail.overlay import OpenPair, open_pair
+from probe_tui.core.detail.overlay import OpenPair, open_pair, place_to_open
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.table.columns import Verdict
 from probe_tui.parsers.errors import ProbeError
@@ -197,7 +196,8 @@ class DiffPane(DocumentPane):
         assert self.subject is not None
         self._pair, self._problem = pair, "; ".join(pair.problems)
         if pair.has_values:
-            self.go_to(Plane.through(pair.shape, tuple(json.loads(self.subject["worst_index"] or "[]"))))
+            place = place_to_open(self.subject.table, self.subject.row, pair.shape)
+            self.go_to(Plane.through(pair.shape, place))
         else:
             self.rewrite()
 

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from probe_tui.core.phrases import number
-from probe_tui.core.table.columns import STATISTICS, TALLIES, Verdict
+from probe_tui.core.report.wording import FIGURE_NAMES
+from probe_tui.core.table.columns import STATISTICS, TALLIES, Figure, Verdict
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid
 from probe_tui.tui.styles import ALARM, QUIET, badge, plain
 
-_DIFFERENCE_FIGURES = ("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "worst_index")
+_DIFFERENCE_FIGURES = (
+    *("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "worst_index"),
+    *("worst_row", "worst_row_error", "input_error", "growth"),
+)
 
 
 def verdict_line(subject: Subject) -> Text:
@@ -27,7 +31,8 @@ def judgement(subject: Subject) -> Text:
         line += f"  {subject.table.setup.tolerance}"
     elif is_sized:
         sign = ">" if subject["error"] > subject["budget"] else "≤"
-        line += f"  error {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
+        name = FIGURE_NAMES[Figure(subject.table.figure[subject.row])]
+        line += f"  {name} {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
     if subject["evidence"] not in ("", "values"):
         line += plain(f"  by {subject['evidence']}", QUIET)
     return line

@@ -14,7 +14,7 @@ from probe_tui.tui.styles import BAD, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, b
 from probe_tui.tui.widgets.lines import Lines
 
 _BAR_CELLS = 10
-_HEADLINE_LINES = 2
+_HEADLINE_LINES = 3
 
 
 class Banner(Lines):
@@ -46,9 +46,9 @@ class Banner(Lines):
         width = max(width - 2, 20)
         hint = Text.assemble("  ", ("s", KEY), " go there") if self._results.tally.failing else Text()
         lines = list(self._headline.wrap(self.app.console, width))
-        bracket = self._headline.plain.find(" (")
-        if len(lines) > 1 and 0 < bracket <= width and len(self._headline) - bracket + hint.cell_len <= width:
-            lines = list(self._headline.divide([bracket + 1]))  # the place, then what is wrong there
+        colon = self._headline.plain.find(": ") + 1
+        if len(lines) > 1 and 0 < colon <= width and len(self._headline) - colon + hint.cell_len <= width:
+            lines = list(self._headline.divide([colon + 1]))  # the place, then what is wrong there
         if len(lines) > _HEADLINE_LINES:
             lines[_HEADLINE_LINES - 1 :] = [Text(" ").join(lines[_HEADLINE_LINES - 1 :])]
         last = lines.pop()

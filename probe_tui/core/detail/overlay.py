@@ -1,5 +1,6 @@
 """A row's two arrays, laid over each other."""
 
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from probe_tui.core.measure.rows import Grid
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.table import Table
 from probe_tui.core.views.operations import reshape
@@ -16,6 +18,7 @@ from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, shape_
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
+_TYPICAL_PEAK = 4  # the largest element of an ordinary row, over its root mean square
 _EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
 
 
@@ -165,6 +168,19 @@ def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:
     return len(golden.shape) != len(test.shape) and golden.size == test.size and golden.row_keys is None
 
 
+def _is_overshadowed(table: Table, row: int) -> bool:
+    """Whether it fails for rows that are small beside its largest element, such as a sink token."""
+    is_hidden = table.max_abs[row] <= table.budget[row] * table.golden.magnitude(row)
+    return bool(table.failing[row] and is_hidden and table.worst_row[row] >= 0)
+
+
+def place_to_open(table: Table, row: int, shape: Shape) -> tuple[int, ...]:
+    """The element with the largest gap, or the start of the worst row where that gap is only rounding."""
+    if _is_overshadowed(table, row) and table.numel[row] == math.prod(shape):
+        return tuple(map(int, np.unravel_index(Grid.of(shape).start_of(int(table.worst_row[row])), shape)))
+    return tuple(json.loads(table.worst_index[row] or "[]"))
+
+
 def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     """A side that cannot be opened is left out, with the reason."""
     arrays: list[LazyArray | None] = []
@@ -180,8 +196,10 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     if golden is not None and test is not None and _is_reshaped(golden, test):
         arrays[1] = reshape(test, golden.shape).resolve()
     budget = float(table.budget[row])
-    if tolerance is None:
-        allowed = budget * float(table.golden.magnitude(row))
+    allowed = budget * float(table.golden.magnitude(row))
+    if tolerance is None and _is_overshadowed(table, row):
+        tolerance = Tolerance(budget, budget * _TYPICAL_PEAK * float(table.typical_size[row]))
+    elif tolerance is None:
         tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
     elif budget == 0:  # no tolerance applies to integers
         tolerance = Tolerance()

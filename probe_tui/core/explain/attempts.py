@@ -76,7 +76,9 @@ class _Pair:
             yield self._reshaped()
             return
         windows = [_box(self.shape, centre) for centre in self.centres]
-        golden, test = (np.concatenate([self.read(w)[side].ravel() for w in windows]) for side in range(2))
+        golden, test = (
+            np.concatenate([np.atleast_1d(self.read(w)[side]) for w in windows]) for side in (0, 1)
+        )
         for attempt in (elementwise.overflow, elementwise.underflow):
             yield self._sampled(attempt(golden, test, case))
         if not test.any():
@@ -91,7 +93,7 @@ class _Pair:
                 if 1 < length <= SAMPLE_ELEMENTS:
                     yield self._sampled(move(*self.read(_box(self.shape, self.worst, axis)), case, axis))
         if self.is_small:
-            yield moves.reordered(golden, test, case)
+            yield moves.reordered(golden.ravel(), test.ravel(), case)
         for window in self._windows_holding(gap_norm):
             yield moves.localised(*self.read(window), case, tuple(part.start for part in window), self.shape)
         yield self._sampled(elementwise.per_line(*self.read(windows[0]), case))

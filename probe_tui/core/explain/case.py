@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.measure.masks import FINITE_MASK
+from probe_tui.core.measure.rows import RowErrors
 from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import Kind
 from probe_tui.parsers.model.lazy import Array
@@ -37,25 +37,25 @@ class Case:
         return min(self.budget, self.error / _LEAST_GAIN) if self.error > 0 else self.budget
 
     def fits(self, expected: Array, test: Array) -> bool:
-        """Whether what remains is rounding, by the measure that the judge uses."""
+        """Whether what remains is rounding."""
         finite = np.isfinite(expected) & np.isfinite(test)
         if not finite.all():
             if not np.array_equal(expected[~finite], test[~finite], equal_nan=True):
                 return False
             expected, test = expected[finite], test[finite]
-        unmasked = (expected > FINITE_MASK) | (test > FINITE_MASK)
-        if not unmasked.all() and not self._is_rounding(expected[unmasked], test[unmasked]):
-            return False
-        return self._is_rounding(expected, test)
-
-    def _is_rounding(self, expected: Array, test: Array) -> bool:
         gap = np.abs(test - expected)
         if not gap.any():
             return True
         largest = np.abs(expected).max()
         if gap.max() > self.rounding * largest:
             return False
-        return bool(np.linalg.norm(gap / largest) <= self.rounding * np.linalg.norm(expected / largest))
+        if not np.linalg.norm(gap / largest) <= self.rounding * np.linalg.norm(expected / largest):
+            return False
+        # Beside one huge token or a filler, anything fits. So most of the error by row must be gone too.
+        rows = RowErrors(expected.shape)
+        rows.add(0, expected.ravel(), test.ravel(), float(largest))
+        left = rows.figures()
+        return max(left.get("median_error", 0), left.get("line_error", 0)) <= self.error / 2
 
     def named_factor(self, factor: float) -> str:
         """Such as "× 8, the rank count"; empty for a factor that means nothing in particular."""

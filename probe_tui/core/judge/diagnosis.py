@@ -22,10 +22,8 @@ _MOST_DAMAGED_FILES = 200
 def diagnose(judgement: Judgement) -> Diagnosis:
     table = judgement.table
     leads = LeadFinder(judgement).leads() if judgement.inheritance.is_source.any() else []
-    if (
-        not leads
-        and (far := table.first_in_order(table.failing & (table.verdict == Verdict.UNCHECKED))) is not None
-    ):
+    far = table.first_in_order(table.failing & (table.verdict == Verdict.UNCHECKED))
+    if far is not None and not leads:
         leads = [Lead(far, Blame.BUILD_UP, far)]
     absent = _absent_rows(judgement)
     for row in _one_of_each(absent, table.verdict):

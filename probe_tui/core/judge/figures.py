@@ -52,7 +52,7 @@ def levels_of(table: Measurements, figures: dict[Figure, Array], sizeless: Array
 
     def level(*columns: Array) -> Array:
         largest = np.minimum(np.nan_to_num(np.fmax.reduce(columns)), _MOST)
-        return np.maximum(largest * ~table.excused, sizeless).astype(np.float32)
+        return np.asarray(np.maximum(largest * ~table.excused, sizeless), np.float32)
 
     typical = level(figures[Figure.MEDIAN_ROW], table.measured_drift)
     directed = np.maximum(typical * SLOPE_SHARE, level(np.abs(table.slope)))

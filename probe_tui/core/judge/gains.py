@@ -37,7 +37,9 @@ class Gains:
         if table.gradient.any():
             self._weight_gradients()
             self._kinks()
-            self.gain[table.gradient & (table.best_evidence != Evidence.VALUES)] *= op_table.EXTREMES_GAIN
+            # A dump without dtypes is given bf16's allowance already, whatever it was computed in.
+            by_extremes = table.gradient & (table.best_evidence != Evidence.VALUES) & golden.dtype.is_set
+            self.gain[by_extremes] *= op_table.EXTREMES_GAIN
         attends = table.op.map(is_attention) | table.module.map(is_attention)
         rows = np.flatnonzero(~inputs.shows_inputs & ~np.isnan(table.median_error))
         attends[rows] |= table.name.take(rows).compacted().map(is_attention)

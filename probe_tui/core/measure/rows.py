@@ -47,6 +47,11 @@ class Grid(NamedTuple):
             return cls(1, 1, -(-size // _FLAT_WIDTH), _FLAT_WIDTH)
         return grid
 
+    def start_of(self, row: int) -> int:
+        """The flat index of a row's first element."""
+        sample, position = divmod(row, self.positions)
+        return (sample * self.groups * self.positions + position) * self.features
+
 
 class RowErrors:
     """Squares of the gap and of golden, summed along each axis of the grid."""
@@ -124,6 +129,7 @@ class RowErrors:
             "slope": _quantile(np.concatenate([products[filled] / norms[filled], skipped])),
             "worst_row_error": float(errors[worst]),
             "worst_row": worst * self.rows_per_sum if gaps[worst] else math.nan,
+            "typical_size": math.sqrt(_quantile(norms[filled]) * len(norms) / math.prod(self.grid)),
             "line_error": float(max(_relative(self.by_row, _LINE_FLOOR).max(), *columns)),
         }
 

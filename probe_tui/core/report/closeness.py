@@ -12,15 +12,18 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
 
+def blind_from(table: Table) -> Iterator[str]:
+    if (row := table.first_in_order(table.doubt == Doubt.FAR)) is not None:
+        where = place(table, row)
+        yield f"too far apart to judge from {table.name[row]} on" + f" ({where})" * bool(where)
+
+
 def closeness(table: Table) -> Iterator[str]:
     is_result = (
         (table.verdict == Verdict.CLOSE) & (table.eps > 0) & np.isin(table.role, (Role.NONE, Role.OUTPUT))
     )
     if is_result.any():
         yield _distance(table, is_result) + ("" if table.setup.tolerance else _sensitivity(table, is_result))
-    if (row := table.first_in_order(table.doubt == Doubt.FAR)) is not None:
-        where = place(table, row)
-        yield f"too far apart to judge from {where}{': ' * bool(where)}{table.name[row]} on"
 
 
 def _distance(table: Table, is_result: Array) -> str:
@@ -33,8 +36,10 @@ def _distance(table: Table, is_result: Array) -> str:
         start = table.block_span(int(rows[0]))[0]
         rows = rows[np.cumsum(table.gradient[start : rows[-1] + 1])[rows - start] == 0]
     if len(rows) and table.call[rows[-1]] >= 0:
-        return f"the results are {percent(errors[rows[-1]])} apart"
-    return f"they are at most {percent(np.nanmax(errors[is_result], initial=0))} apart"
+        error, words = errors[rows[-1]], "the results are"
+    else:
+        error, words = np.nanmax(errors[is_result], initial=0), "they are at most"
+    return f"{words} {percent(error)} apart" if error else "the results are equal"
 
 
 def _sensitivity(table: Table, is_result: Array) -> str:
@@ -46,4 +51,4 @@ def _sensitivity(table: Table, is_result: Array) -> str:
         for gradient in (False, True)
         if (rows := is_result & (table.gradient == gradient)).any()
     ]
-    return f" in {name}, where a fault would typically show from {', or '.join(sizes)}"
+    return f", and in {name} a fault would show from about {', or '.join(sizes)}"

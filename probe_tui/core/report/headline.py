@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from probe_tui.core.phrases import counted
-from probe_tui.core.report.closeness import closeness
+from probe_tui.core.report.closeness import blind_from, closeness
 from probe_tui.core.report.findings import has_lone_keys
 from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.reasons import Suspect
@@ -65,11 +65,12 @@ def _of_runs(results: Results) -> str:
         "in another shape": tally.of(Verdict.SHAPE),
         "unchecked": tally.of(Verdict.UNCHECKED),
     }
-    rest = "".join(f"; {words}" for words in (*closeness(table), *_logits(table)))
-    rest += "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
+    rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
     if tables := int(has_lone_keys(table).sum()):
         rest += f"; {counted(tables, 'table')} with keys in one run only"
-    rest += "".join(f"; {caveat}" for caveat in _caveats(results))
+    # A narrow screen cuts the end off, so what was not judged comes first.
+    parts = (*blind_from(table), *_caveats(results), *closeness(table), *_logits(table))
+    rest += "".join(f"; {part}" for part in parts)
     if tally.of(Verdict.FINITE):
         return f"No NaN or Inf in {rows}{rest}"
     agreeing = np.isin(table.verdict, (Verdict.IDENTICAL, Verdict.CLOSE))

@@ -12,6 +12,7 @@ from probe_tui.core.phrases import counted, number
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
 from probe_tui.core.report.replays import describe_replay
+from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import Evidence, Figure, Order, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.calls import COLLECTIVE, MODULE, PARAMETER_GRADIENTS
@@ -20,11 +21,8 @@ from probe_tui.parsers.model.slots import Role
 
 MAX_SUSPECTS = 10
 _TF32 = "that is the size of TF32 rounding: if a run used it, pass --precision tf32"
-_FIGURES = {
-    Figure.SLOPE: " in golden's own direction",
-    Figure.WORST_ROW: " in its worst row",
-    Figure.WORST_LINE: " in its worst row or column",
-    Figure.WORST_ELEMENT: " in its worst element",
+_FIGURES = {Figure.SLOPE: " in golden's own direction"} | {
+    figure: f" in its {name}" for figure, name in FIGURE_NAMES.items() if name.startswith("worst")
 }
 _ORDERS = {
     Order.NONE: "in no known order",

@@ -1,7 +1,7 @@
 """How verdicts and places are written, on the screen and in the report."""
 
 from probe_tui.core.phrases import number
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import Figure, Verdict
 from probe_tui.core.table.table import Table
 
 # A verdict is never shown by colour alone.
@@ -17,6 +17,14 @@ SYMBOLS = {
     Verdict.DIFFERS: "✗",
     Verdict.SHAPE: "≠",
     Verdict.NONFINITE: "∞",
+}
+FIGURE_NAMES = {
+    Figure.MEDIAN_ROW: "error",
+    Figure.SLOPE: "slope",
+    Figure.WORST_ROW: "worst row",
+    Figure.WORST_LINE: "worst row or column",
+    Figure.WORST_ELEMENT: "worst element",
+    Figure.ZEROS: "error",
 }
 
 

@@ -97,16 +97,18 @@ def of_both(*names: str) -> tuple[str, ...]:
 
 
 PLACE_COLUMNS = ("step", "rank", "category", "name", "test_name")
-ROW_COLUMNS = (
+_FIRST_COLUMNS = (
     *PLACE_COLUMNS,
     *("verdict", "failing", "cause", "kind", "note", "evidence", "error", "budget", "coverage"),
     *("numel", "n_diff", "max_abs", "worst_index", "max_rel", "rel_l2", "cosine", "similarity"),
     *of_both("shape", "dtype", *STATISTICS, *TALLIES, "source"),
     *("op", "module", "role", "call_site"),
-    *("input_error", "growth", "worst_row", "worst_row_error"),
 )
 RATIO_COLUMNS = ("ratio_max", "ratio_min", "ratio_mean", "ratio_norm", "marks")
-COLUMNS = ROW_COLUMNS + RATIO_COLUMNS
+# Programs pick a column by its position too, so a new one goes at the end of each view.
+_ADDED_COLUMNS = ("input_error", "growth", "worst_row", "worst_row_error")
+ROW_COLUMNS = _FIRST_COLUMNS + _ADDED_COLUMNS
+COLUMNS = _FIRST_COLUMNS + RATIO_COLUMNS + _ADDED_COLUMNS
 
 ENUMS: dict[str, type[IntEnum]] = {
     "verdict": Verdict,

@@ -79,6 +79,7 @@ class MeasuredColumns(Columns):
     worst_row_error = figure(MEASURE)
     worst_row = figure(MEASURE)
     line_error = figure(MEASURE)  # of the worst row or column, where a small one counts as a large one
+    typical_size = figure(MEASURE)  # the root mean square of golden's median row
     numel = figure(MEASURE)
     n_diff = figure(MEASURE)
     n_outside = figure(MEASURE)  # elements beyond --rtol and --atol
