@@ -17,7 +17,8 @@ class SuspectList(Part):
         return suspects[within(self.y, len(suspects))].focus if suspects else None
 
     def compose_lines(self, width: int, height: int) -> list[Text]:
-        table, suspects, diagnosis = self.results.table, self.results.suspects, self.results.diagnosis
+        results = self.results
+        table, suspects = results.table, results.suspects
         self.y = within(self.y, len(suspects))
         lines: list[Text] = []
         for index, suspect in enumerate(suspects):
@@ -36,8 +37,8 @@ class SuspectList(Part):
                 ]
             if chosen:
                 self.top = min(start, max(self.top, len(lines) - height))
-        if diagnosis.first_difference is not None:
-            name = table.name[diagnosis.first_difference]
+        if results.first_difference is not None:
+            name = table.name[results.first_difference]
             lines += [
                 Text(),
                 *plain(f"First row that differs at all: {name}", QUIET).wrap(self.app.console, width),

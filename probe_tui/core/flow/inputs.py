@@ -63,6 +63,15 @@ class Inputs:
         shown: Array = shows[self.fed_by] & ((self.forward < 0) | (shows & changes)[self.forward])
         return shown
 
+    def keeps_rows(self) -> Array:
+        """The forward results whose rows are the same tokens as those of an input."""
+        table = self.table
+        leading_axes = table.golden.shape.converted(lambda shape: shape.rpartition(",")[0]).codes
+        keys = table.call.astype(np.int64) << 32 | leading_axes
+        kept = np.where(self.is_hidden, table.role != Role.PARAMETER, np.isin(keys, keys[self.tensors]))
+        forward: Array = kept & ~table.gradient
+        return forward
+
     def first(self, rows: Array) -> Array:
         """By call: the first of its `rows`, or -1."""
         first = np.full(self.count, -1)

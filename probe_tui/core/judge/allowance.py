@@ -41,17 +41,16 @@ class Nearest(NamedTuple):
 
 
 def allowances(handed: Levels, terms: Terms, by_rows: bool) -> dict[Figure, Array]:
-    limit = LIMIT * terms.gain
+    limit, typical = LIMIT * terms.gain, np.maximum(handed.typical, terms.least)
     # A call that picks or mixes rows can give all of them the error of the worst.
-    median = np.maximum(limit * np.maximum(handed.typical, terms.least), np.maximum(handed.row, terms.added))
+    median = np.maximum(limit * typical, np.maximum(handed.row, terms.added))
     slope = np.maximum(limit * np.maximum(handed.directed, terms.least_slope), terms.slope_share * median)
     allowed = {Figure.MEDIAN_ROW: median, Figure.SLOPE: slope}
     if by_rows:
         limit = limit * terms.worst_gain
+        least = np.maximum(median, limit * CHANCE * typical)
         # A single crossing of a kink changes an element by all of its size.
-        least = np.maximum(
-            np.maximum(median, limit * CHANCE * terms.least), LIMIT * UNLIKE * (terms.added > 0)
-        )
+        least = np.maximum(least, LIMIT * UNLIKE * (terms.added > 0))
         allowed[Figure.WORST_ROW] = np.maximum(limit * handed.row, least)
         allowed[Figure.WORST_LINE] = np.maximum(limit * handed.anywhere, least)
         allowed[Figure.WORST_ELEMENT] = CHANCE * allowed[Figure.WORST_LINE]

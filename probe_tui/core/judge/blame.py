@@ -39,5 +39,4 @@ class Diagnosis:
     sources: Sequence[Lead] = ()  # the likeliest first
     faults: int = 0  # the number of sources, damaged files aside
     runners_up: Sequence[Lead] = ()  # calls that are no source, but grow the error most
-    first_difference: int | None = None  # the first row that differs at all
     flows: Mapping[str, Flow] = field(default_factory=dict)  # by side, if judging needed them

@@ -42,9 +42,7 @@ def diagnose(judgement: Judgement) -> Diagnosis:
     cause[[lead.row for lead in leads]] = Cause.SOURCE
     runners_up = list(islice(_runners_up(table, leads), _RUNNERS_UP))
     flows = {side.name: flow for side, flow in zip(table.sides, judgement.inheritance.flows, strict=False)}
-    return Diagnosis(
-        table.with_columns(BLAME, cause=cause), leads, faults, runners_up, _first_difference(table), flows
-    )
+    return Diagnosis(table.with_columns(BLAME, cause=cause), leads, faults, runners_up, flows)
 
 
 def diagnose_replay(table: Table) -> Diagnosis:
@@ -91,8 +89,3 @@ def _runners_up(table: Table, sources: list[Lead]) -> Iterator[Lead]:
     while len(score) and score[row := int(score.argmax())] > 0:
         score[table.name.codes == table.name.codes[row]] = 0
         yield Lead(row, Blame.CALL, row)
-
-
-def _first_difference(table: Table) -> int | None:
-    differs = (table.n_diff > 0) | (table.error > 0) | table.checksum_differs | table.nonfinite_differs
-    return table.first_in_order(differs & ~table.excused)

@@ -75,13 +75,11 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     if Figure.WORST_ROW in figures:
-        figures[Figure.WORST_ROW] = np.where(_keeps_rows(inputs), figures[Figure.WORST_ROW], np.nan)
-    stands_in = ~(
-        table.gradient & (gains.gain > 2 * LIMIT)
-    )  # what is left of terms that cancel says nothing of others
-    # Statistics have one array for several levels.
-    givers = {id(level): level for level in levels}
-    givers = {key: inputs.givers(level, stands_in, sets.turn) for key, level in givers.items()}
+        figures[Figure.WORST_ROW] = np.where(inputs.keeps_rows(), figures[Figure.WORST_ROW], np.nan)
+    # What is left of terms that cancel says nothing of the error in other rows.
+    stands_in = ~table.gradient | (gains.gain <= CHANCE * LIMIT)
+    distinct = {id(level): level for level in levels}  # statistics have one array for several levels
+    givers = {key: inputs.givers(level, stands_in, sets.turn) for key, level in distinct.items()}
     handed = Levels(*(take(level, givers[id(level)], 0) for level in levels))
     giver = givers[id(levels.anywhere)]
     # An update is no larger than its weight, so it moves that by about its gradient's error at most.
@@ -103,15 +101,3 @@ def _subnormal_error(table: Measurements, code: Array) -> Array:
     size = table.golden.norm * table.scale / np.sqrt(table.numel)
     error = np.fmin(np.nan_to_num(FLOATS["float16"].smallest / size, posinf=0), MANY_CALLS[CODES["bf16"]])
     return np.where(code == CODES["fp16"], error, 0).astype(np.float32)
-
-
-def _keeps_rows(inputs: Inputs) -> Array:
-    """The forward results whose rows are the same tokens as those of an input."""
-    table = inputs.table
-    leading_axes = table.golden.shape.converted(lambda shape: shape.rpartition(",")[0]).codes
-    keys = table.call.astype(np.int64) << 32 | leading_axes
-    kept: Array = np.where(
-        inputs.is_hidden, table.role != Role.PARAMETER, np.isin(keys, keys[inputs.tensors])
-    )
-    kept &= ~table.gradient
-    return kept

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from probe_tui.core.flow.copies import tensor_keys
+from probe_tui.core.judge.allowance import CHANCE
 from probe_tui.core.judge.blame import Blame, Lead
 from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import Verdict
@@ -12,8 +13,9 @@ from probe_tui.parsers.model.calls import HOUSEKEEPING, MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
-FEW = 5  # more tensors than this that differ side by side are one fault, not many
-_FEW_MODULES = 2
+_FEW = 5  # more tensors than this that differ side by side are one fault, not many
+_FEW_MODULES = 2  # likewise, of modules whose weights have wrong gradients
+_PURE_FACTOR = 0.9  # the share of an error that is slope
 _MAX_FOLLOWED = 200  # the cost must not grow with the damage
 
 
@@ -42,15 +44,18 @@ class LeadFinder:
                 first is lead or first.focus == lead.focus or keys[0] in known
             )
             known |= dict.fromkeys(keys, first)
-        leads = _merged(leads, [lead for lead in leads if lead.blame == Blame.WEIGHT], FEW)
+        leads = _merged(leads, [lead for lead in leads if lead.blame == Blame.WEIGHT], _FEW)
         leads = _merged(leads, [lead for lead in leads if self.inputs.of_weights[lead.row]], _FEW_MODULES)
-        return sorted([*leads, *self._of_sets()], key=lambda lead: self._start(lead))
+        return sorted([*leads, *self._of_sets()], key=self._start)
 
     def _start(self, lead: Lead) -> int:
         table = self.table
         if table.call[lead.row] < 0 and not table.ordered[lead.row]:  # a set's leads are in order already
-            return int(table.position[table.block_span(lead.row)[0]])
+            return self._block_start(lead.row)
         return int(table.position[lead.alias if lead.blame == Blame.CALL and lead.alias >= 0 else lead.row])
+
+    def _block_start(self, row: int) -> int:
+        return int(self.table.position[row - self.table.place[row]])
 
     def _keys(self, lead: Lead) -> Iterator[Hashable]:
         """One call, one line of code or one wrong value is one fault, wherever it shows."""
@@ -91,7 +96,7 @@ class LeadFinder:
             if rows[0] <= at:  # a parent ends after its children, so this dump's links are damaged
                 return lead
             handed = self.damage[rows[table.role[rows] == Role.INPUT]]
-            if 2 * handed.max(initial=0) < self.damage[row]:
+            if CHANCE * handed.max(initial=0) < self.damage[row]:
                 output = int(self.worst_output[parent])
                 if output < 0 or table.verdict[output] == Verdict.IDENTICAL:
                     return lead  # whatever went wrong inside it, its result shows none of that
@@ -123,24 +128,14 @@ class LeadFinder:
         table, turn, levels = self.table, self.growth.sets.turn, self.growth.levels
         rows = table.in_order(self.is_source & (table.call < 0))
         # An error is largest and plainest where it starts: a factor, say, and not yet noise.
-        is_factor = np.abs(table.slope[rows]) > 0.9 * levels.typical[rows]
+        is_factor = np.abs(table.slope[rows]) > _PURE_FACTOR * levels.typical[rows]
         depth = table.name.take(rows).map(len, int)  # a module rather than the parent that returns its result
-        ranks = np.lexsort(
-            (
-                -depth,
-                -self.damage[rows],
-                ~is_factor,
-                table.verdict[rows] != Verdict.NONFINITE,
-                turn[rows],
-                table.block[rows],
-            )
-        )
-        rows, named = rows[ranks], dict[int, Lead]()
+        evidence = (-depth, -self.damage[rows], ~is_factor, table.verdict[rows] != Verdict.NONFINITE)
+        rows, named = rows[np.lexsort((*evidence, turn[rows], table.block[rows]))], dict[int, Lead]()
         groups = np.split(rows, np.flatnonzero(np.diff(table.block[rows]) | np.diff(turn[rows])) + 1)
-        for group in sorted(
-            filter(len, groups), key=lambda group: table.position[table.block_span(group[0])[0]]
-        )[:_MAX_FOLLOWED]:
-            are_apart = turn[group[0]] < 0 and len(group) <= FEW
+        groups = sorted(filter(len, groups), key=lambda group: self._block_start(group[0]))
+        for group in groups[:_MAX_FOLLOWED]:
+            are_apart = turn[group[0]] < 0 and len(group) <= _FEW
             for row in group[: len(group) if are_apart else 1].tolist():
                 blame = Blame.CALL if turn[row] >= 0 and len(group) == 1 else Blame.TENSOR
                 lead = Lead(row, blame, row, others=0 if are_apart else len(group) - 1)

@@ -11,7 +11,7 @@ from probe_tui.core.judge.growth import Growth, measure_growth
 from probe_tui.core.judge.infinities import absorbed_overflows, unexpected_nonfinite
 from probe_tui.core.judge.inheritance import Inheritance, inherit
 from probe_tui.core.judge.noise import NoiseRun
-from probe_tui.core.judge.precision import CODES, EPS, PRECISIONS, own_precisions
+from probe_tui.core.judge.precision import CODES, EPS, ONE_CALL, own_precisions
 from probe_tui.core.judge.replication import disagreeing_ranks
 from probe_tui.core.judge.zeros import zero_errors
 from probe_tui.core.options import Options
@@ -53,18 +53,19 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     found, by_inputs = growth.own, np.full(len(table), tolerance is None) & (own > 0)
     if theirs is not None:
         found, by_inputs = theirs.nearest(growth), by_inputs & ~theirs.is_usable
-    rounding, zeros = LIMIT * growth.terms.least, zero_errors(table, growth.eps)
-    found = Nearest(np.array(Figure.ZEROS), zeros, rounding).where(zeros > table.measured_error, found)
+    zeros = zero_errors(table, growth.eps)
+    by_zeros = Nearest(np.array(Figure.ZEROS), zeros, LIMIT * growth.terms.least)
+    found = by_zeros.where(zeros > table.measured_error, found)
     beyond = found.error > found.allowance
     if tolerance is not None:  # the dump hides how small the lost elements were, so any `atol` covers them
         beyond = (table.n_outside > 0) | (zeros > tolerance.rtol) & (not tolerance.atol)
-        found = found._replace(
-            error=np.fmax(table.measured_error, zeros), allowance=np.full(len(table), tolerance.rtol)
+        rtol = np.full(len(table), tolerance.rtol)
+        found = Nearest(
+            found.figure * (found.figure == Figure.ZEROS), np.fmax(table.measured_error, zeros), rtol
         )
     is_tie = is_unequal & (table.n_diff <= growth.terms.added * table.numel)
     verdict = _verdicts(table, found.error, evidence, np.where(own == 0, is_unequal & ~is_tie, beyond))
     verdict[(verdict == Verdict.DIFFERS) & by_inputs & _follows_unread(table)] = Verdict.PENDING
-
     verdict[absorbed] = np.where(beyond[absorbed], Verdict.DIFFERS, Verdict.CLOSE)
 
     inheritance = _inherit(growth, verdict, overflows)
@@ -78,16 +79,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
         verdict, doubt, found = verdict[rows], doubt[rows], Nearest(*(column[rows] for column in found))
     doubt *= verdict == Verdict.CLOSE
     verdict[doubt > 0] = Verdict.UNCHECKED
-    table = table.with_columns(
-        JUDGE,
-        evidence=evidence,
-        doubt=doubt,
-        has_noise=np.zeros(len(table), bool) if theirs is None else theirs.is_usable,
-        rounding=np.maximum(
-            rounding, np.minimum(growth.allowed[Figure.MEDIAN_ROW], _KIND_SLACK * growth.eps)
-        ),
-        **_growth_columns(growth, found),
-    )
+    columns = _growth_columns(growth, found) | ({} if theirs is None else {"has_noise": theirs.is_usable})
+    table = table.with_columns(JUDGE, evidence=evidence, doubt=doubt, **columns)
     budget = np.where(own == 0, 0, found.allowance)
     return Judgement(_finish(table, verdict, budget, overflows | _ends_unjudged(table)), growth, inheritance)
 
@@ -102,9 +95,8 @@ def judge_one_run(measured: Measurements) -> Judgement:
         (table.best_evidence == Evidence.NONE, Verdict.UNCHECKED),
     ]
     verdict = _first_that_holds(rules, Verdict.FINITE)
-    growth = measure_growth(
-        table, own_precisions(table, None), NONFINITE * (is_nonfinite & ~table.excused), False
-    )
+    sizeless = NONFINITE * (is_nonfinite & ~table.excused)
+    growth = measure_growth(table, own_precisions(table, None), sizeless, said_computed=False)
     table = table.with_columns(JUDGE, error=table.measured_error, evidence=table.best_evidence)
     return Judgement(_finish(table, verdict, np.nan), growth, _inherit(growth, verdict, False))
 
@@ -113,18 +105,15 @@ def judge_replay(measured: Measurements, options: Options) -> Table:
     """A replayed call inherits nothing. A precision says that its kernel may round more than its dtype."""
     table, budget = _start(measured), np.nan_to_num(measured.replay_budget)
     if options.precision is not None:
-        least = 2 * LIMIT * list(PRECISIONS.values())[CODES[options.precision]].one_call
+        least = 2 * LIMIT * ONE_CALL[CODES[options.precision]]
         budget = np.where(budget > 0, np.maximum(budget, least), 0.0)
     beyond, rounding = table.measured_error > budget, budget
     if options.tolerance is not None:
         beyond = np.where(budget > 0, table.n_outside > 0, beyond)
         budget = np.where(budget > 0, options.tolerance.rtol, 0.0)
-    verdict = _verdicts(
-        table, table.measured_error, table.best_evidence, beyond | (table.n_diff > 0) & (rounding == 0)
-    )
-    table = table.with_columns(
-        JUDGE, error=table.measured_error, evidence=table.best_evidence, rounding=rounding
-    )
+    error, evidence = table.measured_error, table.best_evidence
+    verdict = _verdicts(table, error, evidence, beyond | (table.n_diff > 0) & (rounding == 0))
+    table = table.with_columns(JUDGE, error=error, evidence=evidence, rounding=rounding)
     return _finish(table, verdict, budget)
 
 
@@ -154,10 +143,8 @@ def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Arr
 
 
 def _inherit(growth: Growth, verdict: Array, overflows: Array | bool) -> Inheritance:
-    counts = ~growth.inputs.table.excused
-    return inherit(
-        growth, np.isin(verdict, _WRONG) & counts | overflows, np.isin(verdict, _UNPAIRED) & counts
-    )
+    wrong, absent = (np.isin(verdict, kinds) & ~growth.inputs.table.excused for kinds in (_WRONG, _UNPAIRED))
+    return inherit(growth, wrong | overflows, absent)
 
 
 def _follows_unread(table: Table) -> Array:
@@ -171,17 +158,14 @@ def _follows_unread(table: Table) -> Array:
 def _doubts(growth: Growth, by_inputs: Array) -> Array:
     """Marks the rows that pass only under an allowance which a result of zeros would pass too."""
     doubt = np.zeros(len(by_inputs), np.uint8)
-    is_blind = (
-        by_inputs
-        & (growth.allowed[Figure.MEDIAN_ROW] >= UNLIKE)
-        & (growth.levels.typical > LIMIT * growth.terms.least)
-    )
+    is_blind = by_inputs & (growth.allowed[Figure.MEDIAN_ROW] >= UNLIKE)
+    is_blind &= growth.levels.typical > LIMIT * growth.terms.least
     doubt[is_blind] = np.where(growth.terms.gain[is_blind] > LIMIT, Doubt.CANCELS, Doubt.FAR)
     return doubt
 
 
 def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
-    handed = growth.handed
+    handed, visible = growth.handed, growth.allowed[Figure.MEDIAN_ROW]
     input_error = np.where(found.figure == Figure.WORST_ROW, handed.row, handed.anywhere)
     input_error = np.where(found.figure < Figure.WORST_ROW, handed.typical, input_error)
     is_result = growth.inputs.is_output | (growth.inputs.table.call < 0) & (growth.sets.turn >= 0)
@@ -192,7 +176,8 @@ def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
         "eps": growth.eps,
         "input_error": input_error,
         "growth": found.error / np.maximum(input_error, growth.eps / 4),
-        "visible": growth.allowed[Figure.MEDIAN_ROW],
+        "visible": visible,
+        "rounding": np.maximum(LIMIT * growth.terms.least, np.minimum(visible, _KIND_SLACK * growth.eps)),
         "set_order": growth.sets.order,
     }
 
@@ -231,9 +216,8 @@ def _first_that_holds(rules: list[tuple[Array, Verdict]], default: Verdict) -> A
 
 def _unpaired_overflows(table: Table) -> Array:
     """The outputs of calls that only one trace makes, and that make a NaN or Inf out of finite inputs."""
-    nonfinite = (
-        table.golden.has_unexpected_nonfinite | table.test.has_unexpected_nonfinite
-    ) & ~table.arbitrary
+    nonfinite = table.golden.has_unexpected_nonfinite | table.test.has_unexpected_nonfinite
+    nonfinite &= ~table.arbitrary
     is_lone = (table.golden.present != table.test.present) & (len(table.sides) > 1)
     outputs: Array = nonfinite & (table.role == Role.OUTPUT) & is_lone & (table.state != State.UNREADABLE)
     if outputs.any():

@@ -57,6 +57,13 @@ class Results:
         return list_suspects(self.diagnosis)
 
     @cached_property
+    def first_difference(self) -> int | None:
+        """The first row that differs at all. A replay has none, since rounding differs in every call."""
+        table = self.table
+        differs = (table.n_diff > 0) | (table.error > 0) | table.checksum_differs | table.nonfinite_differs
+        return None if table.setup.reference else table.first_in_order(differs & ~table.excused)
+
+    @cached_property
     def tally(self) -> Tally:
         return count_rows(self.table)
 

@@ -38,7 +38,7 @@ def counts_by_verdict(results: Results) -> dict[str, int]:
 
 def json_report(results: Results) -> dict[str, Any]:
     suspects = [_json_row(results.table, s.row) | {"reason": s.reason} for s in results.suspects]
-    first, logits = results.diagnosis.first_difference, logits_of(results.table, logits_row(results.table))
+    first, logits = results.first_difference, logits_of(results.table, logits_row(results.table))
     return {
         "status": "fail" if results.tally.failing else "pass",
         "summary": headline(results),
@@ -151,7 +151,7 @@ def _site(table: Table, row: int) -> str:
 
 
 def _first_difference(results: Results) -> Iterator[str]:
-    if (row := results.diagnosis.first_difference) is not None:
+    if (row := results.first_difference) is not None:
         where = place(results.table, row)
         yield f"First row that differs at all: {where}{': ' * bool(where)}{results.table.name[row]}"
 

@@ -1,0 +1,66 @@
+"""The order in which the tensors of a set were made, as far as their file and their names tell."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from probe_tui.core.table.columns import Order
+from probe_tui.core.table.table import Measurements
+from probe_tui.parsers.model.lazy import Array
+
+_NUMBER = re.compile(r"[0-9]{1,9}")
+_FIRST_OF_A_MODEL = re.compile(r"embed|(?:^|[./_])(?:wte|wpe|inputs?|stem)(?:$|[./_])", re.IGNORECASE)
+_SPREAD = 8  # a fault reaches at least one of this many tensors after it
+
+
+def find_order(table: Measurements, rows: Array, errors: Array, is_far: Array) -> tuple[Order, Array]:
+    """What told the order of one block's `rows`, and the turn of each. Rows of one turn have no known order.
+
+    `errors` and `is_far`, which marks those beyond rounding, have an entry for each of `rows`.
+    """
+    names = tuple(table.name.take(rows).tolist())
+    in_one_file = not any(np.ptp(part.codes[rows]) for part in (table.golden.folder, table.golden.file))
+    if in_one_file and not _is_sorted(names):
+        return Order.FILE, _spikes_last(is_far)
+    order = Order.NUMBERS if any(map(_NUMBER.search, names)) else Order.UNKNOWN
+    return order, _turns_by_number(names, errors)
+
+
+@lru_cache(maxsize=1)  # each step and rank has the same names
+def _is_sorted(names: tuple[str, ...]) -> bool:
+    """A file that lists its tensors by the alphabet tells nothing of their order."""
+    padded = [_NUMBER.sub(lambda number: number[0].zfill(9), name) for name in names]
+    parts = [name.split("/") for name in names]
+    return sorted(names) == list(names) or sorted(padded) == padded or sorted(parts) == parts
+
+
+def _spikes_last(is_far: Array) -> Array:
+    """A module that is called twice keeps its first place in a dict, but holds its last output.
+
+    So a tensor whose error reaches none of those after it is judged last.
+    """
+    far_so_far = np.cumsum(is_far)
+    far_soon = far_so_far[np.minimum(np.arange(len(is_far)) + _SPREAD, len(is_far) - 1)] - far_so_far
+    turn: Array = np.arange(len(is_far)) + len(is_far) * (is_far & (far_soon == 0))
+    return turn
+
+
+def _turns_by_number(names: tuple[str, ...], errors: Array) -> Array:
+    """Embeddings come first, then the numbered layers, then all else.
+
+    Error only builds up, so of two stacks of layers the one that starts with less of it comes first.
+    """
+    layers = [(name[: n.start()], int(n[0])) if (n := _NUMBER.search(name)) else None for name in names]
+    least: dict[str, float] = {}
+    for layer, error in zip(layers, errors.tolist(), strict=True):
+        if layer:
+            least[layer[0]] = min(error, least.get(layer[0], error))
+    keys = [(least[layer[0]], layer[1]) if layer else None for layer in layers]
+    turns = {key: turn for turn, key in enumerate(sorted(set(filter(None, keys))), 1)}
+    return np.array(
+        [
+            turns[key] if key else 0 if _FIRST_OF_A_MODEL.search(name) else len(turns) + 1
+            for name, key in zip(names, keys, strict=True)
+        ]
+    )
