@@ -18,7 +18,7 @@ from probe_tui.core.measure.values import Figures
 from probe_tui.core.report.reasons import MAX_SUSPECTS
 from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Update, updates_from
-from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.core.table.columns import Evidence, Figure, Verdict
 from probe_tui.core.table.schema import EXPLAIN
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import unless_unreadable
@@ -158,6 +158,7 @@ def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tup
         rank_counts,
         loss_scales,
         bool(table.gradient[row]),
+        bool(table.figure[row] == Figure.WORST_ROW),
     )
 
 

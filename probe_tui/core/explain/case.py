@@ -30,6 +30,7 @@ class Case:
     rank_counts: tuple[int, ...] = ()
     loss_scales: tuple[float, ...] = ()
     gradient: bool = False
+    by_worst_row: bool = False  # that figure gave `error`
     keys: Array | None = None  # of the rows, in a keyed table
 
     @property
@@ -54,8 +55,8 @@ class Case:
         # Beside one huge token or a filler, anything fits. So most of the error by row must be gone too.
         rows = RowErrors(expected.shape)
         rows.add(0, expected.ravel(), test.ravel(), float(largest))
-        left = rows.figures()
-        return max(left.get("median_error", 0), left.get("line_error", 0)) <= self.error / 2
+        left, names = rows.figures(), ["median_error", "line_error", *["worst_row_error"] * self.by_worst_row]
+        return all(left.get(name, 0) <= self.error / 2 for name in names)
 
     def named_factor(self, factor: float) -> str:
         """Such as "× 8, the rank count"; empty for a factor that means nothing in particular."""

@@ -14,7 +14,8 @@ _CONTRAST = 2.5  # between the least error of the part that is off, and the larg
 _NEARLY_ALL = 0.8  # of a stretch; its smallest rows may show no error
 _MOST_LISTED = 24  # characters
 _LEAST_HEAD = 4
-_IMAGE = re.compile(r"conv|pool|norm2d|batch_?norm", re.IGNORECASE)
+# Transformers calls the linear layers of GPT-2 `Conv1D`, with a capital D.
+_IMAGE = re.compile(r"conv(?!(?-i:1D))|pool|norm2d|batch_?norm", re.IGNORECASE)
 _BY_HEAD = re.compile(r"attn|attention|matmul|softmax", re.IGNORECASE)
 # Once heads are projected back, their channels are mixed.
 _HEADS_SIDE_BY_SIDE = re.compile(

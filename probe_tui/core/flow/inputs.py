@@ -103,6 +103,9 @@ class Inputs:
             level, made[inner], 2 * self.parent[itself[inner]] + is_backward[inner], 2 * self.count
         )
         given = larger(given, inside[2 * itself + is_backward])
+        arriving, ours, weights, theirs = self._by_module
+        pooled = largest_of(level, arriving, ours, len(ours) + len(theirs))
+        given[weights] = larger(given[weights], pooled[theirs])
         calls, group = self._across_ranks
         is_fed = given[calls] >= 0
         pooled = largest_of(level, given[calls][is_fed], group[is_fed], len(calls))
@@ -134,6 +137,20 @@ class Inputs:
             before = largest_of_earlier_turn(level, table.block, turn)
         is_made = self.is_hidden & (table.role != Role.ARGUMENT) & (table.role != Role.PARAMETER)
         return np.where(is_made & (level[before] > 0), before, -1)
+
+    @cached_property
+    def _by_module(self) -> tuple[Array, Array, Array, Array]:
+        """A module that is called twice adds both calls' gradients to its weights.
+
+        Gives the rows that arrive and the calls of the weights' gradients, each with their modules.
+        """
+        table = self.table
+        arriving = self.tensors[(table.gradient & (table.traits & MODULE > 0))[self.tensors]]
+        weights = np.flatnonzero(self.is_output & self.of_weights & table.module.is_set)
+        rows = np.concatenate([arriving, weights])
+        keys = table.block[rows].astype(np.int64) << 32 | table.module.codes[rows]
+        ours, theirs = np.split(np.unique(keys, return_inverse=True)[1], [len(arriving)])
+        return arriving, ours, table.call[weights], theirs
 
     @cached_property
     def _across_ranks(self) -> tuple[Array, Array]:

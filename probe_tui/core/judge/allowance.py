@@ -21,6 +21,8 @@ class Terms(NamedTuple):
     worst_gain: Array  # on top of that, for the worst row, column and element
     slope_share: Array  # of the allowance, which may point in golden's own direction
     added: Array  # what the op may add by itself, as a kink does
+    has_few_rows: Array  # so that even the median row is a matter of chance
+    is_same_row: Array  # its worst row was the worst of its input too, and a call can magnify that one more
 
 
 class Nearest(NamedTuple):
@@ -41,16 +43,18 @@ class Nearest(NamedTuple):
 
 
 def allowances(handed: Levels, terms: Terms, by_rows: bool) -> dict[Figure, Array]:
-    limit, typical = LIMIT * terms.gain, np.maximum(handed.typical, terms.least)
+    limit, luck = LIMIT * terms.gain, np.where(terms.has_few_rows, np.float32(CHANCE), 1)
+    median = limit * np.maximum(luck * handed.typical, terms.least)
     # A call that picks or mixes rows can give all of them the error of the worst.
-    median = np.maximum(limit * typical, np.maximum(handed.row, terms.added))
-    slope = np.maximum(limit * np.maximum(handed.directed, terms.least_slope), terms.slope_share * median)
-    allowed = {Figure.MEDIAN_ROW: median, Figure.SLOPE: slope}
+    median = np.maximum(median, np.maximum(handed.row, terms.added))
+    slope = limit * np.maximum(luck * handed.directed, terms.least_slope)
+    allowed = {Figure.MEDIAN_ROW: median, Figure.SLOPE: np.maximum(slope, terms.slope_share * median)}
     if by_rows:
         limit = limit * terms.worst_gain
-        least = np.maximum(median, limit * CHANCE * typical)
+        least = np.maximum(median, limit * CHANCE * np.maximum(handed.typical, terms.least))
         # A single crossing of a kink changes an element by all of its size.
         least = np.maximum(least, LIMIT * UNLIKE * (terms.added > 0))
+        limit = limit * np.where(terms.is_same_row, CHANCE * luck, luck)
         allowed[Figure.WORST_ROW] = np.maximum(limit * handed.row, least)
         allowed[Figure.WORST_LINE] = np.maximum(limit * handed.anywhere, least)
         allowed[Figure.WORST_ELEMENT] = CHANCE * allowed[Figure.WORST_LINE]

@@ -6,7 +6,7 @@ from probe_tui.core.flow.inputs import Inputs
 from probe_tui.core.flow.running import largest_of
 from probe_tui.core.judge import op_table
 from probe_tui.core.judge.figures import SLOPE_SHARE
-from probe_tui.core.judge.op_table import ANY_MODULE, ANY_OP, KINDS, PRODUCT, Rule, is_attention, op_kind
+from probe_tui.core.judge.op_table import ANY_MODULE, ANY_OP, KINDS, PRODUCTS, Rule, is_attention, op_kind
 from probe_tui.core.table.columns import Evidence
 from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.coded import take
@@ -37,6 +37,7 @@ class Gains:
         if table.gradient.any():
             self._weight_gradients()
             self._kinks()
+            self._zero_on_paper()
             # A dump without dtypes is given bf16's allowance already, whatever it was computed in.
             by_extremes = table.gradient & (table.best_evidence != Evidence.VALUES) & golden.dtype.is_set
             self.gain[by_extremes] *= op_table.EXTREMES_GAIN
@@ -45,7 +46,8 @@ class Gains:
         attends[rows] |= table.name.take(rows).compacted().map(is_attention)
         self.worst_gain = np.where(attends & ~self.is_one_call, np.float32(op_table.ATTENTION_GAIN), 1)
         self.worst_gain[inputs.is_sum] = op_table.SUM_GAIN
-        self.slope_share = np.where(inputs.is_sum, np.float32(op_table.SUM_SLOPE_SHARE), SLOPE_SHARE)
+        sums_tokens = inputs.is_sum | table.gradient & self._follows(Rule.MATMUL)
+        self.slope_share = np.where(sums_tokens, np.float32(op_table.SUM_SLOPE_SHARE), SLOPE_SHARE)
 
     def _follows(self, *rules: Rule) -> Array:
         found: Array = np.array([kind.rule in rules for kind in KINDS])[self.kind] & self.is_op
@@ -67,6 +69,9 @@ class Gains:
             rows, np.where(adds, take(norm, terms, 0) / norm[rows], take(size, terms, 0) / size[rows])
         )
 
+        rows = np.flatnonzero(self._follows(Rule.GATES, Rule.KINK) & ~table.gradient)
+        self._raise_gain(rows, np.sqrt(take(size, self.largest[call[rows]], 0) / size[rows]))
+
         if len(rows := np.flatnonzero(self._follows(Rule.SELECTS) & ~table.gradient & (self.eps == 0))):
             givers = self.inputs.of_call(self.typical * (self.eps > 0), self.inputs.tensors)[call[rows]]
             self.added[rows] = np.sqrt(take(self.typical * (self.eps > 0), givers, 0))
@@ -87,12 +92,19 @@ class Gains:
         tokens = table.numel[arriving[rows]] / table.numel[rows]
         self.added[rows] = self.gain[rows] * self.eps[rows] * np.sqrt(tokens)
 
-        rows = np.flatnonzero(
-            inputs.is_sum & ~is_vector & (self.kind == KINDS.index(PRODUCT)) & (arriving >= 0)
-        )
+        rows = np.flatnonzero(inputs.is_sum & ~is_vector & self._follows(*PRODUCTS) & (arriving >= 0))
         factor = inputs.first(inputs.tensors[~is_vector[inputs.tensors]])[table.forward[rows]]
         tokens = np.sqrt(table.numel[arriving[rows]] * take(table.numel, factor, 0) / table.numel[rows])
         self._raise_gain(rows, size[arriving[rows]] * size[factor] * np.sqrt(tokens) / size[rows])
+
+    def _zero_on_paper(self) -> None:
+        """A gradient that is vanishingly small beside the others holds only their rounding."""
+        table, size = self.table, self.size
+        rows = np.flatnonzero(table.gradient & (size > 0))
+        blocks = table.block[rows]
+        usual = np.exp(np.bincount(blocks, np.log(size[rows])) / np.bincount(blocks))[blocks]
+        rows, ratio = (it[usual > _FP32_NOISE * size[rows]] for it in (rows, usual / size[rows]))
+        self._raise_gain(rows, ratio * (table.test.magnitude(rows) > 0))  # zeros may be an underflow
 
     def _kinks(self) -> None:
         table, inputs, golden = self.table, self.inputs, self.table.golden

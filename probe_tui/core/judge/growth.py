@@ -1,5 +1,6 @@
 """Holds each row's error against what its call was handed."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from probe_tui.core.judge.precision import (
     precisions_so_far,
 )
 from probe_tui.core.judge.sets import Sets, read_sets
+from probe_tui.core.measure.rows import Grid
 from probe_tui.core.table.columns import Figure
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.coded import take
@@ -26,6 +28,7 @@ from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
+_FEW_ROWS = 8  # as in a step of decoding
 _STORED_ROUNDINGS = 2  # each side may have been rounded on its own
 
 
@@ -39,6 +42,7 @@ class Growth:
     levels: Levels
     handed: Levels
     giver: Array  # the row that handed it the most error, or -1
+    typical_giver: Array  # likewise, by the median row
     eps: Array
     terms: Terms
 
@@ -75,7 +79,9 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     if Figure.WORST_ROW in figures:
-        figures[Figure.WORST_ROW] = np.where(inputs.keeps_rows(), figures[Figure.WORST_ROW], np.nan)
+        # A row that came out small keeps the error of a large one. So it counts halfway between the two.
+        worst = np.sqrt(table.worst_row_error * np.minimum(table.worst_row_error, table.line_error))
+        figures[Figure.WORST_ROW] = np.where(inputs.keeps_rows(), worst, np.nan)
     # What is left of terms that cancel says nothing of the error in other rows.
     stands_in = ~table.gradient | (gains.gain <= CHANCE * LIMIT)
     distinct = {id(level): level for level in levels}  # statistics have one array for several levels
@@ -90,10 +96,16 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
         for level in handed:
             level[rows] = np.maximum(level[rows], moved)
-    terms = Terms(
-        least, np.minimum(least, stored), gains.gain, gains.worst_gain, gains.slope_share, gains.added
-    )
-    return Growth(inputs, sets, figures, levels, handed, giver, EPS[code], terms)
+    of_op = gains.gain, gains.worst_gain, gains.slope_share, gains.added
+    has_few_rows = ~np.isnan(table.median_error) & table.golden.shape.map(_has_few_rows) & ~inputs.is_sum
+    is_same_row = take(table.worst_row, givers[id(levels.row)], np.nan) == table.worst_row
+    terms = Terms(least, np.minimum(least, stored), *of_op, has_few_rows, is_same_row)
+    return Growth(inputs, sets, figures, levels, handed, giver, givers[id(levels.typical)], EPS[code], terms)
+
+
+def _has_few_rows(shape: str) -> bool:
+    grid = Grid.of(tuple(json.loads(shape or "[]")))
+    return grid.samples * grid.positions < _FEW_ROWS
 
 
 def _subnormal_error(table: Measurements, code: Array) -> Array:

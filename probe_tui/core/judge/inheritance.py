@@ -11,6 +11,7 @@ from probe_tui.core.judge.figures import UNLIKE
 from probe_tui.core.judge.growth import Growth
 from probe_tui.core.table.columns import State
 from probe_tui.parsers.model.calls import PARAMETER_GRADIENTS, UPDATES
+from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -37,7 +38,8 @@ def inherit(growth: Growth, beyond: Array, is_absent: Array) -> Inheritance:
     original = originals(table, flows)
     is_copy = (original != rows) & (beyond[original] | ~is_absent[original])
     beyond = beyond & ~is_copy
-    links = np.where(is_copy, original, growth.giver)
+    giver = np.where(take(beyond, growth.typical_giver, False), growth.typical_giver, growth.giver)
+    links = np.where(is_copy, original, giver)
     # Weights and caches carry a fault into later steps, unseen. So does a missing gradient or update.
     first = table.first_in_order(beyond | is_absent & (table.traits & (PARAMETER_GRADIENTS | UPDATES) > 0))
     if first is not None:
@@ -52,4 +54,4 @@ def inherit(growth: Growth, beyond: Array, is_absent: Array) -> Inheritance:
         links[(table.role == Role.ARGUMENT) & (table.position > table.position[leak])] = leak
     is_fed = nearest_marked(links, beyond | is_absent) >= 0
     is_new = (growth.own.excess > _SECOND_FAULT) & (growth.handed.anywhere < UNLIKE) & (growth.eps > 0)
-    return Inheritance(original, beyond & (~is_fed | is_new & (links == growth.giver)), is_fed, flows)
+    return Inheritance(original, beyond & (~is_fed | is_new & (links == giver)), is_fed, flows)

@@ -10,17 +10,24 @@ class Rule(Enum):
     """What the values of a call add to its fixed gain."""
 
     NONE = auto()
+    PRODUCT = auto()  # its weight's gradient sums over all tokens, whose terms can cancel
+    MATMUL = auto()  # between two activations, as in attention, both gradients are such sums
     # An exponential turns an absolute error into a relative one: the gain is the size of its argument.
     EXPONENTIAL = auto()
     LOG_SOFTMAX = auto()  # and a logarithm turns it back: that gain over the size of the result
     # Terms cancel, and their errors do not: the gain is the size of the terms over that of the result.
     CANCELS = auto()
+    # An activation can drop most of its input, and keep the error: the gain is √(its size over the result's).
+    GATES = auto()
     # Rounding moves a share p of the elements across a jump in the derivative. That is an error of √p.
-    KINK = auto()
+    KINK = auto()  # it gates, too
     # Rounding swaps near-ties, so some indices or flags change entirely. The gradient has a kink too.
     SELECTS = auto()
     # On a CPU, torch sums the gradients of its weights token by token, in their own dtype.
     RUNNING_SUM = auto()
+
+
+PRODUCTS = Rule.PRODUCT, Rule.MATMUL
 
 
 class OpKind(NamedTuple):
@@ -30,10 +37,10 @@ class OpKind(NamedTuple):
     is_one_call: bool = True
 
 
-PRODUCT = OpKind(r"linear|dense|conv(transpose)?\dd|convolution|r?matmul|b?mm|(b?add)b?mm|einsum", 1.0)
 # The first that matches. docs/verdicts.md has the measured range of each.
 OP_TABLE = (
-    PRODUCT,
+    OpKind(r"linear|dense|conv(transpose)?\dd|convolution|(add)?mm", 1.0, Rule.PRODUCT),
+    OpKind(r"r?matmul|(b?add)?bmm|einsum", 1.0, Rule.MATMUL),
     OpKind(r"dropout\w*|identity", 1.0),
     OpKind(r"[ir]?(add|sub)|sum|mean|cumsum|(adaptive)?avgpool\dd", 1.0, Rule.CANCELS),
     OpKind(r"softmax|exp|sin|cos", rule=Rule.EXPONENTIAL),
@@ -42,7 +49,8 @@ OP_TABLE = (
     OpKind(r"\w*maxpool\w*|pool\dd|(arg|a)?m(ax|in)|topk|(arg)?sort|[gl][te]", rule=Rule.SELECTS),
     OpKind(r"i?pow|square", 3.0),  # a cube triples a relative error
     OpKind(r"\w*layernorm", rule=Rule.RUNNING_SUM),
-    OpKind(r"embedding|\w*norm(\dd)?|\w*(gelu|silu|tanh|sigmoid)\w*"),
+    OpKind(r"\w*(gelu|silu|swish|mish|softplus)\w*", rule=Rule.GATES),
+    OpKind(r"embedding|\w*norm(\dd)?|\w*(tanh|sigmoid)\w*"),
     OpKind(r"\w*attention\w*|lstm|gru|rnn\w*", is_one_call=False),
 )
 ANY_OP, ANY_MODULE = OpKind(""), OpKind("", is_one_call=False)

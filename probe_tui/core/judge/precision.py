@@ -68,6 +68,7 @@ def own_precisions(table: Measurements, given: str | None) -> Array:
     own[unnamed] = CODES[given or "bf16"]
     # An fp32 run can load 16-bit weights. They, and the embeddings from them, tell nothing of its sums.
     is_computed = (table.n_diff > 0) & (table.role != Role.PARAMETER)
+    is_computed &= ~table.gradient | (table.call < 0)  # a gradient whose terms cancel has few bits by itself
     for side in table.sides:
         own = np.maximum(own, side.holds.map(precision_code, np.int8) * is_computed)
     if given is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from probe_tui.core.flow.order import find_order
 from probe_tui.core.judge.figures import Levels
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
+from probe_tui.core.table.columns import Order
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.coded import shared_codes
 from probe_tui.parsers.model.lazy import Array
@@ -37,7 +38,9 @@ def read_sets(table: Measurements, levels: Levels, eps: Array, is_far: Array, sa
     is_noisy = is_off & (2 * levels.directed < levels.typical) & (table.numel >= LEAST_ELEMENTS)
     for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar, is_off):
         order, turn = find_order(table, rows, levels.typical[rows], is_far[rows])
-        tail = is_noisy[rows][turn >= turn[is_off[rows]].min()]
+        # Where the file tells the order, many tensors that are off in any way show that too.
+        has_spread = is_off if order == Order.FILE and is_off[rows].sum() >= 2 * _LEAST_TAIL else is_noisy
+        tail = has_spread[rows][turn >= turn[is_off[rows]].min()]
         sets.is_computed[rows] |= 2 * is_noisy[rows].sum() > len(rows)
         if sets.is_computed[rows[0]] or (tail.sum() >= _LEAST_TAIL and 2 * tail.sum() > len(tail)):
             sets.order[rows], sets.turn[rows] = order, turn

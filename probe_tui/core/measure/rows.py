@@ -18,7 +18,7 @@ _ROW_FLOOR = 0.1  # a row's norm counts as at least this share of the median row
 # A product spreads its error evenly, and a ReLU leaves many columns nearly empty. So for the worst line,
 # a row's or column's norm counts as at least this quantile of them all.
 _LINE_FLOOR = 0.9
-_BLOCK = 8  # columns
+_BLOCK = 8  # columns count together, and more of them where there are fewer rows than this
 
 
 class Grid(NamedTuple):
@@ -111,7 +111,7 @@ class RowErrors:
     def _worst_column(self, sums: Array) -> float:
         """Of `by_feature` or `by_group`. One channel alone can be far off, so neighbours count together."""
         count = sums.shape[1]
-        width = max(min(_BLOCK, count // _BLOCK), -(-LEAST_ELEMENTS * count // math.prod(self.grid)))
+        width = max(min(_BLOCK, count // _BLOCK), -(-(_BLOCK**2) * count // math.prod(self.grid)))
         sums = np.add.reduceat(sums, np.arange(0, max(1, count - width + 1), width), axis=1)
         return float(_relative(sums, _LINE_FLOOR).max()) * math.sqrt(self.lines / math.prod(self.grid[:3]))
 

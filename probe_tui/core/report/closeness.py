@@ -15,7 +15,7 @@ from probe_tui.parsers.model.slots import Role
 def blind_from(table: Table) -> Iterator[str]:
     if (row := table.first_in_order(table.doubt == Doubt.FAR)) is not None:
         where = place(table, row)
-        yield f"too far apart to judge from {table.name[row]} on" + f" ({where})" * bool(where)
+        yield f"too far apart to judge, first at {table.name[row]}" + f" ({where})" * bool(where)
 
 
 def closeness(table: Table) -> Iterator[str]:

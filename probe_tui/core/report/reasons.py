@@ -6,7 +6,7 @@ import numpy as np
 
 from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
-from probe_tui.core.judge.op_table import PRODUCT, op_kind
+from probe_tui.core.judge.op_table import PRODUCTS, op_kind
 from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.phrases import counted, number
 from probe_tui.core.query.cells import cell
@@ -93,7 +93,7 @@ def _looks_like_tf32(table: Table, lead: Lead) -> bool:
         return False
     has_direction = abs(table.slope[row]) > table.median_error[row] / 2 or table.location[row]
     return bool(
-        op_kind(table.op[row]) is PRODUCT
+        op_kind(table.op[row]).rule in PRODUCTS
         and table.eps[row] == PRECISIONS["fp32"].eps
         and table.measured_error[row] <= LIMIT * PRECISIONS["fp16"].eps
         and not has_direction
