@@ -8,11 +8,12 @@ from probe_tui import compare
 BASE = np.array([1.0, -2.0, 3.0, 0.5])
 
 
-def chain(*errors, dtype="float32", prefix="Torch.op"):
+def chain(*errors, dtype="float32", prefix="Torch.op", repeats=1):
     """Each call passes its input on, with the relative error given for it."""
-    data, previous = {}, tensor(BASE, dtype)
+    values = np.tile(BASE, repeats)
+    data, previous = {}, tensor(values, dtype)
     for index, error in enumerate(errors):
-        output = tensor(BASE * (index + 2) * (1 + error), dtype)
+        output = tensor(values * (index + 2) * (1 + error), dtype)
         data[f"{prefix}{index}.0.forward"] = forward(previous, output=output)
         previous = output
     return data
@@ -51,11 +52,10 @@ def test_each_sample_has_its_planted_fault_as_the_only_source(sample, step, name
     assert [(row.step, row.name) for row in comparison.filter("cause:source")] == [(step, name)]
 
 
-def test_growth_blames_a_call_before_the_first_failing_row(tmp_path):
-    test = chain(0.002, 0.05, 0.08, 0.12, dtype="bfloat16")
-    comparison = compare_traces(tmp_path, chain(0, 0, 0, 0), test)
-    assert comparison.filter("failing")[0].name == "Torch.op3.0.forward.output.0"
-    assert comparison.suspects[0].name == "Torch.op1.0.forward.output.0"
+def test_a_norm_shows_a_factor_that_the_extremes_would_pass(tmp_path):
+    test = chain(0.002, 0.05, 0.08, 0.12, dtype="bfloat16", repeats=16)
+    comparison = compare_traces(tmp_path, chain(0, 0, 0, 0, repeats=16), test)
+    assert sources(comparison) == [(0, "Torch.op1.0.forward.output.0")]
 
 
 def test_a_passing_run_lists_growth_and_the_first_bit(tmp_path):
