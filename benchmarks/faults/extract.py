@@ -68,7 +68,9 @@ def right_rows(pair: dict[str, Any], table: Measurements) -> list[int] | None:
     def is_right(row: int) -> bool:
         entries = pair["right_in_test" if table.test_name[row] else "right_in_golden"]
         name = table.test_name[row] or table.name[row]
-        return name in entries or pair["dumper"] != "hooks" and any(name.startswith(f"{e}.") for e in entries)
+        return name in entries or (
+            pair["dumper"] != "hooks" and any(name.startswith(f"{e}.") for e in entries)
+        )
 
     return list(filter(is_right, range(len(table))))
 

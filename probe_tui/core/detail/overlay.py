@@ -10,6 +10,7 @@ import numpy as np
 
 from probe_tui.core.measure.rows import Grid
 from probe_tui.core.options import Tolerance
+from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.core.views.operations import reshape
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
@@ -197,6 +198,8 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
         arrays[1] = reshape(test, golden.shape).resolve()
     budget = float(table.budget[row])
     allowed = budget * float(table.golden.magnitude(row))
+    if table.verdict[row] == Verdict.CLOSE:  # its budget may be that of another figure than the worst element
+        allowed = float(np.fmax(allowed, table.max_abs[row]))
     if tolerance is None and _is_overshadowed(table, row):
         tolerance = Tolerance(budget, budget * _TYPICAL_PEAK * float(table.typical_size[row]))
     elif tolerance is None:

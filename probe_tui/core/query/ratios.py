@@ -85,7 +85,10 @@ def _nonfinite(table: Table, rows: Rows) -> _Findings:
 def _ratios_off(table: Table, rows: Rows) -> _Findings:
     scale = table.scale[rows]
     # The ratio of two values near zero is noise: the gap must also be beyond the tensor's rounding.
-    rounding = np.nan_to_num(table.budget[rows] * table.golden.magnitude(rows), posinf=0)
+    share = (
+        table.budget[rows] if table.setup.tolerance else np.maximum(table.budget[rows], table.rounding[rows])
+    )
+    rounding = np.nan_to_num(share * table.golden.magnitude(rows), posinf=0)
     for statistic in ("max", "min", "mean", "norm"):
         golden = getattr(table.golden, statistic)[rows]
         gap = np.abs(getattr(table.test, statistic)[rows] / scale - golden)
