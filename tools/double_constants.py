@@ -13,7 +13,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ("judge/*.py", "flow/order.py", "measure/rows.py", "measure/widened.py")
-TESTS = ("growth", "sets", "rows", "first_line", "study", "verdicts", "diagnosis", "exactness", "ranks")
+TESTS = (
+    "growth",
+    "sets",
+    "rows",
+    "first_line",
+    "study",
+    "verdicts",
+    "diagnosis",
+    "exactness",
+    "ranks",
+    "kinds",
+)
 # These bound the cost of a run, or only have to be large. No verdict depends on their value.
 BOUNDS = (
     "_MOST_DAMAGED_FILES",

@@ -20,7 +20,7 @@ from probe_tui.parsers.model.coded import Coded
 
 TARGET = Path(__file__).parents[2] / "tests" / "data" / "study"
 # The judge reads none of these, and some hold paths.
-UNUSED = ("folder", "file", "line", "stack", "test_name", "worst_index", "max_abs", "max_rel", "typical_size")
+UNUSED = ("folder", "file", "line", "stack", "test_name", "worst_index", "max_abs", "max_rel")
 MEASURED = [
     name
     for name, column in SCHEMA.items()
@@ -35,6 +35,7 @@ ERRORS = (
     "worst_row_error",
     "line_error",
     "rel_l2",
+    "typical_size",
 )
 
 
@@ -68,9 +69,8 @@ def right_rows(pair: dict[str, Any], table: Measurements) -> list[int] | None:
     def is_right(row: int) -> bool:
         entries = pair["right_in_test" if table.test_name[row] else "right_in_golden"]
         name = table.test_name[row] or table.name[row]
-        return name in entries or (
-            pair["dumper"] != "hooks" and any(name.startswith(f"{e}.") for e in entries)
-        )
+        is_inside = pair["dumper"] != "hooks" and any(name.startswith(f"{entry}.") for entry in entries)
+        return name in entries or is_inside
 
     return list(filter(is_right, range(len(table))))
 

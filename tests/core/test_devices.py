@@ -84,7 +84,10 @@ def test_an_op_with_the_name_of_a_collective_has_no_buffer(tmp_path, op):
     ("output", "is_async", "fails"), [(JUNK, True, 0), (OTHER, True, 1), (JUNK, False, 1)]
 )
 def test_an_asynchronous_result_may_not_have_arrived(tmp_path, output, is_async, fails):
-    runs = (one_call("Distributed.broadcast", JUNK, 0, async_op=is_async, output=it) for it in (DATA, output))
+    runs = (
+        one_call("Torch.abs", DATA) | one_call("Distributed.broadcast", JUNK, 0, async_op=is_async, output=it)
+        for it in (DATA, output)
+    )
     assert len(failing(on_rank(tmp_path, "rank1", *runs))) == fails
 
 
@@ -244,7 +247,7 @@ def test_values_against_statistics(tmp_path, golden_has_values):
     ("values", "summarised", "verdict"),
     [
         ([0.0, -np.inf, -1.5], None, "close"),
-        ([1.0, np.nan, np.inf], None, "close"),
+        ([1.0, np.nan, np.inf], None, "unchecked"),
         (list(range(7, 90000, 7)), None, "close"),
         ([1, 2, 4], [1, 3, 4], "differs"),
         ([1.0, 2.5], [1.0, np.inf], "nonfinite"),

@@ -61,6 +61,7 @@ def test_one_step_of_a_small_block_scale_fails(tmp_path):
         ("global_step", 2000, 2001, {"rtol": 1e-3}, "differs"),
         ("tokens_seen", 100_000, 100_001, {}, "differs"),
         ("ids", [*range(20), 4e6], [*range(20), 4e6 + 1], {}, "differs"),
+        ("ids", [*range(20), 1e7], [*range(20), 1e7 + 1], {}, "close"),
         ("loss", 8e6, 8e6 + 1, {}, "close"),  # fp32 has hardly a fraction left there
         ("loss", 130, 131, {"precision": "bf16"}, "close"),
         ("train_loss_epoch", 200, 201, {"precision": "bf16"}, "close"),
@@ -137,6 +138,11 @@ def test_a_budget_of_zero_is_for_the_rows_that_differ(tmp_path):
         ("layer_norm", -1.9, "fp32", (0, 100), "differs"),  # one token of a hundred
         ("layer_norm", -1.9, "fp16", (0, 7500), "differs"),
         ("layer_norm", -1.9, "fp16", (0, 300), "close"),
+        ("layer_norm", -1.9, "fp16", (0, 700), "differs"),
+        ("layer_norm", -1.9, "bf16", (0, 700), "differs"),
+        ("gelu", -0.17, "fp32", (0, 700), "close"),  # it reaches far less below zero than above
+        ("gelu", -0.17, "fp32", (0, 1500), "differs"),
+        ("matmul_grad", -1.9, "bf16", (0, 3500), "differs"),
         ("dropout", -1.9, "fp32", (1000, 0), "differs"),
         ("relu", 0.0, "fp32", (5000, 5001), "close"),
         ("relu", 0.0, "fp32", (5000, 7500), "differs"),

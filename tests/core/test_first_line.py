@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from builders import compare_arrays
+from builders import compare_arrays, compare_traces, forward, tensor
 from traces import Both, chain, compare_sets, compare_values, off
 
 
@@ -91,3 +91,14 @@ def test_logits_have_their_top_token_and_divergence(tmp_path):
 
 def test_other_scores_are_no_logits(tmp_path):
     assert compare_sets(tmp_path, {"router_logits": off(0.1)}).as_dict()["logits"] is None
+
+
+@pytest.mark.parametrize(("noise", "kind"), [(0.008, "scale"), (0.017, "")])
+def test_a_kind_may_leave_what_the_inputs_brought_up_to_12_eps(tmp_path, noise, kind):
+    data = chain(off(0.002), off(0.007, seed=1), off(noise / 2, slope=-0.5, seed=2))
+    assert compare_values(tmp_path, data, precision="fp16").rows[-1].kind == kind
+
+
+def test_statistics_that_a_nan_hides_on_both_sides_are_unchecked(tmp_path):
+    data = {"Torch.op.0.forward": forward(output=tensor([1, np.nan]))}
+    assert compare_traces(tmp_path, data, data).rows.column("verdict") == ["close", "unchecked"]

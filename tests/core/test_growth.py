@@ -1,9 +1,12 @@
 """What one call may add to the error of its inputs. Each limit is tried from both sides."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from builders import backward, by_name, compare_traces, forward, tensor
 from traces import FP16_EPS, Both, call, chain, compare_values, gradient, off, sources
+
+from probe_tui.core.judge.precision import PRECISIONS
 
 GIVEN = 1e-3  # the inputs' error, which in fp16 is about one eps
 
@@ -23,6 +26,7 @@ def result(folder, output, op="Functional.linear", given=None, **options):
         ("Functional.linear", 4),
         ("Torch.matmul", 4),
         ("Functional.dropout", 4),
+        ("Torch.add", 4),
         ("Torch.tanh", 8),
         ("Torch.pow", 12),
     ],
@@ -148,7 +152,7 @@ def test_one_row_of_a_weights_gradient(tmp_path, factor, verdict):
     assert last_output(tmp_path, backward_of("Functional.linear", leaving)).verdict == verdict
 
 
-@pytest.mark.parametrize(("size", "verdict"), [(1e-8, "unchecked"), (1e-5, "unchecked"), (1e-2, "differs")])
+@pytest.mark.parametrize(("size", "verdict"), [(1e-8, "unchecked"), (6e-5, "unchecked"), (1e-2, "differs")])
 def test_a_gradient_that_is_zero_on_paper_holds_only_rounding(tmp_path, size, verdict):
     many = {f"Torch.tanh.{at}.backward": gradient(off(seed=at), off(seed=at + 1)) for at in range(4, 40)}
     noise = Both(off(seed=3, size=size).golden, off(seed=4, size=max(1e-4, size)).golden)
@@ -233,3 +237,48 @@ def test_a_pass_lists_the_three_calls_that_add_most(tmp_path):
         tmp_path, chain(*(off(e, seed=at) for at, e in enumerate(errors))), precision="fp16"
     )
     assert [row.name.split(".")[2] for row in comparison.suspects] == ["1", "4", "3"]
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.5, "close"), (2.5, "differs")])
+def test_a_noise_run_allows_twice_its_own_error(tmp_path, factor, verdict):
+    compare_values(tmp_path / "noise", chain(off(), off(0.01, seed=1)))
+    row = result(tmp_path, off(0.01 * factor, seed=1), given=off(), noise=tmp_path / "noise" / "test")
+    assert (row.verdict, row.budget) == (verdict, pytest.approx(0.02))
+
+
+def test_the_targets_of_a_loss_are_none_of_its_scores(tmp_path):
+    ids, loss = np.arange(0, 3200, 100), np.float32([6.0])
+    data = {
+        "Functional.cross_entropy.0.forward": call(off(GIVEN), Both(ids, ids), output=Both(loss, loss * 1.05))
+    }
+    assert last_output(tmp_path, data).verdict == "differs"
+
+
+@pytest.mark.parametrize(("op", "verdict"), [("Functional.linear", "differs"), ("Torch.tanh", "close")])
+def test_a_product_averages_the_error_of_a_single_element_away(tmp_path, op, verdict):
+    arriving = off(GIVEN, seed=2)
+    arriving.test[0, 9, 0] += 0.2
+    data = backward_of(op, off(GIVEN, seed=3).changed(np.s_[0, 5], 1.15), arriving)
+    assert last_output(tmp_path, data, precision="bf16").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("peak", "factor", "verdict"), [(50, 1.012, "differs"), (100, 1.012, "close"), (100, 1.02, "differs")]
+)
+def test_a_product_that_makes_massive_values_may_magnify_one_token(tmp_path, peak, factor, verdict):
+    made = off(GIVEN, seed=1).changed(np.s_[0, 5], factor)
+    made.golden[0, 0, 0] = made.test[0, 0, 0] = peak
+    given = off(GIVEN).changed(np.s_[0, 0], 1.0002)
+    assert result(tmp_path, made, given=given).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("dtype", "one_call", "stored"),
+    [("float64", 1e-12, 1e-12), ("float8_e4m3fn", 1 / 16, 1 / 8), ("float8_e5m2", 1 / 8, 1 / 4)],
+)
+def test_the_allowances_of_the_other_types(tmp_path, dtype, one_call, stored):
+    level = PRECISIONS[{"float64": "fp64", "float8_e4m3fn": "fp8", "float8_e5m2": "fp8_e5m2"}[dtype]]
+    data = {"Torch.op.0.forward": forward(tensor(dtype=dtype), output=tensor(dtype=dtype))}
+    assert compare_traces(tmp_path, data, data).rows[-1].budget == pytest.approx(stored, abs=0)
+    assert 4 * level.one_call == pytest.approx(one_call, abs=0)
+    assert level.eps == ml_dtypes.finfo(dtype).eps

@@ -5,6 +5,9 @@ import pytest
 from builders import by_name, compare_arrays, failing, forward, tensor, write_arrays, write_msprobe
 
 from probe_tui import compare
+from probe_tui.core.judge.replication import disagreeing_ranks
+from probe_tui.core.table.table import Measurements, TableData
+from probe_tui.parsers.model.coded import Coded
 
 RANDOM = np.random.default_rng(0)
 
@@ -179,3 +182,11 @@ def test_statistics_without_values_are_judged_if_all_ranks_have_the_same(tmp_pat
         write("test", rank, shard, outputs[rank])
     comparison = compare(tmp_path / "golden", tmp_path / "test", jobs=0)
     assert failing(comparison).get("Torch.add.0.forward.output.0") == verdict
+
+
+@pytest.mark.parametrize(("gap", "disagree"), [(5e-7, False), (1.5e-6, True)])
+def test_ranks_that_should_hold_one_tensor_may_differ_in_the_last_digit(gap, disagree):
+    both = np.ones(2, bool)
+    columns = {"replicated": both, "golden_present": both, "golden_norm": np.array([1, 1 + gap])}
+    table = Measurements(TableData(2, columns | {"golden_shape": Coded.of(["[4]"] * 2, "")}))
+    assert disagreeing_ranks(table, table.golden).tolist() == [disagree] * 2

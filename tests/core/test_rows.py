@@ -13,7 +13,7 @@ def figures(golden, test, chunk=1 << 20):
     size, golden, test = rows.chunk_size(chunk), golden.ravel().astype(float), test.ravel().astype(float)
     for start in range(0, golden.size, size):
         part = slice(start, start + size)
-        rows.add(start, golden[part], test[part], np.abs(golden[part]).max())
+        rows.add(start, golden[part], (test - golden)[part], np.abs(golden[part]).max())
     return rows.figures()
 
 
@@ -74,3 +74,15 @@ def test_a_filler_hides_no_other_element(tmp_path, filler, error, verdict):
     scores = off(error, shape=(32, 32))
     golden, test = (np.where(np.tri(32) > 0, it, np.float32(filler)) for it in (scores.golden, scores.test))
     assert compare_arrays(tmp_path, {"x": golden}, {"x": test}).rows[0].verdict == verdict
+
+
+@pytest.mark.parametrize(("peak", "is_shrunk"), [(200, False), (300, True)])
+def test_a_lone_large_value_is_a_filler_only_far_beyond_the_others(peak, is_shrunk):
+    golden = np.ones((1, 256))
+    golden[0, 0] = peak
+    assert (figures(golden, np.where(golden > 1, golden, 1.1))["median_error"] > 0.09) == is_shrunk
+
+
+def test_columns_that_are_zero_on_paper_set_no_scale():
+    golden = np.concatenate([np.full(128, 1e-9), np.ones(64)])
+    assert figures(golden, np.where(golden < 1, 0, golden))["line_error"] < 1e-8

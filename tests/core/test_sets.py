@@ -91,3 +91,20 @@ def test_an_output_that_a_later_call_overwrote_is_judged_last(tmp_path, gap, fir
     errors = [1e-3, 1e-3, 0.05, *[1e-3] * gap, 0.05, 0.05, 0.05]
     names = [f"n{100 - at}" for at in range(len(errors))]
     assert sources(compare_sets(tmp_path, outputs(*errors, names=names)))[0] == first
+
+
+def test_a_dropout_that_is_called_twice_is_not_blamed_for_its_second_input(tmp_path):
+    wrong = off(0.05, seed=9, dtype=np.float16)
+    tensors = outputs(1e-3, 1e-3, names=["l.norm", "l.attn"]) | {
+        "l.dropout": wrong,
+        "l.fc2": wrong,
+        "l": off(0.04),
+    }
+    assert sources(compare_sets(tmp_path, tensors)) == ["l.fc2"]
+
+
+def test_a_number_in_a_few_names_gives_no_order(tmp_path):
+    tensors = outputs(0.02, 0.02, 0.02, 0.02, names=["norm1", "norm2", "up", "down"]) | {
+        "o": off(0.002, 0.05, dtype=np.float16)
+    }
+    assert sources(as_files(tmp_path, tensors))[0] == "o"

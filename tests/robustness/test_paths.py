@@ -81,7 +81,7 @@ def test_two_formats_are_named(command, golden, test):
 
 def test_the_same_path_twice_is_in_the_headline(command, tmp_path):
     (tmp_path / "latest").symlink_to(SAMPLES["paddle"])
-    assert headline(command(SAMPLES["paddle"], tmp_path / "latest")).endswith("both are the same path")
+    assert "; both are the same path" in headline(command(SAMPLES["paddle"], tmp_path / "latest"))
 
 
 @each_sample

@@ -54,7 +54,7 @@ class Case:
             return False
         # Beside one huge token or a filler, anything fits. So most of the error by row must be gone too.
         rows = RowErrors(expected.shape)
-        rows.add(0, expected.ravel(), test.ravel(), float(largest))
+        rows.add(0, expected.ravel(), (test - expected).ravel(), float(largest))
         left, names = rows.figures(), ["median_error", "line_error", *["worst_row_error"] * self.by_worst_row]
         return all(left.get(name, 0) <= self.error / 2 for name in names)
 

@@ -50,6 +50,8 @@ class Locate:
         # A position and a sample together name a row.
         chosen = [axis for axis in (2, 0) if axis in found] if clearest in (0, 2) else [clearest]
         parts = [self._words(found[axis][1], found[axis][2]) for axis in chosen]
+        if not (parts := list(filter(None, parts))):
+            return {}
         return {"location": " of ".join([parts[0], *(part.removeprefix("only ") for part in parts[1:])])}
 
     def _axes(self, shape: Shape, grid: Grid) -> tuple[str, ...]:
@@ -80,6 +82,8 @@ class Locate:
             if last == length - 1 and noun in ("token", "position", "row"):
                 return f"from {noun} {first} on"
             return f"only {noun}s {first}-{last}"
+        if 2 * len(indices) > length:
+            return ""  # that is the whole tensor, less a few small parts
         listed = format_numbers(indices.tolist())
         return (
             f"only {noun}s {listed}"

@@ -22,9 +22,10 @@ def find_order(table: Measurements, rows: Array, errors: Array, is_far: Array) -
     names = tuple(table.name.take(rows).tolist())
     in_one_file = not any(np.ptp(part.codes[rows]) for part in (table.golden.folder, table.golden.file))
     if in_one_file and not _is_sorted(names):
-        return Order.FILE, _spikes_last(is_far)
-    order = Order.NUMBERS if any(map(_NUMBER.search, names)) else Order.UNKNOWN
-    return order, _turns_by_number(names, errors)
+        return Order.FILE, _overwritten_last(names, errors, is_far)
+    if 2 * sum(bool(_NUMBER.search(name)) for name in names) > len(names):
+        return Order.NUMBERS, _turns_by_number(names, errors)
+    return Order.UNKNOWN, np.array([not _FIRST_OF_A_MODEL.search(name) for name in names], int)
 
 
 @lru_cache(maxsize=1)  # each step and rank has the same names
@@ -35,14 +36,20 @@ def _is_sorted(names: tuple[str, ...]) -> bool:
     return sorted(names) == list(names) or sorted(padded) == padded or sorted(parts) == parts
 
 
-def _spikes_last(is_far: Array) -> Array:
+def _overwritten_last(names: tuple[str, ...], errors: Array, is_far: Array) -> Array:
     """A module that is called twice keeps its first place in a dict, but holds its last output.
 
-    So a tensor whose error reaches none of those after it is judged last.
+    So a tensor whose error reaches none of those after it is judged last. So is a dropout that repeats a
+    later tensor, other than that of its parent.
     """
     far_so_far = np.cumsum(is_far)
     far_soon = far_so_far[np.minimum(np.arange(len(is_far)) + _SPREAD, len(is_far) - 1)] - far_so_far
-    turn: Array = np.arange(len(is_far)) + len(is_far) * (is_far & (far_soon == 0))
+    is_late = is_far & (far_soon == 0)
+    for at in np.flatnonzero(is_far).tolist():
+        if "drop" in names[at].lower():
+            twins = at + 1 + np.flatnonzero(errors[at + 1 :] == errors[at])
+            is_late[at] |= any(not names[at].startswith(names[twin]) for twin in twins)
+    turn: Array = np.arange(len(is_far)) + len(is_far) * is_late
     return turn
 
 

@@ -56,8 +56,8 @@ def allowances(handed: Levels, terms: Terms, by_rows: bool) -> dict[Figure, Arra
         least = np.maximum(least, LIMIT * UNLIKE * (terms.added > 0))
         limit = limit * np.where(terms.is_same_row, CHANCE * luck, luck)
         allowed[Figure.WORST_ROW] = np.maximum(limit * handed.row, least)
-        allowed[Figure.WORST_LINE] = np.maximum(limit * handed.anywhere, least)
-        allowed[Figure.WORST_ELEMENT] = CHANCE * allowed[Figure.WORST_LINE]
+        allowed[Figure.WORST_LINE] = np.maximum(limit * handed.line, least)
+        allowed[Figure.WORST_ELEMENT] = CHANCE * np.maximum(limit * handed.anywhere, least)
     return allowed
 
 

@@ -17,11 +17,12 @@ _MANY = 64  # fewer elements than this can all be off one way by chance
 
 
 class Levels(NamedTuple):
-    """An error in the four ways in which a call can take it. Each is an array by row."""
+    """An error in the ways in which a call can take it. Each is an array by row."""
 
     typical: Array
     directed: Array
     row: Array
+    line: Array
     anywhere: Array
 
 
@@ -57,9 +58,10 @@ def levels_of(table: Measurements, figures: dict[Figure, Array], sizeless: Array
     typical = level(figures[Figure.MEDIAN_ROW], table.measured_drift)
     directed = np.maximum(typical * SLOPE_SHARE, level(np.abs(table.slope)))
     if Figure.WORST_ROW not in figures:
-        return Levels(typical, directed, typical, typical)
+        return Levels(typical, directed, typical, typical, typical)
     row = np.maximum(typical, level(figures[Figure.WORST_ROW]))
-    anywhere = np.maximum(row, level(figures[Figure.WORST_LINE], figures[Figure.WORST_ELEMENT]))
+    line = level(figures[Figure.WORST_LINE])
+    anywhere = np.maximum(np.maximum(row, line), level(figures[Figure.WORST_ELEMENT]))
     # The rows of a gradient are not held against each other, and its small ones spread little.
-    row = np.where(table.gradient, np.clip(level(figures[Figure.WORST_LINE]), typical, row), row)
-    return Levels(typical, directed, row, anywhere)
+    row = np.where(table.gradient, np.clip(line, typical, row), row)
+    return Levels(typical, directed, row, np.maximum(row, line), anywhere)

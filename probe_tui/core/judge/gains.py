@@ -24,10 +24,11 @@ class Gains:
         self.kind = table.op.map(lambda op: KINDS.index(op_kind(op)), np.int8)
         self.kind[(self.kind == KINDS.index(ANY_OP)) & (table.traits & MODULE > 0)] = KINDS.index(ANY_MODULE)
         self.is_op = inputs.is_output & ~inputs.has_submodules[table.call]
+        self.averages = self._follows(Rule.PRODUCT) & ~inputs.is_hidden & ~inputs.is_sum
         self.is_one_call = np.array([kind.is_one_call for kind in KINDS])[self.kind] & ~inputs.is_hidden
         self.norm = np.nan_to_num(np.where(np.isnan(golden.norm), golden.magnitude(), golden.norm), posinf=0)
         self.size = np.where(np.isnan(golden.norm), self.norm, self.norm / np.sqrt(np.fmax(table.numel, 1)))
-        self.largest = inputs.of_call(self.norm, inputs.tensors)  # by call
+        self.largest = inputs.of_call(self.norm, inputs.tensors[eps[inputs.tensors] > 0])  # by call; no ids
 
         self.gain = np.where(
             inputs.is_hidden, 1, np.array([kind.gain for kind in KINDS], np.float32)[self.kind]
@@ -45,6 +46,8 @@ class Gains:
         rows = np.flatnonzero(~inputs.shows_inputs & ~np.isnan(table.median_error))
         attends[rows] |= table.name.take(rows).compacted().map(is_attention)
         self.worst_gain = np.where(attends & ~self.is_one_call, np.float32(op_table.ATTENTION_GAIN), 1)
+        is_massive = golden.magnitude() > op_table.MASSIVE * table.typical_size
+        self.worst_gain[self.averages & is_massive & ~table.gradient] = op_table.MASSIVE_GAIN
         self.worst_gain[inputs.is_sum] = op_table.SUM_GAIN
         sums_tokens = inputs.is_sum | table.gradient & self._follows(Rule.MATMUL)
         self.slope_share = np.where(sums_tokens, np.float32(op_table.SUM_SLOPE_SHARE), SLOPE_SHARE)
@@ -103,8 +106,8 @@ class Gains:
         rows = np.flatnonzero(table.gradient & (size > 0))
         blocks = table.block[rows]
         usual = np.exp(np.bincount(blocks, np.log(size[rows])) / np.bincount(blocks))[blocks]
-        rows, ratio = (it[usual > _FP32_NOISE * size[rows]] for it in (rows, usual / size[rows]))
-        self._raise_gain(rows, ratio * (table.test.magnitude(rows) > 0))  # zeros may be an underflow
+        ratio = usual / size[rows]
+        self._raise_gain(rows, ratio * (ratio > _FP32_NOISE))
 
     def _kinks(self) -> None:
         table, inputs, golden = self.table, self.inputs, self.table.golden

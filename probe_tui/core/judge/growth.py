@@ -59,7 +59,10 @@ class Growth:
         """As if every input were equal."""
         zero = np.zeros(1, np.float32)
         terms = self.terms._replace(added=zero)
-        return nearest(self.figures, allowances(Levels(*[zero] * 4), terms, Figure.WORST_ROW in self.figures))
+        return nearest(
+            self.figures,
+            allowances(Levels(*[zero] * len(Levels._fields)), terms, Figure.WORST_ROW in self.figures),
+        )
 
 
 def measure_growth(table: Measurements, own: Array, sizeless: Array, said_computed: bool) -> Growth:
@@ -88,6 +91,8 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     givers = {key: inputs.givers(level, stands_in, sets.turn) for key, level in distinct.items()}
     handed = Levels(*(take(level, givers[id(level)], 0) for level in levels))
     giver = givers[id(levels.anywhere)]
+    # A product averages a single element's error away. Any other op can make a whole row of it.
+    handed = handed._replace(line=np.where(gains.averages, handed.line, handed.anywhere))
     # An update is no larger than its weight, so it moves that by about its gradient's error at most.
     is_updated = (table.step > 0) & ~inputs.is_output & ~table.gradient & inputs.shows_inputs
     if len(rows := np.flatnonzero(is_updated & (levels.typical > one_call))):

@@ -62,6 +62,8 @@ ATTENTION_GAIN = 3
 # A weight's gradient sums all tokens' errors, so more of its error points its own way. And one of its rows
 # can come from a single small token.
 SUM_SLOPE_SHARE, SUM_GAIN = 0.5, 3
+# Weights that make values this many times the usual size can magnify one token's error too.
+MASSIVE, MASSIVE_GAIN = 64, 2
 EXTREMES_GAIN = 2  # a gradient's statistics are those of its few large elements
 _ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
 _BEFORE_SCORES = re.compile(r"norm|(\b|_)([qkv]|qkv|query|key|value|c_attn)(\b|_)", re.IGNORECASE)

@@ -137,7 +137,7 @@ def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Arr
         (table.nonfinite_differs, Verdict.NONFINITE),
         (beyond | by_checksum & table.checksum_differs, Verdict.DIFFERS),
         (by_checksum | (table.n_diff == 0) & ~(error > 0), Verdict.IDENTICAL),
-        (np.isnan(error) & (table.golden.nonfinite == 0), Verdict.UNCHECKED),
+        (np.isnan(error), Verdict.UNCHECKED),
     ]
     return _first_that_holds(rules, Verdict.CLOSE)
 

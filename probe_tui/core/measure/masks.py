@@ -11,6 +11,9 @@ from probe_tui.parsers.model.lazy import Array
 FINITE_MASK = -5e3
 _LEAST_FILLER = 64  # a probability near 1 also dwarfs the others, but is a result like them
 _FILLER_RATIO = 16
+# Fewer than this share may be the massive activations of a language model, whose rounding spreads to their
+# neighbours. They need the square of the ratio.
+_RARE = 1 / 64
 
 _LOWEST = {name: -FLOATS[name].largest for name in ("float16", "bfloat16", "float32", "float64")}
 _SMALL_SCORE = 64.0
@@ -42,8 +45,9 @@ def shrink_fillers(golden: Array, gap: Array, magnitude: float) -> tuple[Array, 
         return None
     sizes, cut = np.abs(golden), math.inf
     while magnitude >= _LEAST_FILLER:
-        rest = float((sizes * (sizes < magnitude / 2)).max())
-        if not 0 < rest <= magnitude / _FILLER_RATIO:
+        is_rest = sizes < magnitude / 2
+        rest, is_rare = float((sizes * is_rest).max()), is_rest.mean() > 1 - _RARE
+        if not 0 < rest <= magnitude / _FILLER_RATIO ** (2 if is_rare else 1):
             break
         cut = magnitude = rest
     if cut == math.inf:

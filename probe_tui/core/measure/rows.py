@@ -69,9 +69,9 @@ class RowErrors:
     def chunk_size(self, wanted: int) -> int:
         return max(1, wanted // self.grid.features) * self.grid.features
 
-    def add(self, start: int, golden: Array, test: Array, magnitude: float) -> None:
-        """Takes widened, finite elements from `start` on. Chunks that are equal may be skipped."""
-        grid, gap = self.grid, test - golden
+    def add(self, start: int, golden: Array, gap: Array, magnitude: float) -> None:
+        """Takes golden and test − golden, widened and finite, from `start` on. Equal chunks may be skipped."""
+        grid = self.grid
         if shrunk := shrink_fillers(golden, gap, magnitude):
             golden, gap = shrunk
             self.beside_fillers = max(self.beside_fillers, float(np.abs(gap).max() / np.abs(golden).max()))
@@ -79,7 +79,8 @@ class RowErrors:
             golden, gap = np.pad(golden, (0, missing)), np.pad(gap, (0, missing))
         golden, gap = golden.reshape(-1, grid.features), gap.reshape(-1, grid.features)
         factors = ((gap.conj(), gap), (golden.conj(), golden), (golden.conj(), gap))
-        sums = np.array([np.einsum("ij,ij->i", *pair).real for pair in factors])
+        # A stack of dot products is twice as fast as einsum.
+        sums = np.array([(first[:, None] @ second[:, :, None]).real.ravel() for first, second in factors])
         self.by_feature += [np.einsum("ij,ij->j", *pair).real for pair in factors[:2]]
         first = start // grid.features
         self.lines += len(golden)
@@ -113,7 +114,9 @@ class RowErrors:
         count = sums.shape[1]
         width = max(min(_BLOCK, count // _BLOCK), -(-(_BLOCK**2) * count // math.prod(self.grid)))
         sums = np.add.reduceat(sums, np.arange(0, max(1, count - width + 1), width), axis=1)
-        return float(_relative(sums, _LINE_FLOOR).max()) * math.sqrt(self.lines / math.prod(self.grid[:3]))
+        # Of a few blocks, all but the largest can be zero on paper.
+        quantile = _LINE_FLOOR if sums.shape[1] >= _BLOCK else 1.0
+        return float(_relative(sums, quantile).max()) * math.sqrt(self.lines / math.prod(self.grid[:3]))
 
     def figures(self) -> dict[str, float]:
         """Empty where the tensors are equal, or golden is all zero."""

@@ -188,13 +188,13 @@ class Difference:
         test_part: TensorSums,
     ) -> None:
         """`_add_finite` with less memory traffic: extremes are found in fp32, then taken in float64."""
-        self.rows.add(self.seen, wide_golden, wide_test, golden_part.magnitude)
         self.n_diff += int(np.count_nonzero(golden != test))
         self.other_signs += int(np.count_nonzero((golden > 0) != (test > 0)))
         self._add_norms(
             golden.size, golden_part.squares, test_part.squares, float(np.dot(wide_golden, wide_test))
         )
         wide_gap = np.subtract(wide_test, wide_golden, out=wide_test)
+        self.rows.add(self.seen, wide_golden, wide_gap, golden_part.magnitude)
         self.gap_squares += squares(wide_gap)
         gap = test - golden
         worst = int(np.abs(gap, out=gap).argmax())
@@ -253,7 +253,8 @@ class Difference:
         rescaled = self.golden.factor != 1 or self.test.factor != 1
         if not integers:
             factor = self.golden.factor
-            self.rows.add(self.seen, golden * factor, test * factor, golden_part.magnitude * factor)
+            ours, theirs = (golden * factor, test * factor) if factor != 1 else (golden, test)
+            self.rows.add(self.seen, ours, theirs - ours, golden_part.magnitude * factor)
         relative = np.abs(gap / golden)
         if rescaled:  # the gap itself may have overflowed
             relative = np.where(np.isinf(gap), np.abs(test / golden - 1), relative)

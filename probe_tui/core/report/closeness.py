@@ -19,9 +19,8 @@ def blind_from(table: Table) -> Iterator[str]:
 
 
 def closeness(table: Table) -> Iterator[str]:
-    is_result = (
-        (table.verdict == Verdict.CLOSE) & (table.eps > 0) & np.isin(table.role, (Role.NONE, Role.OUTPUT))
-    )
+    is_result = (table.verdict == Verdict.CLOSE) & (table.eps > 0) & ~np.isnan(table.error)
+    is_result &= np.isin(table.role, (Role.NONE, Role.OUTPUT))
     if is_result.any():
         yield _distance(table, is_result) + ("" if table.setup.tolerance else _sensitivity(table, is_result))
 
@@ -39,11 +38,12 @@ def _distance(table: Table, is_result: Array) -> str:
         error, words = errors[rows[-1]], "the results are"
     else:
         error, words = np.nanmax(errors[is_result], initial=0), "they are at most"
-    return f"{words} {percent(error)} apart" if error else "the results are equal"
+    # Equal statistics do not prove equal results.
+    return f"{words} {percent(error)} apart" if error else "the results look equal"
 
 
 def _sensitivity(table: Table, is_result: Array) -> str:
-    eps = float(table.eps[is_result].max())
+    eps = float(np.quantile(table.eps[is_result], 0.5, method="higher"))
     name = next(name for name, precision in PRECISIONS.items() if precision.eps >= eps)
     name = table.setup.precision if table.setup.precision == "tf32" and name == "fp16" else name
     sizes = [

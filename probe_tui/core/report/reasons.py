@@ -150,9 +150,8 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         note, figure = cell(table, "note", row), _FIGURES.get(Figure(table.figure[row]), "")
         reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {inputs_are}, "
         reason += f"and its result by {number(error, 2)}{figure}" + f" ({note})" * bool(note)
-        brief = brief.replace(
-            "error ", f"error {number(given, 2)} → ", given > 0 and brief.startswith("error ")
-        )
+        if 0 < given < error and brief.startswith("error "):
+            brief = brief.replace("error ", f"error {number(given, 2)} → ", 1)
     else:
         reason = f"{before} agree, yet its result differs ({brief})"
     if lead.alias >= 0:
