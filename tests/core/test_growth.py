@@ -98,6 +98,7 @@ def test_a_sink_token_hides_no_other(tmp_path):
     ("op", "given", "made", "gain"),
     [
         ("Torch.add", 10, 1, 10),  # its terms cancel
+        ("Tensor.__getitem__", 10, 1, 10),  # it takes a small part
         ("Functional.gelu", 25, 1, 5),  # it drops most of its input
         ("Functional.relu", 25, 1, 5),
         ("Torch.exp", 5, 1, 5 * off().golden.max()),  # the largest argument
@@ -181,6 +182,46 @@ def test_a_forward_pass_that_ends_too_far_apart_does_not_pass(tmp_path):
     comparison = compare_values(tmp_path, data, precision="fp16")
     assert comparison.filter("failing").column("verdict") == ["unchecked"] * 2
     assert "rounding has built up too far" in comparison.as_dict()["summary"]
+
+
+@pytest.mark.parametrize(("peak", "passes"), [(0.2, True), (0.3, False)])
+def test_a_forward_pass_that_was_far_apart_does_not_pass_for_a_close_end(tmp_path, peak, passes):
+    errors = [*peak * 5.0 ** np.arange(-4, 1), peak, 5e-4]
+    data = chain(*(off(error, seed=at) for at, error in enumerate(errors)), op="Torch.tanh")
+    comparison = compare_values(tmp_path, data, precision="fp16")
+    assert comparison.counts["unchecked"] and comparison.passed == passes
+
+
+def test_a_mean_near_zero_may_be_far_off(tmp_path):
+    hidden, mean = off(GIVEN), off(0.5, seed=1, shape=(1, 32), size=1e-3)
+    data = chain(off(seed=2), hidden) | chain(hidden, mean, op="Tensor.mean")
+    data |= chain(mean, mean.times(2), op="Torch.mul") | chain(hidden, off(GIVEN, seed=3), op="Torch.tanh")
+    data |= chain(*(off(GIVEN, seed=at) for at in (3, 4, 5)), op="Torch.sigmoid")
+    comparison = compare_values(tmp_path, data, precision="bf16")
+    assert comparison.passed and comparison.counts["unchecked"] == 3
+
+
+def test_no_call_is_blamed_for_inputs_that_are_nothing_alike(tmp_path):
+    errors = [off(5e-4 * 3**at, seed=at) for at in range(8)]
+    data = chain(*(off(seed=20 + at) for at in range(9)))
+    data |= {f"Functional.linear.{7 - at}.backward": gradient(*errors[at : at + 2]) for at in range(7)}
+    data["Functional.linear.0.backward"] = gradient(errors[-1], off(50, seed=9))
+    assert last_output(tmp_path, data).verdict == "unchecked"
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0.08, "close"), (0.1, "differs")])
+def test_a_layer_norm_sums_its_weights_gradient_in_the_type_of_its_input(tmp_path, error, verdict):
+    def in_bf16(seed):
+        both = off(seed=seed)
+        return Both(both.golden, both.test.astype(ml_dtypes.bfloat16).astype(np.float32))
+
+    name = "Module.norm.LayerNorm"
+    data = {
+        f"{name}.forward.0": call(in_bf16(0), output=in_bf16(1)),
+        f"{name}.backward.0": gradient(off(0.003, seed=2, dtype=np.float16), off(0.003, seed=3)),
+        f"{name}.parameters_grad.0": {"bias": [off(error, seed=4, shape=(256,), size=6)]},
+    }
+    assert compare_values(tmp_path, data).rows[-1].verdict == verdict
 
 
 def test_gradients_that_are_too_far_apart_are_unchecked_and_said(tmp_path):

@@ -10,7 +10,7 @@ from probe_tui.parsers.model.lazy import Array
 
 UNLIKE = 1.0  # the error of what has no size: a checksum, an integer, a shape
 NONFINITE = 1e4
-_MOST = 10.0  # so that making a NaN out of any finite input is growth
+_MOST = 1e3  # so that making a NaN out of any finite input is growth
 # Rounding has no direction, so its slope is only a small part of its error.
 SLOPE_SHARE = 0.2
 _MANY = 64  # fewer elements than this can all be off one way by chance

@@ -93,7 +93,8 @@ class Gains:
         self._raise_gain(rows, ANY_OP.gain * np.fmax(cancelled, 1))
         rows = rows[self._follows(Rule.RUNNING_SUM)[rows] & (arriving[rows] >= 0)]
         tokens = table.numel[arriving[rows]] / table.numel[rows]
-        self.added[rows] = self.gain[rows] * self.eps[rows] * np.sqrt(tokens)
+        eps = np.maximum(self.eps[rows], self.eps[arriving[rows]])  # under autocast the sum ends up in fp32
+        self.added[rows] = self.gain[rows] * eps * np.sqrt(tokens)
 
         rows = np.flatnonzero(inputs.is_sum & ~is_vector & self._follows(*PRODUCTS) & (arriving >= 0))
         factor = inputs.first(inputs.tensors[~is_vector[inputs.tensors]])[table.forward[rows]]

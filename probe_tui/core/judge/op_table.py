@@ -15,7 +15,7 @@ class Rule(Enum):
     # An exponential turns an absolute error into a relative one: the gain is the size of its argument.
     EXPONENTIAL = auto()
     LOG_SOFTMAX = auto()  # and a logarithm turns it back: that gain over the size of the result
-    # Terms cancel, and their errors do not: the gain is the size of the terms over that of the result.
+    # Terms cancel or are cut away, and the error stays: the gain is their size over that of the result.
     CANCELS = auto()
     # An activation can drop most of its input, and keep the error: the gain is √(its size over the result's).
     GATES = auto()
@@ -23,7 +23,7 @@ class Rule(Enum):
     KINK = auto()  # it gates, too
     # Rounding swaps near-ties, so some indices or flags change entirely. The gradient has a kink too.
     SELECTS = auto()
-    # On a CPU, torch sums the gradients of its weights token by token, in their own dtype.
+    # On a CPU, torch sums the gradients of its weights token by token, in its input's dtype.
     RUNNING_SUM = auto()
 
 
@@ -43,6 +43,7 @@ OP_TABLE = (
     OpKind(r"r?matmul|(b?add)?bmm|einsum", 1.0, Rule.MATMUL),
     OpKind(r"dropout\w*|identity", 1.0),
     OpKind(r"[ir]?(add|sub)|sum|mean|cumsum|(adaptive)?avgpool\dd", 1.0, Rule.CANCELS),
+    OpKind(r"getitem|split|chunk|narrow|unbind|(index)?select", rule=Rule.CANCELS),
     OpKind(r"softmax|exp|sin|cos", rule=Rule.EXPONENTIAL),
     OpKind(r"logsoftmax|crossentropy(loss)?|logsumexp", rule=Rule.LOG_SOFTMAX),
     OpKind(r"\w*relu\w*|hard(tanh|swish|sigmoid)|threshold|clamp\w*|clip|abs|m(ax|in)imum", rule=Rule.KINK),

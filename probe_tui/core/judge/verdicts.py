@@ -56,7 +56,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     zeros = zero_errors(table, growth.eps)
     by_zeros = Nearest(np.array(Figure.ZEROS), zeros, LIMIT * growth.terms.least)
     found = by_zeros.where(zeros > table.measured_error, found)
-    beyond = found.error > found.allowance
+    # Of inputs that are nothing alike, any result may come.
+    beyond = (found.error > found.allowance) & ~(by_inputs & (growth.handed.typical >= UNLIKE))
     if tolerance is not None:  # the dump hides how small the lost elements were, so any `atol` covers them
         beyond = (table.n_outside > 0) | (zeros > tolerance.rtol) & (not tolerance.atol)
         rtol = np.full(len(table), tolerance.rtol)
@@ -82,7 +83,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     columns = _growth_columns(growth, found) | ({} if theirs is None else {"has_noise": theirs.is_usable})
     table = table.with_columns(JUDGE, evidence=evidence, doubt=doubt, **columns)
     budget = np.where(own == 0, 0, found.allowance)
-    return Judgement(_finish(table, verdict, budget, overflows | _ends_unjudged(table)), growth, inheritance)
+    is_lost = _lost_forward_pass(table, growth.levels.typical)
+    return Judgement(_finish(table, verdict, budget, overflows | is_lost), growth, inheritance)
 
 
 def judge_one_run(measured: Measurements) -> Judgement:
@@ -182,14 +184,17 @@ def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
     }
 
 
-def _ends_unjudged(table: Table) -> Array:
-    """The rows that are too far apart to judge, if the first forward pass ends with one."""
+def _lost_forward_pass(table: Table, typical: Array) -> Array:
+    """The rows that are too far apart to judge, if the first forward pass ends with one or rests on one."""
     is_far = (table.doubt == Doubt.FAR) & ~table.gradient & (table.step == table.step.min(initial=1 << 62))
     for block in np.unique(table.block[is_far]).tolist():
         rows = np.flatnonzero(table.block == block)
         rows = rows[np.cumsum(table.gradient[rows]) == 0]
         results = rows[(table.numel[rows] > 1) & (table.eps[rows] > 0) & ~np.isnan(table.error[rows])]
-        is_far[table.block == block] &= bool(len(results) and is_far[results[-1]])
+        # Logits with a large offset look close after any hidden state. A mean near zero is no hidden state.
+        states = results[table.numel[results] >= np.median(table.numel[results])] if len(results) else results
+        is_lost = (is_far[states] & (LIMIT * typical[states] >= UNLIKE)).any()
+        is_far[table.block == block] &= is_lost or is_far[results[-1:]].any()
     far: Array = is_far
     return far
 
