@@ -70,7 +70,7 @@ class RowErrors:
         return max(1, wanted // self.grid.features) * self.grid.features
 
     def add(self, start: int, golden: Array, gap: Array, magnitude: float) -> None:
-        """Takes golden and test − golden, widened and finite, from `start` on. Equal chunks may be skipped."""
+        """Takes golden and test − golden, widened and finite, from `start` on. Skipped parts are equal."""
         grid = self.grid
         if shrunk := shrink_fillers(golden, gap, magnitude):
             golden, gap = shrunk
