@@ -201,12 +201,11 @@ def test_a_mean_near_zero_may_be_far_off(tmp_path):
     assert comparison.passed and comparison.counts["unchecked"] == 3
 
 
-def test_no_call_is_blamed_for_inputs_that_are_nothing_alike(tmp_path):
-    errors = [off(5e-4 * 3**at, seed=at) for at in range(8)]
-    data = chain(*(off(seed=20 + at) for at in range(9)))
-    data |= {f"Functional.linear.{7 - at}.backward": gradient(*errors[at : at + 2]) for at in range(7)}
-    data["Functional.linear.0.backward"] = gradient(errors[-1], off(50, seed=9))
-    assert last_output(tmp_path, data).verdict == "unchecked"
+def test_a_lost_forward_pass_comes_before_a_source_behind_it(tmp_path):
+    data = chain(*(off(5e-4 * 3**at, seed=at) for at in range(8)))
+    data["Functional.linear.6.backward"] = gradient(off(1, seed=8), off(50, seed=9))
+    comparison = compare_values(tmp_path, data, precision="fp16")
+    assert [row.verdict for row in comparison.suspects if row.cause == "source"] == ["unchecked", "differs"]
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0.08, "close"), (0.1, "differs")])

@@ -23,8 +23,8 @@ def diagnose(judgement: Judgement) -> Diagnosis:
     table = judgement.table
     leads = LeadFinder(judgement).leads() if judgement.inheritance.is_source.any() else []
     far = table.first_in_order(table.failing & (table.verdict == Verdict.UNCHECKED))
-    if far is not None and not leads:
-        leads = [Lead(far, Blame.BUILD_UP, far)]
+    if far is not None and all(table.position[far] < table.position[lead.row] for lead in leads):
+        leads.insert(0, Lead(far, Blame.BUILD_UP, far))
     absent = _absent_rows(judgement)
     for row in _one_of_each(absent, table.verdict):
         lead = Lead(

@@ -56,8 +56,7 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     zeros = zero_errors(table, growth.eps)
     by_zeros = Nearest(np.array(Figure.ZEROS), zeros, LIMIT * growth.terms.least)
     found = by_zeros.where(zeros > table.measured_error, found)
-    # Of inputs that are nothing alike, any result may come.
-    beyond = (found.error > found.allowance) & ~(by_inputs & (growth.handed.typical >= UNLIKE))
+    beyond = found.error > found.allowance
     if tolerance is not None:  # the dump hides how small the lost elements were, so any `atol` covers them
         beyond = (table.n_outside > 0) | (zeros > tolerance.rtol) & (not tolerance.atol)
         rtol = np.full(len(table), tolerance.rtol)

@@ -238,7 +238,7 @@ def _build_up(table: Table, lead: Lead) -> tuple[str, str]:
     brief = "rounding has built up too far to judge the rest of the forward pass"
     return (
         brief,
-        f"no call is beyond its allowance, but {brief}. Compare in a higher precision, or give --noise",
+        f"no call up to here is at fault, but {brief}. Compare in a higher precision, or give --noise",
     )
 
 
