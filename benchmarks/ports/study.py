@@ -50,7 +50,7 @@ class Converted(Protocol):
 
 
 def recorded(*modules: str, inputs: tuple[str, ...] = ()) -> str:
-    """A recording's outputs, weights, masks and positions of `modules`, and the first argument of `inputs`."""
+    """The recorded outputs, weights, masks and positions of `modules`, and argument 0 of `inputs`."""
 
     def rows(path: str, roles: str) -> str:
         return rf"^Module\.{re.escape(path)}\.\w+\.forward\.\d+\.({roles})"
