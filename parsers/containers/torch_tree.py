@@ -68,7 +68,7 @@ class _Walk:
         if isinstance(value, Instance) and is_numpy(value):
             return array_member(key, lambda: numpy_array(value))
         if isinstance(value, list | tuple):
-            return Member(key, MemoryArray(_list_as_array(value)))
+            return Member(key, MemoryArray(list_as_array(value)))
         if (scalar := _scalar(value)) is not None:
             return Member(key, scalar=scalar)
         if (data := as_bytes(value)) is not None:
@@ -111,7 +111,7 @@ def _is_long_list_of_numbers(values: list[Any] | tuple[Any, ...]) -> bool:
     )
 
 
-def _list_as_array(values: list[Any] | tuple[Any, ...]) -> Array:
+def list_as_array(values: list[Any] | tuple[Any, ...]) -> Array:
     """Floats that all came from fp32, as by `loss.item()`, get its budget."""
     array = np.array(values)
     with np.errstate(over="ignore"):

@@ -1,1 +1,1 @@
-"""Records a PyTorch run. Only `recorder` and the modules that write files can be imported without torch."""
+"""Writes a run down: a PyTorch recording, or the values that `dump` is given. Only the first needs torch."""

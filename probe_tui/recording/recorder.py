@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.layouts.recording.files import step_path
 from probe_tui.recording.folder import claim_folder
+from probe_tui.recording.ranks import rank_and_count
 
 if TYPE_CHECKING:
     from probe_tui.recording.tracer import Tracer
@@ -77,7 +78,7 @@ class Recorder:
     def __enter__(self) -> "Recorder":
         if self._used:
             raise ProbeError("a recorder serves one `with` block; call probe_tui.record again")
-        self._rank, rank_count = self._tracer.rank_and_count()
+        self._rank, rank_count = rank_and_count()
         claim_folder(self._folder, self._rank, rank_count, self._overwrite)
         self._used = True
         with ExitStack() as cleanup:

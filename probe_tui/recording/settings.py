@@ -1,6 +1,5 @@
 """What can make two runs of the same code differ."""
 
-import os
 import platform
 from collections.abc import Iterable
 from typing import Any
@@ -9,15 +8,8 @@ import torch
 from torch import nn
 
 from probe_tui import __version__
+from probe_tui.recording.ranks import rank_and_count
 from probe_tui.recording.tensors import dtype_name
-
-
-def rank_and_count() -> tuple[int, int]:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    rank, count = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    # torchrun has set these before the process group exists.
-    return (int(rank), int(count)) if rank.isdecimal() and count.isdecimal() else (0, 1)
 
 
 def current_autocast() -> str:

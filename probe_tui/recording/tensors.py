@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.recording.step_file import StepFile
 from probe_tui.recording.subclasses import unwrapped
@@ -62,6 +63,14 @@ class TensorTable:
         except (RuntimeError, TypeError, ValueError, BufferError):
             return entry  # it has no values to read, as on the meta device or under vmap
         return entry | {"at": None if content is None else self._file.store(content)}
+
+
+def as_array(tensor: Tensor) -> Array:
+    """Its values on the CPU, in its own dtype. They may share the tensor's memory."""
+    with unobserved():
+        dense = _dense(tensor)
+        dtype = numpy_dtype(dtype_name(dense.dtype))
+        return (_bytes_of(dense).view(dtype) if dense.numel() else np.empty(0, dtype)).reshape(dense.shape)
 
 
 def _dense(tensor: Tensor) -> Tensor:

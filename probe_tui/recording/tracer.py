@@ -20,7 +20,6 @@ from probe_tui.recording.modules import (
     watching_modules,
 )
 from probe_tui.recording.ops import OpMode, op_result, without_op_modes
-from probe_tui.recording.settings import rank_and_count
 from probe_tui.recording.step import Step
 
 
@@ -29,8 +28,6 @@ class _Position(threading.local):
 
 
 class Tracer:
-    rank_and_count = staticmethod(rank_and_count)
-
     def __init__(self, model: object, patterns: list[str] | None, ops: bool, statistics_only: bool) -> None:
         if not isinstance(model, nn.Module):
             raise ProbeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
