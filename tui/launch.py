@@ -1,4 +1,4 @@
-"""Runs the explorer as a whole process: its start, its signals and its end."""
+"""Runs the explorer on the terminal. As a whole process, it also sets the interpreter up for itself."""
 
 import asyncio
 import gc
@@ -12,9 +12,17 @@ from probe_tui.tui.app import Explorer
 _SWITCH_SECONDS = 0.0005
 
 
-class _Launched(Explorer):
+class Hosted(Explorer):
+    """Keeps the error that ended it, for the caller."""
+
     failure: Exception | None = None
 
+    def _handle_exception(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        super()._handle_exception(error)
+
+
+class _Launched(Hosted):
     def on_ready(self) -> None:
         """The scan starts only now, so that its workers do not hold up the first screen."""
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)  # restores the terminal
@@ -24,22 +32,22 @@ class _Launched(Explorer):
         sys.setswitchinterval(_SWITCH_SECONDS)
         self.scan.start()
 
-    def _handle_exception(self, error: Exception) -> None:
-        self.failure = self.failure or error
-        super()._handle_exception(error)
 
-
-def explore(scan: Scan, view: str, row_filter: Filter) -> None:
+def run_explorer(app: Hosted, loop: asyncio.AbstractEventLoop | None = None) -> None:
     # Textual draws on this stream, which `2>errors.txt` sends to a file. Stdout is known to be a terminal.
     stderr, sys.__stderr__ = sys.__stderr__, sys.__stdout__  # type: ignore[misc]
-    app = _Launched(scan, view, row_filter)
     app.error_console.quiet = True  # the caller reports a failure, without a traceback
     try:
-        app.run()
+        app.run(loop=loop)
     finally:
         sys.__stderr__ = stderr  # type: ignore[misc]
         app.scan.close()
     if app.failure is not None:
         raise app.failure
+
+
+def explore(scan: Scan, view: str, row_filter: Filter) -> None:
+    app = _Launched(scan, view, row_filter)
+    run_explorer(app)
     if app.return_code:
         raise SystemExit(2)

@@ -1,6 +1,9 @@
-"""The public API. Whatever is offered here keeps working in every later release."""
+"""The public face of a finished scan. Whatever is offered here keeps working in every later release.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Each object holds on to `scratch`, the owner of any temporary files that its arrays lie in.
+"""
+
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, overload
@@ -9,11 +12,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from probe_tui.core.engine.scan import Scan
-from probe_tui.core.options import AnyPath, as_run, make_options
+from probe_tui.core.options import AnyPath
 from probe_tui.core.query.cells import Cell, cell, cells
 from probe_tui.core.query.filter import parse_filter
 from probe_tui.core.query.trend import Trend
 from probe_tui.core.report.export import export, write_csv
+from probe_tui.core.report.failure import failure_message
 from probe_tui.core.report.plots import write_plots
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import make_sheet
@@ -23,14 +27,13 @@ from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.model.dtypes import name_of, numpy_dtype
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.runs import Run
 
 
 class Row:
     """One tensor of the comparison. Each column is an attribute: `row.name`, `row.verdict`, `row.rel_l2`."""
 
-    def __init__(self, table: Table, number: int) -> None:
-        self._table, self._number = table, number
+    def __init__(self, table: Table, number: int, scratch: object = None) -> None:
+        self._table, self._number, self._scratch = table, number, scratch
 
     def __getattr__(self, column: str) -> Any:
         if column not in COLUMNS:
@@ -74,8 +77,8 @@ def _converted(array: Array, dtype: DTypeLike) -> Array:
 class Rows(Sequence[Row]):
     """Some rows of a comparison. A `Row` is made only when it is asked for."""
 
-    def __init__(self, results: Results, numbers: Array) -> None:
-        self._results, self._table, self._numbers = results, results.table, numbers
+    def __init__(self, results: Results, numbers: Array, scratch: object = None) -> None:
+        self._results, self._table, self._numbers, self._scratch = results, results.table, numbers, scratch
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -86,11 +89,11 @@ class Rows(Sequence[Row]):
     def __getitem__(self, index: slice) -> "Rows": ...
     def __getitem__(self, index: int | slice) -> "Row | Rows":
         if isinstance(index, slice):
-            return Rows(self._results, self._numbers[index])
-        return Row(self._table, int(self._numbers[index]))
+            return Rows(self._results, self._numbers[index], self._scratch)
+        return Row(self._table, int(self._numbers[index]), self._scratch)
 
     def __iter__(self) -> Iterator[Row]:
-        return (Row(self._table, number) for number in self._numbers.tolist())
+        return (Row(self._table, number, self._scratch) for number in self._numbers.tolist())
 
     def __repr__(self) -> str:
         return f"<Rows: {len(self):,}>"
@@ -98,7 +101,7 @@ class Rows(Sequence[Row]):
     def filter(self, expression: str) -> "Rows":
         """Those that match a filter such as `failing step:1 rel_l2>1e-3`."""
         mask = parse_filter(expression).mask(self._table)
-        return Rows(self._results, self._numbers[mask[self._numbers]])
+        return Rows(self._results, self._numbers[mask[self._numbers]], self._scratch)
 
     def column(self, name: str) -> list[Cell]:
         """One column of all these rows, much faster than asking each."""
@@ -119,11 +122,11 @@ class Rows(Sequence[Row]):
         return write_plots(Trend(self._table, self._numbers), Path(folder), self._results.dumps)
 
 
-class Comparison:
-    """What `compare` returns."""
+class Outcome:
+    """A `Comparison` without `explore`, as the explorer's own Python prompt gets it."""
 
-    def __init__(self, scan: Scan) -> None:
-        self._scan = scan
+    def __init__(self, scan: Scan, scratch: object = None) -> None:
+        self._scan, self._scratch = scan, scratch
 
     def __repr__(self) -> str:
         tally = self._scan.results.tally
@@ -143,13 +146,13 @@ class Comparison:
     def rows(self) -> Rows:
         """All rows, in cause order."""
         results = self._scan.results
-        return Rows(results, results.table.order)
+        return Rows(results, results.table.order, self._scratch)
 
     @property
     def suspects(self) -> list[Row]:
         """Where the difference most likely starts, best first."""
         results = self._scan.results
-        return [Row(results.table, suspect.row) for suspect in results.suspects]
+        return [Row(results.table, suspect.row, self._scratch) for suspect in results.suspects]
 
     def filter(self, expression: str) -> Rows:
         return self.rows.filter(expression)
@@ -162,65 +165,8 @@ class Comparison:
         """The content of `--json`."""
         return json_report(self._scan.results)
 
-
-def compare(
-    golden: AnyPath | Run,
-    test: AnyPath | Run | None = None,
-    *,
-    steps: str | int | Iterable[int] | None = None,
-    ranks: str | int | Iterable[int] | None = None,
-    categories: str | Iterable[str] = (),
-    rtol: float | None = None,
-    atol: float | None = None,
-    precision: str | None = None,
-    loss_scale: float | None = None,
-    noise: AnyPath | Run | None = None,
-    maps: AnyPath | Iterable[AnyPath] = (),
-    jobs: int | None = None,
-    cache: bool | AnyPath = False,
-    scheduler: str | None = None,
-    replay: bool = False,
-    progress: Callable[[float], None] | None = None,
-) -> Comparison:
-    """Compare two runs, or examine one. The keywords mean what the command line's flags do.
-
-    `cache` is True for the user's cache folder, or another folder.
-    `progress` is called now and then with the share that is done. Raises ProbeError if no row can be judged.
-    """
-    options = make_options(
-        steps=steps,
-        ranks=ranks,
-        categories=categories,
-        rtol=rtol,
-        atol=atol,
-        precision=precision,
-        loss_scale=loss_scale,
-        noise=noise,
-        maps=maps,
-        jobs=jobs,
-        cache=cache,
-        scheduler=scheduler,
-        replay=replay,
-    )
-    scan = Scan(as_run(golden), None if test is None else as_run(test), options).start()
-    scan.wait(None if progress is None else lambda state: progress(state.fraction))
-    if scan.results.why_inconclusive:
-        raise ProbeError(_why_nothing_was_judged(scan))
-    return Comparison(scan)
-
-
-def _why_nothing_was_judged(scan: Scan) -> str:
-    results = scan.results
-    chosen = scan.options.categories
-    if (
-        chosen
-        and scan.categories
-        and chosen.isdisjoint(map(str.lower, scan.categories))
-        and not len(results.table)
-    ):
-        return f"no row is in the chosen category; the dumps have {', '.join(sorted(scan.categories))}"
-    if len(results.table) or scan.options.replay:
-        return results.why_inconclusive
-    if scan.options.steps or scan.options.ranks:
-        return "the chosen steps and ranks hold no tensors; leave out --step and --rank to see what there is"
-    return results.why_inconclusive + "".join(f"; {notice}" for notice in results.notices[:2])
+    def check(self) -> None:
+        """Raise AssertionError with the finding, unless the comparison passed."""
+        __tracebackhide__ = True  # pytest then points at the caller's line
+        if not self.passed:
+            raise AssertionError(failure_message(self._scan.results))

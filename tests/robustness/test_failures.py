@@ -111,7 +111,7 @@ def test_the_explorer_hands_on_an_error_without_a_traceback(monkeypatch, capfd):
         raise ProbeError("the scheduler does not answer")
 
     run = Explorer.run
-    monkeypatch.setattr(Explorer, "run", lambda app: run(app, headless=True))
+    monkeypatch.setattr(Explorer, "run", lambda app, loop: run(app, headless=True))
     monkeypatch.setattr(Scan, "_make_executor", unreachable)
     scan = Scan(open_run(SAMPLES["paddle"]), None, make_options(jobs=0), live=True)
     with pytest.raises(ProbeError, match="does not answer"):

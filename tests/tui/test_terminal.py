@@ -29,7 +29,7 @@ def take_terminal():
 
 
 class Terminal:
-    def __init__(self, *arguments, stderr=None, **environment):
+    def __init__(self, *arguments, stderr=None, command=COMMAND, **environment):
         self.master, self.slave = pty.openpty()
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
         self.screen, self.received = pyte.Screen(80, 24), b""
@@ -38,7 +38,7 @@ class Terminal:
             k: v for k, v in os.environ.items() if not k.startswith(("LC_", "COLUMNS", "LINES", "NO_COLOR"))
         }
         self.process = subprocess.Popen(
-            [COMMAND, *arguments],
+            [command, *arguments],
             stdin=self.slave,
             stdout=self.slave,
             stderr=stderr or self.slave,
@@ -192,3 +192,37 @@ def test_keys_that_arrive_together_keep_their_order(launch, tmp_path):
     terminal.expect("Exported", f"/gelZ\x7fu\roerror\re\x15{tmp_path}/mine.csv\r")
     names = [line.split(",")[3] for line in (tmp_path / "mine.csv").read_text().splitlines()[1:]]
     assert names and all("gelu" in name.lower() for name in names)
+
+
+EXPLORING = """
+import asyncio, gc, signal, sys, termios, threading
+import probe_tui
+
+def state():
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    streams = sys.stdout, sys.stderr, sys.__stderr__
+    return handlers, streams, termios.tcgetattr(0), gc.get_freeze_count(), sys.getswitchinterval()
+
+async def from_a_coroutine():
+    comparison.explore()
+    await asyncio.sleep(0)
+
+signal.signal(signal.SIGWINCH, lambda *_: None)
+comparison = probe_tui.compare({"first": [1.0, 2.0]}, {"first": [1.0, 3.0]}, jobs=0)
+before = state()
+comparison.explore()
+input("again? ")
+asyncio.run(from_a_coroutine())
+print("as before:", state() == before, comparison.passed)
+"""
+
+
+def test_a_script_explores_twice_and_goes_on_as_it_was(launch):
+    terminal = launch("-c", EXPLORING, command=sys.executable)
+    terminal.expect("Starts at first")
+    terminal.expect("Reading the dumps again", "R")
+    terminal.expect("again?", "q")
+    terminal.screen.reset()
+    terminal.expect("Starts at first", "\r")
+    terminal.expect("as before: True False", "q")
+    assert terminal.exit_status() == 0

@@ -34,10 +34,10 @@ def open_prompt(app: Host) -> None:
 
 
 def _suspend_to_prompt(app: Host) -> None:
-    from probe_tui.core.api import Comparison, Row
+    from probe_tui.core.api import Outcome, Row
 
     row = None if app.table.row is None else Row(app.results.table, app.table.row)
-    names = {"np": np, "comparison": Comparison(app.scan), "row": row, "golden": None, "test": None}
+    names = {"np": np, "comparison": Outcome(app.scan), "row": row, "golden": None, "test": None}
     dtype, narrow = (None, "") if app.table.row is None else widening(app.results.table, app.table.row)
     try:
         # Textual resumes only if nothing is raised inside.

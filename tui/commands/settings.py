@@ -5,6 +5,7 @@ from dataclasses import replace
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import Options, Tolerance
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.layouts.memory import HeldRun
 from probe_tui.parsers.registry import open_run
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.widgets.bottom import Question
@@ -59,7 +60,7 @@ def _parse(text: str, options: Options) -> Options:
 def reload(app: Host) -> None:
     old = app.scan
     golden, test, noise = (
-        run and open_run(run.wrapper or run.path, run.format)
+        run if run is None or isinstance(run, HeldRun) else open_run(run.wrapper or run.path, run.format)
         for run in (old.golden, old.test, old.options.noise)
     )
     assert golden is not None

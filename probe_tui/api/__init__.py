@@ -1,0 +1,1 @@
+"""The public functions that need more than core: the recorder, or the explorer."""
