@@ -48,6 +48,11 @@ def compare_models(
         def run(side: str, model: Any, inputs: Any) -> HeldRun:
             folder = scratch.new_folder()
             passes.record_pass(model, inputs, folder, modules=patterns, ops=ops)
+            if not any(folder.rglob("*.h5")):
+                raise ProbeError(
+                    f"no call of {side} could be recorded, as happens under torch.compile; "
+                    "compare the results instead: compare(golden(x), test(x))"
+                )
             return replace(HeldRun(**vars(open_run(folder, "recording"))), path=title(side, model))
 
         golden_run = run("golden", golden, x)

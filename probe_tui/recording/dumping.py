@@ -25,6 +25,13 @@ def dump(name: str, x: T, folder: str | PathLike[str] | None = None) -> T:
 
     It goes into `folder`, or else into `$PROBE_DUMP_DIR`. A process's first call replaces an earlier dump.
     """
+    torch: Any = sys.modules.get("torch")
+    # torch.compile would trace the writing, with tensors that hold no values. Only it imports dynamo.
+    (torch.compiler.disable(_dump) if "torch._dynamo" in sys.modules else _dump)(name, x, folder)
+    return x
+
+
+def _dump(name: str, x: object, folder: str | PathLike[str] | None) -> None:
     if not isinstance(name, str) or not name:
         raise ProbeError('dump takes a name first, as in dump("logits", x)')
     if not (folder := folder or os.environ.get("PROBE_DUMP_DIR")):
@@ -38,7 +45,6 @@ def dump(name: str, x: T, folder: str | PathLike[str] | None = None) -> T:
         jax.debug.callback(partial(_write_traced, root, name, known), traced, ordered=True)
     else:
         _write(root, name, parts)
-    return x
 
 
 def _write_traced(root: Path, name: str, parts: list[tuple[str, Any]], values: dict[int, Any]) -> None:

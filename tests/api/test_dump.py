@@ -184,3 +184,13 @@ def test_a_wrong_index_is_unreadable(tmp_path, old, new, message):
     (folder / INDEX).write_text((folder / INDEX).read_text().replace(old, new))
     comparison = compare(VERSION_1, folder)
     assert not comparison.passed and message in " ".join(comparison.report().split())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_function_dumps_each_time_it_runs(tmp_path):
+    torch = pytest.importorskip("torch")
+    folder = str(tmp_path)
+    compiled = torch.compile(lambda x: dump("x", 2 * x, folder) + 1, backend="eager")
+    for x in (X, X + 1):
+        assert np.array_equal(compiled(torch.tensor(x)), 2 * x + 1)
+    assert compare(tmp_path, {"x": 2 * X, "x#2": 2 * (X + 1)}).counts["identical"] == 2

@@ -110,6 +110,8 @@ def test_mistakes_are_named(layer):
         compare_models(layer, print, None)
     with pytest.raises(probe_tui.ProbeError, match="lazy"):
         compare_models(nn.LazyLinear(3), layer, None)
+    with pytest.raises(probe_tui.ProbeError, match="no call of golden"):
+        compare_models(layer, layer, torch.ones(2, 2, 64), modules="self_attn.out_proj")
     with pytest.raises(TypeError, match="rtoll"):
         compare_models(layer, layer, None, rtoll=1)
     with pytest.raises(probe_tui.ProbeError, match="use compare_models"):

@@ -217,8 +217,8 @@ print("as before:", state() == before, comparison.passed)
 """
 
 
-def test_a_script_explores_twice_and_goes_on_as_it_was(launch):
-    terminal = launch("-c", EXPLORING, command=sys.executable)
+def test_a_script_explores_twice_and_goes_on_as_it_was(launch, tmp_path):
+    terminal = launch("-c", EXPLORING, command=sys.executable, TMPDIR=str(tmp_path))
     terminal.expect("Starts at first")
     terminal.expect("Reading the dumps again", "R")
     terminal.expect("again?", "q")

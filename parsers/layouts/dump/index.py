@@ -37,7 +37,7 @@ def read_index(folder: Path) -> Iterator[dict[str, Any]]:
     if header.get("format") != FORMAT_NAME:
         raise DumpError("it does not start with the header that probe_tui.dump writes")
     if header.get("version") != VERSION:
-        raise DumpError(f"it has version {header.get('version')}, and not {VERSION}; upgrade probe-tui")
+        raise DumpError(f"it has version {header.get('version')!r}, and not {VERSION}; upgrade probe-tui")
     for number, line in lines:
         entry = _parse(number, line)
         kinds = [kind for kind in _KINDS if not kind.keys().isdisjoint(entry)]
