@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
+from probe_tui.parsers.model.view_steps import SideView, parse_view
 from probe_tui.parsers.patterns import Pattern
 from probe_tui.parsers.text import read_text
 
 MAX_ALIASES = 1000  # each repeats a whole table of rules
 
 _ARROW = " -> "
+_VIEW = re.compile(r" +\| +(?=(?:golden|test)\b)")
 _COMMENT_OR_NON_ASCII = re.compile(r"(?:^|\s)#.*|([^\0-\x7f]+)")
 
 
@@ -24,17 +26,29 @@ class ApiRule:
 
 
 @dataclass
+class ViewRule:
+    """Pairs tensors instead of renaming them, so that one may serve several rules."""
+
+    where: str
+    pattern: Pattern
+    replacement: str
+    views: tuple[SideView, SideView]  # golden's and the test's
+
+
+@dataclass
 class Renames:
     """All rules of all mapping files. Picklable."""
 
     paths: list[str] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)  # a whole name, or a part of one
     patterns: list[tuple[Pattern, str]] = field(default_factory=list)
+    views: list[ViewRule] = field(default_factory=list)
     apis: dict[str, ApiRule] = field(default_factory=dict)
     layers: dict[str, dict[str, str]] = field(default_factory=dict)  # parent class, then attribute
     non_ascii: dict[str, list[str]] = field(default_factory=dict)  # by file: what its encoding decides
 
     def __bool__(self) -> bool:
+        """Whether it renames anything."""
         return bool(self.texts or self.patterns or self.apis or self.layers)
 
     def rename(self, name: str) -> str:
@@ -72,7 +86,8 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
             if words := [word for word in _COMMENT_OR_NON_ASCII.findall(text) if word]:
                 renames.non_ascii[str(path)] = words
             if _ARROW in f"{lines[0][1]} ":
-                renames.patterns += [_pattern_rule(path, n, line) for n, line in lines]
+                for number, line in lines:
+                    _add_line(path, number, line, renames)
             else:
                 _read_yaml(text, renames)
         except (OSError, DumpError) as error:
@@ -80,16 +95,23 @@ def read_renames(paths: Iterable[str | PathLike[str]]) -> Renames:
     return renames
 
 
-def _pattern_rule(path: str | PathLike[str], number: int, line: str) -> tuple[Pattern, str]:
-    left, arrow, right = f"{line} ".partition(_ARROW)
+def _add_line(path: str | PathLike[str], number: int, line: str, renames: Renames) -> None:
+    left, arrow, right = (part.strip() for part in f"{line} ".partition(_ARROW))
     if not arrow:
         raise DumpError(f"line {number} is not `PATTERN -> REPLACEMENT`")
+    where = f"mapping file {path}: line {number}"
+    replacement, *view = _VIEW.split(right, 1)
     try:
-        pattern = Pattern(left.strip(), f"mapping file {path}: line {number}: the regular expression")
-        re.sub(left.strip(), right.strip(), "")  # which checks the replacement
-    except (re.error, IndexError, OverflowError, RecursionError, ValueError) as error:
+        pattern = Pattern(left, f"{where}: the regular expression")
+        views = parse_view(view[0]) if view else (SideView(), SideView())
+        for text in (replacement, *(side.added for side in views)):
+            re.sub(left, text, "")  # which checks it
+    except (re.error, IndexError, OverflowError, RecursionError, ValueError, DumpError) as error:
         raise DumpError(f"line {number}: {error}") from None
-    return pattern, right.strip()
+    if view:
+        renames.views.append(ViewRule(where, pattern, replacement, views))
+    else:
+        renames.patterns.append((pattern, replacement))
 
 
 def _read_yaml(text: str, renames: Renames) -> None:

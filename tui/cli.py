@@ -94,6 +94,12 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     help="Rename test to golden names. Repeatable.",
 )
 @click.option(
+    "--pair",
+    type=click.Choice(["auto", "names", "values"]),
+    default="auto",
+    help="What pairs tensors. Default: their names, and their values where names fail.",
+)
+@click.option(
     "--format",
     "dump_format",
     metavar="NAME",

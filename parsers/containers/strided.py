@@ -63,10 +63,20 @@ class StridedArray(LazyArray):
                 yield from rechunk((self._window(read, window) for window in windows), size)
 
     def load(self) -> Array:
+        return super().load() if (mapped := self._mapped()) is None else self._decode(mapped)
+
+    def pick(self, places: Array) -> Array:
+        if (mapped := self._mapped()) is None:
+            return super().pick(places)
+        return self._decode(mapped[np.unravel_index(places, self.shape)])
+
+    def _mapped(self) -> Array | None:
         mapping = self.extent.mapped() if self.size * self.dtype.itemsize >= _MAPPED_BYTES else None
-        if mapping is None:
-            return super().load()
-        return self._decode(np.ndarray(self.shape, self.dtype, mapping, self.offset, self.strides))
+        return (
+            None
+            if mapping is None
+            else np.ndarray(self.shape, self.dtype, mapping, self.offset, self.strides)
+        )
 
     def _window(self, read: ReadAt, index: Window) -> Array:
         values = np.empty(shape_of(index), self.dtype)

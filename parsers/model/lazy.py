@@ -57,6 +57,14 @@ class LazyArray(ArrayRef):
         """All elements in C order, as flat arrays of exactly `size`, except the last."""
         return rechunk((self.window(slab) for slab in slabs(self.shape, max(size, SLAB_ELEMENTS))), size)
 
+    def pick(self, places: Array) -> Array:
+        """The elements at these positions in C order."""
+        picked = np.empty(len(places), self.dtype)
+        number, offset = np.divmod(places, SLAB_ELEMENTS)
+        for at, chunk in zip(range(number.max(initial=-1) + 1), self.chunks(SLAB_ELEMENTS), strict=False):
+            picked[number == at] = chunk[offset[number == at]]
+        return picked
+
     def load(self) -> Array:
         """The whole array, memory-mapped where the file allows."""
         return self.window(whole(self.shape))

@@ -15,6 +15,7 @@ from probe_tui.parsers.registry import open_run
 AnyPath = str | PathLike[str]
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
+PAIRINGS = ("auto", "names", "values")
 _RANGE = re.compile(r"([0-9]{1,18})(?:(-)([0-9]{0,18}))?")
 _OPEN_END = 1 << 62
 
@@ -78,8 +79,11 @@ class Options:
     cache: Path | bool = False  # True for the user's cache folder
     scheduler: str | None = None
     replay: bool = False
+    pair: str = "auto"
 
     def __post_init__(self) -> None:
+        if self.pair not in PAIRINGS:
+            raise ProbeError(f"cannot pair by {self.pair!r}; choose from {', '.join(PAIRINGS)}")
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
         if self.scheduler is not None and not self.scheduler.strip():
@@ -117,6 +121,7 @@ def make_options(
     cache: bool | AnyPath = False,
     scheduler: str | None = None,
     replay: bool = False,
+    pair: str = "auto",
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -131,5 +136,6 @@ def make_options(
         cache=Path(cache).expanduser().absolute() if cache and cache is not True else bool(cache),
         scheduler=scheduler,
         replay=replay,
+        pair=pair,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )

@@ -1,16 +1,12 @@
 """The order in which the tensors of a set were made, as far as their file and their names tell."""
 
-import re
-from functools import lru_cache
-
 import numpy as np
 
+from probe_tui.core.match.names import FIRST_OF_A_MODEL, NUMBER, is_sorted
 from probe_tui.core.table.columns import Order
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.lazy import Array
 
-_NUMBER = re.compile(r"[0-9]{1,9}")
-_FIRST_OF_A_MODEL = re.compile(r"embed|(?:^|[./_])(?:wte|wpe|inputs?|stem)(?:$|[./_])", re.IGNORECASE)
 _SPREAD = 8  # a fault reaches at least one of this many tensors after it
 
 
@@ -21,19 +17,11 @@ def find_order(table: Measurements, rows: Array, errors: Array, is_far: Array) -
     """
     names = tuple(table.name.take(rows).tolist())
     in_one_file = not any(np.ptp(part.codes[rows]) for part in (table.golden.folder, table.golden.file))
-    if in_one_file and not _is_sorted(names):
+    if in_one_file and not is_sorted(names):
         return Order.FILE, _overwritten_last(names, errors, is_far)
-    if 2 * sum(bool(_NUMBER.search(name)) for name in names) > len(names):
+    if 2 * sum(bool(NUMBER.search(name)) for name in names) > len(names):
         return Order.NUMBERS, _turns_by_number(names, errors)
-    return Order.UNKNOWN, np.array([not _FIRST_OF_A_MODEL.search(name) for name in names], int)
-
-
-@lru_cache(maxsize=1)  # each step and rank has the same names
-def _is_sorted(names: tuple[str, ...]) -> bool:
-    """A file that lists its tensors by the alphabet tells nothing of their order."""
-    padded = [_NUMBER.sub(lambda number: number[0].zfill(9), name) for name in names]
-    parts = [name.split("/") for name in names]
-    return sorted(names) == list(names) or sorted(padded) == padded or sorted(parts) == parts
+    return Order.UNKNOWN, np.array([not FIRST_OF_A_MODEL.search(name) for name in names], int)
 
 
 def _overwritten_last(names: tuple[str, ...], errors: Array, is_far: Array) -> Array:
@@ -58,7 +46,7 @@ def _turns_by_number(names: tuple[str, ...], errors: Array) -> Array:
 
     Error only builds up, so of two stacks of layers the one that starts with less of it comes first.
     """
-    layers = [(name[: n.start()], int(n[0])) if (n := _NUMBER.search(name)) else None for name in names]
+    layers = [(name[: n.start()], int(n[0])) if (n := NUMBER.search(name)) else None for name in names]
     least: dict[str, float] = {}
     for layer, error in zip(layers, errors.tolist(), strict=True):
         if layer:
@@ -67,7 +55,7 @@ def _turns_by_number(names: tuple[str, ...], errors: Array) -> Array:
     turns = {key: turn for turn, key in enumerate(sorted(set(filter(None, keys))), 1)}
     return np.array(
         [
-            turns[key] if key else 0 if _FIRST_OF_A_MODEL.search(name) else len(turns) + 1
+            turns[key] if key else 0 if FIRST_OF_A_MODEL.search(name) else len(turns) + 1
             for name, key in zip(names, keys, strict=True)
         ]
     )

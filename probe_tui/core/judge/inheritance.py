@@ -54,4 +54,5 @@ def inherit(growth: Growth, beyond: Array, is_absent: Array) -> Inheritance:
         links[(table.role == Role.ARGUMENT) & (table.position > table.position[leak])] = leak
     is_fed = nearest_marked(links, beyond | is_absent) >= 0
     is_new = (growth.own.excess > _SECOND_FAULT) & (growth.handed.anywhere < UNLIKE) & (growth.eps > 0)
+    is_new &= ~table.is_guess  # behind a fault, it may be paired with the wrong tensor
     return Inheritance(original, beyond & (~is_fed | is_new & (links == giver)), is_fed, flows)

@@ -110,6 +110,8 @@ class LeadFinder:
     def _unpaired_maker(self, row: int, span: Array) -> Lead | None:
         """A call that only one run makes, between agreement and disagreement."""
         table = self.table
+        if table.is_port[row]:  # there each run has many calls of its own
+            return None
         outputs = span[(table.role[span] == Role.OUTPUT) & (span < row)]
         is_lone = np.isin(table.verdict[outputs], (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
         makers, paired = outputs[is_lone & (table.traits[outputs] & HOUSEKEEPING == 0)], outputs[~is_lone]

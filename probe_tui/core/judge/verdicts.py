@@ -137,6 +137,7 @@ def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Arr
         (table.state == State.SHAPE, Verdict.SHAPE),
         (table.nonfinite_differs, Verdict.NONFINITE),
         (beyond | by_checksum & table.checksum_differs, Verdict.DIFFERS),
+        (table.is_misfit, Verdict.SHAPE),
         (by_checksum | (table.n_diff == 0) & ~(error > 0), Verdict.IDENTICAL),
         (np.isnan(error), Verdict.UNCHECKED),
     ]

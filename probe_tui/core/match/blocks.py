@@ -8,6 +8,7 @@ from probe_tui.core.match.by_name import pair_sets, spread_damage
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
 from probe_tui.core.match.renaming import pair_mapped_slots, renamed
 from probe_tui.core.match.traces import pair_traces
+from probe_tui.core.match.wrappers import pair_bare_names, unwrapped_traces
 from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import Calls
@@ -25,13 +26,13 @@ def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> P
 def pair_with_renamed(golden: Block, test: Block, renames: Renames) -> Pairing:
     """For a test block that `renamed` has been applied to."""
     if golden.is_trace and test.is_trace:
-        pairing = pair_mapped_slots(pair_traces(golden, test), renames)
+        pairing = pair_mapped_slots(pair_traces(*unwrapped_traces(golden, test)), renames)
     elif golden.is_trace or test.is_trace:  # a call's keys mean nothing outside it
         pairs = pair_sets(golden.slots, test.slots, shared_codes(golden.slots.name, test.slots.name))
         pairing = pair_mapped_slots(Pairing(golden, test, pairs), renames)
     else:
         keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
-        pairing = Pairing(golden, test, pair_sets(golden.slots, test.slots, keys))
+        pairing = pair_bare_names(Pairing(golden, test, pair_sets(golden.slots, test.slots, keys)))
     return spread_damage(pairing)
 
 

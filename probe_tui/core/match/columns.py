@@ -6,17 +6,17 @@ from operator import attrgetter
 
 import numpy as np
 
-from probe_tui.core.match.pairing import Pairing
+from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.measure.evidence import Unread, Values, array_pairs
 from probe_tui.core.measure.recorded import Recorded, measure_recorded, row_excuses
 from probe_tui.core.measure.scalars import measure_all_scalars
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.array_pairs import pack_arrays
 from probe_tui.core.table.batch import Batch, BlockRows
-from probe_tui.core.table.columns import SIDES, State
+from probe_tui.core.table.columns import SIDES, PairedBy, State
 from probe_tui.core.table.schema import MATCH, MeasuredColumns
 from probe_tui.parsers.model.calls import ROUNDS_TO_BF16, ROUNDS_TO_FP16
-from probe_tui.parsers.model.coded import take
+from probe_tui.parsers.model.coded import Coded, take
 from probe_tui.parsers.model.lazy import Array
 
 _AUTOCAST = ROUNDS_TO_FP16 | ROUNDS_TO_BF16  # counts from either side
@@ -102,7 +102,27 @@ def _outline_columns(pairing: Pairing) -> Batch:
         )
     if len(pairing.calls.golden):
         _put_calls(batch, pairing)
+    _put_how(batch, pairing, name)
     return batch
+
+
+def _put_how(batch: Batch, pairing: Pairing, name: Coded[str]) -> None:
+    pairs = pairing.pairs
+    is_aligned = take(~pairing.golden_calls.key.is_set, pairs.call, False)
+    paired_by = np.where(is_aligned, PairedBy.ORDER, PairedBy.NAME) * (
+        (pairs.golden >= 0) & (pairs.test >= 0)
+    )
+    if pairs.found.astype(bool).any():
+        found: list[Found] = [one or Found() for one in pairs.found.tolist()]
+        given = np.array([one.paired_by for one in found])
+        paired_by = np.where(given > 0, given, paired_by)
+        own = Coded.of((one.name for one in found), "")
+        batch.put_all(name=own.where(own.is_set, name))
+        for column in ("layout", "rule"):
+            batch.put_all(**{column: Coded.of(map(attrgetter(column), found), "")})
+        for column in ("padded", "is_port", "is_guess", "is_misfit"):
+            batch.put_all(**{column: np.array(list(map(attrgetter(column), found)))})
+    batch.put_all(paired_by=paired_by)
 
 
 def _put_calls(batch: Batch, pairing: Pairing) -> None:

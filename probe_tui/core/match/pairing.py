@@ -7,11 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.table.columns import PairedBy
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import Calls
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Slots
+
+
+@dataclass(frozen=True)
+class Found:
+    """How a row came about, where that took more than its name."""
+
+    paired_by: PairedBy = PairedBy.NONE
+    layout: str = ""
+    rule: str = ""  # the line of a mapping file that would pair it again
+    name: str = ""  # of the row, if that is not golden's name
+    padded: int = 0  # positions that are left out
+    is_port: bool = False
+    is_guess: bool = False  # neither its values nor those of other layers confirm the pair
+    is_misfit: bool = False  # its layout is a fault
 
 
 @dataclass
@@ -25,6 +40,7 @@ class Pairs:
     note: Array  # of texts
     other_op: Array  # the sides are the results of different ops on one input
     views: Array  # an ArrayPair where the slots' own arrays are not what is to be compared; otherwise None
+    found: Array  # a Found, or None
 
     @classmethod
     def of(cls, golden: Array, test: Array, call: Array | int = -1, excused: Array | bool = False) -> "Pairs":
@@ -36,6 +52,7 @@ class Pairs:
             np.full(size, excused, bool),
             np.full(size, "", object),
             np.zeros(size, bool),
+            np.full(size, None, object),
             np.full(size, None, object),
         )
 

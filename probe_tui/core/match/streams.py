@@ -14,7 +14,7 @@ from probe_tui.parsers.model.blocks import Block
 
 def pair_as_read(golden: Iterable[Block], test: Iterable[Block], options: Options) -> Iterator[Pairing]:
     """For blocks of one rank. Each is freed once it is paired."""
-    repeats = Repeats(options.renames)
+    repeats = Repeats(options)
     waiting: list[dict[tuple[int | None, int], list[Block]]] = [{}, {}]
     for blocks in zip_longest(golden, test):
         for side, block in enumerate(blocks):
@@ -49,7 +49,7 @@ def pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) -
             notice = f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
             joined[0] = replace(joined[0], notices=[*joined[0].notices, notice])
         yield from joined
-    repeats = Repeats(options.renames)
+    repeats = Repeats(options)
     for key in list(steps):
         for golden_block, test_block in _by_rank(steps.pop(key)):
             yield repeats.pair(golden_block, test_block)

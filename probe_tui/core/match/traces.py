@@ -14,10 +14,12 @@ from probe_tui.core.match.replaced import pair_replaced_calls
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import BORROWED_OUTPUTS, MODULE, PARAMETER_GRADIENTS, SAVED, Calls
 from probe_tui.parsers.model.coded import shared_codes, take
+from probe_tui.parsers.model.dtypes import is_float
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role, Slots
 
 _BORROWED = "on one side this cast changed nothing, so the dump repeats its neighbour's gradient"
+_OTHER_MASK = "one run adds its mask to the scores, and the other's is a bool"
 
 
 def pair_traces(golden: Block, test: Block) -> Pairing:
@@ -99,6 +101,10 @@ def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
     pairs, calls = pairing.pairs, pairing.calls
     is_paired_call = (calls.golden >= 0) & (calls.test >= 0)
     golden_traits = take(pairing.golden_block.calls.traits, calls.golden, 0)
+    # Only eager attention returns its weights. What a module hands on shows in the calls after it.
+    has_output = np.zeros(len(is_paired_call), bool)
+    has_output[pairs.call[(pairing.role == Role.OUTPUT) & (pairs.golden >= 0) & (pairs.test >= 0)]] = True
+    may_show_more = has_output & (golden_traits & MODULE > 0) & (calls.parent >= 0)
     for block, own, other in (
         (pairing.golden_block, pairs.golden, pairs.test),
         (pairing.test_block, pairs.test, pairs.golden),
@@ -108,10 +114,17 @@ def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
         # An input can be passed in several ways, and autograd decides which gradients to compute.
         optional = (slots.role < Role.PARAMETER) | ~slots.shape.is_set & (golden_traits[call] & SAVED == 0)
         optional |= slots.gradient & (golden_traits[call] & PARAMETER_GRADIENTS == 0)
-        optional |= ~np.isin(slots.role, shared_roles)
+        optional |= ~np.isin(slots.role, shared_roles) | (slots.role == Role.OUTPUT) & may_show_more[call]
         pairs.excused[rows] = np.where(is_paired_call[call], optional, faults[call] == "")
         pairs.note[rows] = faults[call]
     test_traits = take(pairing.test_block.calls.traits, calls.test, 0)
     if (borrowing := is_paired_call & ((golden_traits ^ test_traits) & BORROWED_OUTPUTS > 0)).any():
         outputs = borrowing[pairs.call] & (pairing.role == Role.OUTPUT)
         pairs.excused[outputs], pairs.note[outputs] = True, _BORROWED
+    is_bool = [side.dtype.map("bool".__eq__) for side in (pairing.golden, pairing.test)]
+    is_input = (pairing.role == Role.INPUT) & (pairs.golden >= 0) & (pairs.test >= 0)
+    for row in np.flatnonzero((is_bool[0] != is_bool[1]) & is_input).tolist():
+        if "mask" in (pairing.golden.key[row] or "") and is_float(
+            (pairing.test if is_bool[0][row] else pairing.golden).dtype[row]
+        ):
+            pairs.excused[row], pairs.note[row] = True, _OTHER_MASK

@@ -68,6 +68,16 @@ class PrintedCells(Values):
 
 
 @dataclass(slots=True)
+class WithoutPadding(Values):
+    """Both sides are zero where an attention mask hides them."""
+
+    stored: tuple[ArrayRef, ArrayRef] = field(kw_only=True)
+
+    def as_stored(self) -> ArrayPair:
+        return ArrayPair(*self.stored)
+
+
+@dataclass(slots=True)
 class ValuesAndStatistics(Values):
     """One side has values, and the other only statistics."""
 

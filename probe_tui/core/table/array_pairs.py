@@ -23,6 +23,10 @@ class ArrayPair:
         """Where several ranks hold the tensor whole, the pair of one of them."""
         return self
 
+    def as_stored(self) -> "ArrayPair":
+        """With the elements that are left out of the comparison."""
+        return self
+
 
 def pack_arrays(pairs: Sequence[ArrayPair]) -> list[bytes]:
     starts = range(0, len(pairs), _PAGE_ROWS)

@@ -79,6 +79,14 @@ class Order(IntEnum):
     UNKNOWN = 3
 
 
+class PairedBy(IntEnum):
+    NONE = 0
+    NAME = 1
+    ORDER = 2
+    VALUE = 3
+    MAP = 4
+
+
 class State(IntEnum):
     """What a worker found, before any budget is applied."""
 
@@ -106,7 +114,7 @@ _FIRST_COLUMNS = (
 )
 RATIO_COLUMNS = ("ratio_max", "ratio_min", "ratio_mean", "ratio_norm", "marks")
 # Programs pick a column by its position too, so a new one goes at the end of each view.
-_ADDED_COLUMNS = ("input_error", "growth", "worst_row", "worst_row_error")
+_ADDED_COLUMNS = ("input_error", "growth", "worst_row", "worst_row_error", "paired_by", "layout")
 ROW_COLUMNS = _FIRST_COLUMNS + _ADDED_COLUMNS
 COLUMNS = _FIRST_COLUMNS + RATIO_COLUMNS + _ADDED_COLUMNS
 
@@ -116,6 +124,7 @@ ENUMS: dict[str, type[IntEnum]] = {
     "cause": Cause,
     "kind": Kind,
     "role": Role,
+    "paired_by": PairedBy,
 }
 # Whole numbers kept as floats, so that NaN can say "unknown".
 COUNTS = frozenset(("numel", "n_diff", "worst_row", *of_both(*TALLIES)))

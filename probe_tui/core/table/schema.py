@@ -54,6 +54,14 @@ class MeasuredColumns(Columns):
     other_op = flag(MATCH)  # the sides are the results of different ops on one input
     scale = NumberColumn(MATCH, np.float64, 1.0)  # what test / golden should be: a gradient's loss scale
     hidden_level = NumberColumn(MATCH, np.int8, 0)  # the coarsest precision before it that --category hid
+    # How it was paired.
+    paired_by = NumberColumn(MATCH, np.uint8, 0)
+    layout = TextColumn(MATCH)
+    rule = TextColumn(MATCH)  # the line of a mapping file that would pair it again
+    padded = NumberColumn(MATCH, np.int32, 0)  # positions that an attention mask hides, which are left out
+    is_port = flag(MATCH)  # its block was paired by values
+    is_guess = flag(MATCH)  # neither its values nor those of other layers confirm the pair
+    is_misfit = flag(MATCH)  # its layout is a fault
     # As on the block.
     ordered = flag(MATCH)
     replicated = flag(MATCH)

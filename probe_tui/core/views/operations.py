@@ -12,7 +12,7 @@ from typing import Any
 from probe_tui.core.views.base import View
 from probe_tui.core.views.combining import Joined, Summed
 from probe_tui.core.views.rearranging import Permuted, Reshaped
-from probe_tui.core.views.selecting import Gathered, Sliced
+from probe_tui.core.views.selecting import Blanked, Gathered, Sliced
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape, Window
 
 
@@ -56,6 +56,11 @@ def add(parts: Sequence[ArrayRef], divisor: int = 1) -> ArrayRef:
 def gather(array: ArrayRef, indices: Array, axis: int = 0) -> ArrayRef:
     """As `numpy.take`."""
     return _view(Gathered, [array], indices, axis)
+
+
+def blank(array: ArrayRef, kept: Array) -> ArrayRef:
+    """Zeros wherever `kept`, which has the same axes and is broadcast, is False."""
+    return _view(Blanked, [array], kept)
 
 
 def _view(kind: Callable[..., View], parts: Sequence[ArrayRef], *arguments: Any) -> ArrayRef:

@@ -60,3 +60,18 @@ class Gathered(View):
         moved = [at[kept] for at in index]
         moved[self._axis] = order[first[kept] + np.arange(len(kept)) - np.searchsorted(kept, kept)]
         return kept, moved
+
+
+class Blanked(View):
+    keeps_rows = False
+
+    def __init__(self, parts: Sequence[LazyArray], kept: Array) -> None:
+        super().__init__(parts, parts[0].shape)
+        self._kept = np.broadcast_to(kept, self.shape)
+
+    def window(self, index: Window) -> Array:
+        return np.where(self._kept[index], self.parts[0].window(index), np.zeros((), self.dtype))
+
+    def destinations(self, part: int, index: Index) -> tuple[Array, Index]:
+        kept = self._kept[tuple(index)]
+        return kept, [at[kept] for at in index]

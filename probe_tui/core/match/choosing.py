@@ -1,0 +1,69 @@
+"""Pairs two blocks by their names, and turns to their values where that fails."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probe_tui.core.match.blocks import pair_blocks
+from probe_tui.core.match.padding import leave_out_padding
+from probe_tui.core.match.pairing import Found, Pairing
+from probe_tui.core.match.tied import pair_tied_weights
+from probe_tui.core.options import Options
+from probe_tui.core.table.columns import PairedBy
+from probe_tui.parsers.mappings import Renames
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.coded import shared_codes
+from probe_tui.parsers.model.slots import Role
+
+_LEAST_MISFITS = 2  # a lone rename or reshape is a fault, and no other implementation
+
+
+def choose_pairing(golden: Block | None, test: Block | None, options: Options) -> Pairing:
+    pairing = pair_blocks(golden, test, options.renames)
+    if golden is None or test is None:
+        return pairing
+    if not golden.is_trace and not test.is_trace:
+        pairing = pair_tied_weights(pairing)
+    pairing = _with_mapped_rows(pairing, options.renames)
+    is_asked = options.pair == "values" or bool(options.renames.views)
+    if (
+        _has_values(golden)
+        and _has_values(test)
+        and (is_asked or (options.pair == "auto" and _names_fail(pairing)))
+    ):
+        from probe_tui.core.match.ports.porting import pair_port  # most runs can start without it
+
+        pairing = pair_port(pairing, options) or pairing
+    return leave_out_padding(pairing)
+
+
+def _has_values(block: Block) -> bool:
+    arrays = block.slots.array
+    if len(arrays.values) == 1 or block.is_damaged or block.slots.keys.is_set.any():
+        return False
+    return not any(array and array.printed for array in arrays.values)
+
+
+def _names_fail(pairing: Pairing) -> bool:
+    pairs, golden, test = pairing.pairs, pairing.golden, pairing.test
+    ours, theirs = golden.array.is_set, test.array.is_set
+    shapes = shared_codes(golden.shape, test.shape)
+    is_lone = (ours | theirs) & ((pairs.golden < 0) | (pairs.test < 0))
+    misfits = (is_lone | ours & theirs & (shapes[0] != shapes[1])) & ~pairs.excused
+    # A second output like the first may be a residual that is still to be added.
+    shape, is_output = np.maximum(*shapes), pairing.role == Role.OUTPUT
+    misfits |= is_lone & is_output & np.roll(~is_lone & is_output, 1) & (shape == np.roll(shape, 1))
+    weights = is_lone & (pairing.role == Role.PARAMETER)
+    return bool(misfits.sum() >= _LEAST_MISFITS or ((weights & ours).any() and (weights & theirs).any()))
+
+
+def _with_mapped_rows(pairing: Pairing, renames: Renames) -> Pairing:
+    if not renames:
+        return pairing
+    pairs = pairing.pairs.copy()
+    for row, (ours, theirs) in enumerate(
+        zip(pairing.golden.name.tolist(), pairing.test.name.tolist(), strict=True)
+    ):
+        if ours and theirs and ours != theirs and renames.rename(theirs) != theirs:
+            pairs.found[row] = Found(PairedBy.MAP)
+    return replace(pairing, pairs=pairs)

@@ -1,0 +1,71 @@
+"""Checks the layouts of two checkpoints, where no result shows a wrong one."""
+
+from probe_tui.core.match.names import FIRST_OF_A_MODEL, may_be_tied
+from probe_tui.core.match.ports.layouts import layouts
+from probe_tui.core.match.ports.matches import Ground, Match, Matches
+from probe_tui.core.match.ports.parts import Part
+from probe_tui.parsers.model.view_steps import TRANSPOSE
+
+_OTHER_LAYOUT = "it has golden's name, but another layout"
+_UNPROVEN = "it is transposed, and no other matrix's shape shows that this is intended"
+
+
+def pair_namesakes(named: dict[int, int], matches: Matches, accepts_layouts: bool) -> None:
+    """A weight is loaded by its name, so its name prevails over its values. `named` maps slots to slots."""
+    golden, test = matches.golden, matches.test
+    is_same_model = golden.tensor_of.keys() <= named.keys()
+    for ours, theirs in named.items():
+        if ours not in golden.tensor_of or theirs not in test.tensor_of:
+            continue
+        first, second = Part(golden, (ours,)), Part(test, (theirs,))
+        layers = (part.side.slot_in_layer[part.layer.template] for part in (first, second))
+        options = [second.then(steps) for steps in layouts(first.shape, second.shape)]
+        old = [*matches.of(first.tensor), *matches.of(second.tensor)]
+        # Modules in a Sequential are numbered anew when one without weights is dropped.
+        if (
+            next(layers).keys() != next(layers).keys()
+            or not options
+            or any(m.ground == Ground.MAP for m in old)
+        ):
+            continue
+        found = [match for match in old if (match.golden, match.test.slots) == (first, second.slots)]
+        for match in dict.fromkeys(old):
+            matches.remove(match)
+        match = matches.pair(
+            first, found[0].test if found else options[0], Ground.VALUE if found else Ground.NAME, True
+        )
+        if is_same_model and not accepts_layouts and (match.test.steps or first.shape != second.shape):
+            match.fault = _OTHER_LAYOUT
+
+
+def check_square_matrices(matches: Matches, accepts_layouts: bool) -> None:
+    """A square matrix loads either way round. The shapes of the others tell which way is meant."""
+    matrices = [match for match in matches if _is_matrix(match) and match.ground != Ground.MAP]
+    ways = {
+        TRANSPOSE in match.test.steps
+        for match in matrices
+        if not _is_square(match) and match.golden.layer.number is not None
+    }
+    for match in filter(_is_square, matrices):
+        is_transposed = TRANSPOSE in match.test.steps
+        if not ways and is_transposed and not accepts_layouts:
+            match.fault = match.fault or _UNPROVEN
+        elif ways == {not is_transposed}:
+            steps = tuple(step for step in match.test.steps if step != TRANSPOSE) + (TRANSPOSE,) * (
+                not is_transposed
+            )
+            matches.remove(match)
+            matches.pair(match.golden, match.test._replace(steps=steps), Ground.SIBLINGS, is_certain=True)
+
+
+def _is_matrix(match: Match) -> bool:
+    """An embedding is stored alike everywhere."""
+    name = match.golden.name
+    is_table = FIRST_OF_A_MODEL.search(name) or (may_be_tied(name) and match.golden.layer.number is None)
+    return (
+        len(match.golden.shape) == len(match.test.shape) == 2 and min(match.golden.shape) > 1 and not is_table
+    )
+
+
+def _is_square(match: Match) -> bool:
+    return len(set(match.golden.shape)) == 1
