@@ -50,7 +50,7 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     "--export",
     type=click.Path(),
     metavar="FILE",
-    help="Write the view to a .csv or .xlsx file, or to - for stdout.",
+    help="Write the view to a .csv or .xlsx file, or to - for stdout; or its pairing to a .map file.",
 )
 @click.option(
     "--plots", type=click.Path(), metavar="DIR", help="Write a PNG for each line of the trend view."
@@ -91,7 +91,7 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     type=click.Path(),
     metavar="FILE",
     multiple=True,
-    help="Rename test to golden names. Repeatable.",
+    help="Rename test to golden names, or pair them through views. Repeatable.",
 )
 @click.option(
     "--pair",

@@ -18,6 +18,7 @@ from probe_tui.parsers.containers import (
     read_contents,
 )
 from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors, read_shard_index
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import entries, is_folder, is_note, require_regular
@@ -77,7 +78,8 @@ class PlainSource(Source):
         settings: dict[str, str] = {}
         taken: Counter[str] = Counter()
         foreign = []
-        for entry in self.listed:
+        indexes = [entry for entry in self.listed if entry.relative.endswith(INDEX_NAME)]
+        for entry in (entry for entry in self.listed if entry not in indexes):
             try:
                 contents = self._members(entry)
             except (DumpError, OSError) as error:
@@ -92,6 +94,10 @@ class PlainSource(Source):
             # With its step and rank, since a setting belongs to the whole run.
             stem = "" if self.single else _split_ending(entry.relative)[0]
             settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
+        for entry in indexes:
+            lost = lost_tensors(self.root, entry.relative, entry.name.rpartition("/")[0], slots, CATEGORY)
+            slots += _distinct(lost or [], taken)
+            foreign += [entry.relative] * (lost is None)
         notices += _left_out(foreign)
         left_out = [f"{self.root}/{relative}" for relative in foreign]
         return [
@@ -135,6 +141,10 @@ class PlainSource(Source):
 
 
 def find_run(path: Path) -> Run | None:
+    if not path.is_dir() and path.name.endswith(INDEX_NAME) and (shards := read_shard_index(path)):
+        beside = {entry.name for entry in entries(path.parent)}
+        listed = [_Entry(file, _split_ending(file)[0]) for file in sorted(beside & shards.keys())]
+        return Run(path, "plain", [PlainSource(None, None, path.parent, (*listed, _Entry(path.name, "")))])
     if not path.is_dir():
         if not (container_by_ending(path.name) or container_by_content(path)):
             return None
@@ -226,6 +236,8 @@ class _Listing:
         self.files.append(relative)
         if entry.name == _CONFIG:
             self._add_config(relative)
+        elif entry.name.endswith(INDEX_NAME):
+            self.groups[parent.step, parent.rank].append(_Entry(relative, join_key(parent.name, entry.name)))
         elif entry.name.lower().endswith(_UNRELATED_ENDINGS):
             return
         elif container_by_ending(entry.name) or _is_file(entry):

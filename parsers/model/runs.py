@@ -61,4 +61,5 @@ class Run:
     wrapper: Path | None = field(default=None, repr=False)  # the given folder, if the dump lay inside it
     format_version: str = field(default="", repr=False)  # the registry fills it in
     owns_arrays: bool = field(default=False, repr=False)  # its layout reports the array files that it skips
+    is_stand_in: bool = field(default=False, repr=False)  # as a noise run: golden's code, not the test's
     loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump

@@ -72,7 +72,9 @@ def _try_noise(run: Callable[[], HeldRun], size: int, dtype: str) -> tuple[HeldR
     """The run if it can be had, and a notice about golden either way."""
     try:
         if _ROOM_PER_COPY * size <= free_memory():
-            return run(), f"was also run in {dtype}, and that run's noise sets the allowances"
+            return replace(
+                run(), is_stand_in=True
+            ), f"was also run in {dtype}, and that run's noise sets the allowances"
         why = "too little memory is free"
     except Exception as error:  # noqa: BLE001 - a full device, or a model that cannot run in that dtype
         why = describe(error)

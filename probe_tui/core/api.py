@@ -54,7 +54,7 @@ class Row:
 
         NumPy sums 16-bit floats in 16 bits, so that a mean can be far off. `dtype="float32"` converts them.
         """
-        arrays, table, pair = [], self._table, self._table.arrays(self._number)
+        arrays, table, pair = [], self._table, self._table.arrays(self._number).as_stored()
         for side, ref in ((table.golden, pair.golden), (table.test, pair.test)):
             try:
                 array = None if ref is None else ref.resolve().load()

@@ -16,12 +16,15 @@ from textual.app import SuspendNotSupported
 from probe_tui.core.printable import printable
 from probe_tui.core.report.snippet import loading_snippet, widening
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.layouts.memory import HeldRun
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import WARNING, plain
 from probe_tui.tui.widgets.popups import Reader
 
 
 def copy_snippet(app: Host) -> None:
+    if any(isinstance(run, HeldRun) for run in app.results.runs):
+        raise ProbeError("these runs exist only in this process; p opens a prompt with the arrays")
     snippet = loading_snippet(app.results, app.require_row())
     app.copy_to_clipboard(snippet)
     title = "Copied. If the clipboard stays empty, select it with Shift and the mouse"

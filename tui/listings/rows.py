@@ -41,6 +41,7 @@ _TENSORS = (
     Column("similarity", "signs", 8, 2),
     Column("coverage", "coverage", 8, 4),
     Column("cosine", "cosine", 8, 7),
+    Column("paired_by", "paired", 6, 5),
     Column("note", "note", 24, 3),
 )
 _RATIOS = (
@@ -194,6 +195,8 @@ class RowListing(Listing):
         if name in ("similarity", "coverage"):
             evidence = Evidence.SIGNS if name == "similarity" else Evidence.SAMPLE
             return bool((self._table.evidence == evidence).any())
+        if name == "paired_by":
+            return bool(self._table.is_port.any())
         if name == "golden_shape":
             return bool(self._table.golden.shape.is_set.any())
         statistic = name.replace("ratio_", "golden_")

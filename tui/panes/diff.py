@@ -15,7 +15,14 @@ from probe_tui.tui.panes.base import DocumentPane, Subject, side_by_side
 from probe_tui.tui.panes.bit_view import BIT_LINES, draw_bits
 from probe_tui.tui.panes.diff_layout import GAP, Layout, lay_out, modes_of, scroll
 from probe_tui.tui.panes.diff_passes import HeatMaps, Index, WorstWalk
-from probe_tui.tui.panes.figures import difference_table, flow, judgement, side_table, verdict_line
+from probe_tui.tui.panes.figures import (
+    difference_table,
+    flow,
+    judgement,
+    pairing_lines,
+    side_table,
+    verdict_line,
+)
 from probe_tui.tui.panes.heat_map import draw_heat
 from probe_tui.tui.panes.value_grid import Viewport, describe_cursor, draw_grid, read_viewport
 from probe_tui.tui.styles import BAD, KEY, QUIET, fit, plain
@@ -158,10 +165,14 @@ class DiffPane(DocumentPane):
         """The verdict and the slice, with the note between them if it fits, and otherwise below."""
         where = plain(f"  {plane.label} of {'×'.join(map(str, plane.shape)) or 'a scalar'}", QUIET)
         room, verdict = width - where.cell_len, verdict_line(subject)
+        how = [fit(line, width) for line in pairing_lines(subject)]
         if verdict.cell_len <= room:
-            return [fit(verdict, room) + where]
+            return [fit(verdict, room) + where, *how]
         note = self.wrap(plain(subject["note"], "bold"), width)
-        return [fit(judgement(subject), room) + where, *note[: max(0, self.size.height - 1 - _LEAST_BODY)]]
+        return [
+            fit(judgement(subject), room) + where,
+            *[*how, *note][: max(0, self.size.height - 1 - _LEAST_BODY)],
+        ]
 
     def _body(self, view: Viewport, layout: Layout, width: int) -> list[Text]:
         groups = [(layer,) for layer in layout.layers] if layout.stacked else [layout.layers]

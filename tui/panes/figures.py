@@ -9,7 +9,7 @@ from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import STATISTICS, TALLIES, Figure, Verdict
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid
-from probe_tui.tui.styles import ALARM, QUIET, badge, plain
+from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, badge, plain
 
 _DIFFERENCE_FIGURES = (
     *("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "worst_index"),
@@ -21,6 +21,19 @@ def verdict_line(subject: Subject) -> Text:
     """The verdict, what it rests on, and the note."""
     line = judgement(subject)
     return line + plain(f"  {subject['note']}", "bold") if subject["note"] else line
+
+
+def pairing_lines(subject: Subject) -> list[Text]:
+    """Which tensor of the test this is, and what was done to it. Nothing if the name tells."""
+    way, layout = subject["paired_by"], subject["layout"]
+    if not way or not (
+        layout or way in ("value", "map") or (subject.table.is_port[subject.row] and way != "name")
+    ):
+        return []
+    line = plain(f"paired by {way}", QUIET) + plain(f"  {layout}" * bool(layout), KEY)
+    if subject["test_name"] != subject["name"]:
+        line += plain("  with ", QUIET) + plain(subject["test_name"], TEST)
+    return [line]
 
 
 def judgement(subject: Subject) -> Text:

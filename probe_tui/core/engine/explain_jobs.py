@@ -113,7 +113,9 @@ def plan_explanations(
 ) -> tuple[list[Update], list[ExplainJob]]:
     """What statistics show at once, and the jobs for the rows that have values. Suspects go first."""
     table, options = results.table, results.options
-    failing = table.in_order(table.failing & np.isin(table.verdict, _EXPLAINABLE) & ~table.scalar)
+    failing = table.in_order(
+        table.failing & np.isin(table.verdict, _EXPLAINABLE) & ~table.scalar & ~table.is_misfit
+    )
     if not len(failing):
         return [], []
     suspects = [row for suspect in results.suspects for row in (suspect.row, suspect.focus)]

@@ -15,6 +15,8 @@ class Blame(Enum):
     INPUT = auto()  # a tensor that no recorded call produced
     EXTRA_CALL = auto()  # one that only one run makes
     TENSOR = auto()  # of a set, where nothing is known about what made it
+    RANKED = auto()  # one of many weights that are a little off
+    LAYOUT = auto()  # its values agree, but only in a layout that is not acceptable
     BUILD_UP = auto()  # rounding, which grew too large to judge the forward pass
     MISSING = auto()
     UNREADABLE = auto()

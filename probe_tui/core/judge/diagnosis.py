@@ -7,6 +7,7 @@ import numpy as np
 
 from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
+from probe_tui.core.judge.ranking import with_ranking
 from probe_tui.core.judge.sources import LeadFinder
 from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import Cause, Verdict
@@ -31,14 +32,14 @@ def diagnose(judgement: Judgement) -> Diagnosis:
             row, Blame.MISSING, row, others=int((table.verdict[absent] == table.verdict[row]).sum()) - 1
         )
         leads.insert(sum(table.position[other.row] < table.position[row] for other in leads), lead)
-    faults = len(leads)
+    leads, faults = with_ranking(table, _with_one_misfit(table, leads))
     # A damaged file says nothing about the model, so it comes last.
     unreadable = table.in_order(table.verdict == Verdict.UNREADABLE)
     leads += [Lead(row, Blame.UNREADABLE, row) for row in _one_of_each(unreadable, table.remark.codes)]
 
     is_apart = judgement.inheritance.is_source & (table.call < 0) & (judgement.growth.sets.turn < 0)
     cause = np.where(table.failing & ~is_apart, np.uint8(Cause.INHERITED), np.uint8(Cause.NONE))
-    cause[absent] = cause[unreadable] = Cause.NONE
+    cause[absent] = cause[unreadable] = cause[table.is_misfit] = Cause.NONE
     cause[[lead.row for lead in leads]] = Cause.SOURCE
     runners_up = list(islice(_runners_up(table, leads), _RUNNERS_UP))
     flows = {side.name: flow for side, flow in zip(table.sides, judgement.inheritance.flows, strict=False)}
@@ -59,6 +60,12 @@ def diagnose_replay(table: Table) -> Diagnosis:
     cause = np.where(table.failing, Cause.SOURCE, Cause.NONE)
     faults = sum(int(table.verdict[lead.row]) != Verdict.UNREADABLE for lead in worst.values())
     return Diagnosis(table.with_columns(BLAME, cause=cause), list(worst.values()), faults)
+
+
+def _with_one_misfit(table: Table, leads: list[Lead]) -> list[Lead]:
+    """All tensors that agree only in another layout are one fault, which comes after those in the values."""
+    rows = table.in_order(table.is_misfit & (table.verdict == Verdict.SHAPE))
+    return [*leads, *(Lead(row, Blame.LAYOUT, row, others=len(rows) - 1) for row in rows[:1].tolist())]
 
 
 def _absent_rows(judgement: Judgement) -> Array:

@@ -25,7 +25,7 @@ class NoiseRun:
             table.role != Role.ARGUMENT
         )
 
-    def nearest(self, growth: Growth) -> Nearest:
+    def nearest(self, growth: Growth, is_stand_in: bool) -> Nearest:
         """A row that the noise run lacks keeps its own allowance."""
         # The slope of noise is a matter of chance, so its size bounds that of another run too.
         median = np.fmax(self.figures[Figure.MEDIAN_ROW], growth.eps / 4)
@@ -34,4 +34,8 @@ class NoiseRun:
             figure: NOISE_FACTOR * np.fmax(self.figures.get(figure, 0), least.get(figure, CHANCE * median))
             for figure in growth.figures
         }
+        if is_stand_in:  # it ran golden's kernels, and the test's may round more
+            allowed = {
+                it: np.clip(growth.allowed[it], least, CHANCE * least) for it, least in allowed.items()
+            }
         return nearest(growth.figures, allowed).where(self.is_usable, growth.own)

@@ -7,6 +7,7 @@ import numpy as np
 
 from probe_tui.core.flow.order import find_order
 from probe_tui.core.judge.figures import Levels
+from probe_tui.core.match.names import are_weights
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
 from probe_tui.core.table.columns import Order
 from probe_tui.core.table.table import Measurements
@@ -14,6 +15,7 @@ from probe_tui.parsers.model.coded import shared_codes
 from probe_tui.parsers.model.lazy import Array
 
 _ONE_ROUNDING = 1 / 3  # eps, of the median row
+_LEAST_EQUAL = 0.1  # of the tensors
 _LEAST_TAIL = 3  # noisy tensors after the first that is off, which show that its error spread
 
 
@@ -37,6 +39,10 @@ def read_sets(table: Measurements, levels: Levels, eps: Array, is_far: Array, sa
     # A wrong factor, zeros and unrelated values all have a slope as large as their error. Noise has none.
     is_noisy = is_off & (2 * levels.directed < levels.typical) & (table.numel >= LEAST_ELEMENTS)
     for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar, is_off):
+        # A quantised checkpoint is noisy too, but its norms are left as they were.
+        is_partly_equal = (~is_off[rows]).mean() > _LEAST_EQUAL
+        if is_partly_equal and not said_computed and are_weights(table.name.take(rows).tolist()):
+            continue
         order, turn = find_order(table, rows, levels.typical[rows], is_far[rows])
         # Where the file tells the order, many tensors that are off in any way show that too.
         has_spread = is_off if order == Order.FILE and is_off[rows].sum() >= 2 * _LEAST_TAIL else is_noisy

@@ -52,7 +52,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
 
     found, by_inputs = growth.own, np.full(len(table), tolerance is None) & (own > 0)
     if theirs is not None:
-        found, by_inputs = theirs.nearest(growth), by_inputs & ~theirs.is_usable
+        is_stand_in = options.noise is not None and options.noise.is_stand_in
+        found, by_inputs = theirs.nearest(growth, is_stand_in), by_inputs & ~theirs.is_usable
     zeros = zero_errors(table, growth.eps)
     by_zeros = Nearest(np.array(Figure.ZEROS), zeros, LIMIT * growth.terms.least)
     found = by_zeros.where(zeros > table.measured_error, found)
@@ -146,6 +147,7 @@ def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Arr
 
 def _inherit(growth: Growth, verdict: Array, overflows: Array | bool) -> Inheritance:
     wrong, absent = (np.isin(verdict, kinds) & ~growth.inputs.table.excused for kinds in (_WRONG, _UNPAIRED))
+    wrong &= ~(growth.inputs.table.is_misfit & (verdict == Verdict.SHAPE))  # its values are right
     return inherit(growth, wrong | overflows, absent)
 
 

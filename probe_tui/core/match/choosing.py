@@ -7,6 +7,7 @@ import numpy as np
 from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.match.padding import leave_out_padding
 from probe_tui.core.match.pairing import Found, Pairing
+from probe_tui.core.match.quantised import dequantise
 from probe_tui.core.match.tied import pair_tied_weights
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import PairedBy
@@ -24,7 +25,7 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
         return pairing
     if not golden.is_trace and not test.is_trace:
         pairing = pair_tied_weights(pairing)
-    pairing = _with_mapped_rows(pairing, options.renames)
+    pairing = dequantise(_with_mapped_rows(pairing, options.renames))
     is_asked = options.pair == "values" or bool(options.renames.views)
     if (
         _has_values(golden)

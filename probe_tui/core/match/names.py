@@ -76,3 +76,13 @@ def without_file(name: str, source: str) -> str:
     parts = name.split("/")
     at = next((at for at, part in enumerate(parts[:-1]) if file == part or file.startswith(f"{part}.")), None)
     return name if at is None else "/".join(parts[:at] + parts[at + 1 :])
+
+
+def name_rule(test: str, golden: str) -> str:
+    """The line of a mapping file that turns one name, or one template, into the other."""
+    pattern = r"(\d+)".join(re.escape(piece).replace("\n", "n") for piece in test.split(LAYER_MARK))
+    return f"^{pattern}$ -> {as_replacement(golden)}"
+
+
+def as_replacement(name: str) -> str:
+    return name.replace("\\", "\\\\").replace("\n", "\\n").replace(LAYER_MARK, r"\g<1>")

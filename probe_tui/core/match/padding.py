@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from probe_tui.core.match.pairing import Found, Pairing
-from probe_tui.core.measure.evidence import WithoutPadding
+from probe_tui.core.measure.evidence import Converted
 from probe_tui.core.phrases import counted
 from probe_tui.core.views.operations import blank
 from probe_tui.parsers.errors import unless_unreadable
@@ -81,9 +81,7 @@ def leave_out_padding(pairing: Pairing) -> Pairing:
             continue
         kept = padding[pairs.golden[row]]
         if pairs.views[row] is None and (spread := _spread(kept, shape, golden.dtype[row])) is not None:
-            pairs.views[row] = WithoutPadding(
-                blank(ours, spread), blank(theirs, spread), stored=(ours, theirs)
-            )
+            pairs.views[row] = Converted(blank(ours, spread), blank(theirs, spread), stored=(ours, theirs))
             found, hidden = pairs.found[row] or Found(), int((~kept).sum())
             words = filter(None, (found.layout, f"without {counted(hidden, 'padded position')}"))
             pairs.found[row] = replace(found, layout=", ".join(words), padded=hidden)

@@ -68,8 +68,8 @@ class PrintedCells(Values):
 
 
 @dataclass(slots=True)
-class WithoutPadding(Values):
-    """Both sides are zero where an attention mask hides them."""
+class Converted(Values):
+    """Values of the stored shape that were changed for the comparison, as by leaving out padding."""
 
     stored: tuple[ArrayRef, ArrayRef] = field(kw_only=True)
 

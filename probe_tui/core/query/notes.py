@@ -78,7 +78,7 @@ def _finding(table: Table, row: int) -> str:
         return f"{golden} → {test}" if golden and test and golden != test else ""
     if table.doubt[row]:
         return _DOUBTS[Doubt(table.doubt[row])]
-    if verdict == Verdict.SHAPE:
+    if verdict == Verdict.SHAPE and not table.is_misfit[row]:
         return _shape_finding(table.golden.shape[row], table.test.shape[row])
     if table.golden.nonfinite[row] or table.test.nonfinite[row]:
         return _nonfinite_finding(table, row)

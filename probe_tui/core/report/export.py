@@ -12,7 +12,7 @@ from probe_tui.core.report.sheets import Sheet
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.model.runs import Run
 
-ENDINGS = (".csv", ".xlsx")
+ENDINGS = (".csv", ".xlsx", ".map")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -32,6 +32,10 @@ def export(sheet: Sheet, path: Path, runs: Iterable[Run]) -> None:
             from probe_tui.core.report.xlsx import write_xlsx
 
             write_xlsx(sheet, file)
+        elif path.suffix.lower() == ".map":
+            if sheet.mapping is None:
+                raise ProbeError(f"cannot export to {path}: only the tensors and ratio views have a pairing")
+            file.write(sheet.mapping().encode(errors="backslashreplace"))
         else:
             write_csv(sheet, file)
 

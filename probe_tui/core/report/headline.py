@@ -5,10 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from probe_tui.core.judge.blame import Blame
 from probe_tui.core.phrases import counted
 from probe_tui.core.report.closeness import blind_from, closeness
 from probe_tui.core.report.findings import has_lone_keys
 from probe_tui.core.report.logits import logits_of, logits_row
+from probe_tui.core.report.pairing import how_paired
 from probe_tui.core.report.reasons import Suspect
 from probe_tui.core.report.replays import all_right, who_is_wrong
 from probe_tui.core.report.results import Results
@@ -65,7 +67,8 @@ def _of_runs(results: Results) -> str:
         "in another shape": tally.of(Verdict.SHAPE),
         "unchecked": tally.of(Verdict.UNCHECKED),
     }
-    rest = "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
+    rest = "".join(f"; {part}" for part in how_paired(table))
+    rest += "".join(f"; {count:,} {words}" for words, count in unjudged.items() if count)
     if tables := int(has_lone_keys(table).sum()):
         rest += f"; {counted(tables, 'table')} with keys in one run only"
     # A narrow screen cuts the end off, so what was not judged comes first.
@@ -81,7 +84,12 @@ def _of_runs(results: Results) -> str:
         claim = f"The runs agree within {table.setup.tolerance or 'rounding'}"
     elif tables or lone or tally.of(Verdict.SHAPE):
         claim = "The runs agree where they pair"
-    elif tally.of(Verdict.UNCHECKED) or has_losses(results) or _changed_settings(results):
+    elif (
+        table.layout.is_set.any()
+        or tally.of(Verdict.UNCHECKED)
+        or has_losses(results)
+        or _changed_settings(results)
+    ):
         claim = "What was compared is equal"
     else:
         claim = "The runs are identical"
@@ -124,7 +132,10 @@ def _where_it_starts(results: Results) -> str:
         more += f"; {damaged:,} unreadable"
     where = place(table, suspect.row)
     line = f"{start} at {suspect.known_as}: {suspect.brief}" + f" ({where})" * bool(where)
-    return "; ".join([line + more, *_logits(table)])
+    if (lead := results.diagnosis.sources[0]).blame == Blame.RANKED:
+        many = f"{lead.others + 1:,} weights differ by noise, as after quantisation"
+        line = f"{many}; most at {suspect.known_as}: {suspect.brief}"
+    return "; ".join([line + more, *_logits(table), *how_paired(table)])
 
 
 def _logits(table: Table) -> list[str]:

@@ -8,10 +8,12 @@ from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
 from probe_tui.core.judge.op_table import PRODUCTS, op_kind
 from probe_tui.core.judge.precision import PRECISIONS
+from probe_tui.core.judge.ranking import ranked_weights
 from probe_tui.core.phrases import counted, number
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
 from probe_tui.core.report.replays import describe_replay
+from probe_tui.core.report.unpaired import renamed_twin
 from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import Evidence, Figure, Order, Verdict
 from probe_tui.core.table.table import Table
@@ -58,6 +60,8 @@ def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     known_as = _known_as(table, lead) or title
     if not table.failing[lead.row] and not is_source:
         reason += f", which is within {table.setup.tolerance or 'rounding'}"
+    if table.is_port[lead.row] and table.test_name[lead.row] not in ("", table.name[lead.row]):
+        reason += f". In the test that is {table.test_name[lead.row]}"
     if lead.repeats:
         reason += f". The same shows in {counted(lead.repeats, 'more place')}"
     if lead.blame in (Blame.MISSING, Blame.UNREADABLE):
@@ -159,7 +163,12 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         brief = f"{_what_differs(table, lead.alias)}, where it enters {taker}"
     is_lone = table.golden.present[inputs] != table.test.present[inputs]
     is_argument = table.role[inputs] == Role.ARGUMENT
-    lone = inputs[is_lone & is_argument & ~table.other_op[row]]  # those of another op are bound to differ
+    # Those of another op, or of another implementation, are bound to differ.
+    lone = inputs[is_lone & is_argument & ~table.other_op[row] & ~table.is_port[row]]
+    weights = rows[(table.role[rows] == Role.PARAMETER) & ~table.test.present[rows] & table.is_port[row]]
+    for weight in weights[:2].tolist():
+        lacks = f"no tensor of the test pairs with its {_slot(table, weight)}"
+        brief, reason = f"{brief}; {lacks}", f"{reason}; {lacks}"
     for argument in lone[:2].tolist():
         side = table.test if table.test.present[argument] else table.golden
         passed = f"only the {side.name} run passes {_slot(table, argument)} = {side.text[argument]}"
@@ -234,6 +243,23 @@ def _tensor(table: Table, lead: Lead) -> tuple[str, str]:
     return f"{brief}; {among}", f"{among} ({brief})"
 
 
+def _ranked(table: Table, lead: Lead) -> tuple[str, str]:
+    rows = ranked_weights(table)
+    error, usual = (number(float(it), 2) for it in (table.rel_l2[lead.row], np.median(table.rel_l2[rows])))
+    place = int(np.flatnonzero(rows == lead.row)[0]) + 1
+    return (
+        f"error {error}, against a median of {usual}",
+        f"its error of {error} ranks {place} of {len(rows):,} weights that differ; the median is {usual}",
+    )
+
+
+def _layout(table: Table, lead: Lead) -> tuple[str, str]:
+    brief = f"{table.remark[lead.row]} ({table.layout[lead.row]})"
+    if lead.others:
+        brief += f", like {counted(lead.others, 'more tensor')}"
+    return brief, f"{brief}. In that layout the values agree. If it is intended, pass --pair values"
+
+
 def _build_up(table: Table, lead: Lead) -> tuple[str, str]:
     brief = "rounding has built up too far to judge the rest of the forward pass"
     return (
@@ -249,6 +275,9 @@ def _missing(table: Table, lead: Lead) -> tuple[str, str]:
     for axis, numbers in (("rank", table.rank), ("step", table.step)):
         if numbers[row] >= 0 and not lacking.present[numbers == numbers[row]].any():
             brief = f"the {lacking.name} run has no {axis} {numbers[row]}"
+    if (twin := renamed_twin(table, row)) is not None:
+        has = "the test's" if lacking is table.test else "golden's"
+        brief += f"; {has} {table.name[twin]} has the same statistics, so it may have been renamed"
     return brief, brief + f"; {counted(lead.others, 'more row')} without a partner" * bool(lead.others)
 
 
@@ -277,6 +306,8 @@ _WORDINGS = {
     Blame.INPUT: _input,
     Blame.EXTRA_CALL: _extra_call,
     Blame.TENSOR: _tensor,
+    Blame.RANKED: _ranked,
+    Blame.LAYOUT: _layout,
     Blame.BUILD_UP: _build_up,
     Blame.MISSING: _missing,
     Blame.UNREADABLE: _unreadable,

@@ -8,6 +8,7 @@ from probe_tui.core.query.cells import Cell, cells
 from probe_tui.core.query.ratios import marked_columns, marks
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.trend import Trend
+from probe_tui.core.report.pairing import mapping_file
 from probe_tui.core.table.columns import COLUMNS, ROW_COLUMNS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
@@ -33,6 +34,7 @@ class Sheet:
     size: int
     columns: Callable[[slice], list[list[Cell]]]
     highlights: Callable[[slice], list[Highlight]]
+    mapping: Callable[[], str] | None = None  # the rows' pairing, as a mapping file
 
     def pages(self) -> Iterator[slice]:
         rows = max(1, _PAGE_CELLS // len(self.header))
@@ -62,7 +64,11 @@ def make_sheet(view: str, table: Table, rows: Array, settings: Sequence[Setting]
 
     header = COLUMNS if view == "ratio" else ROW_COLUMNS
     return Sheet(
-        header, len(rows), lambda page: [cells(table, name, rows[page]) for name in header], highlights
+        header,
+        len(rows),
+        lambda page: [cells(table, name, rows[page]) for name in header],
+        highlights,
+        lambda: mapping_file(table, rows),
     )
 
 

@@ -20,6 +20,7 @@ def loading_snippet(results: Results, row: int) -> str:
         "loss_scale": options.loss_scale,
         "noise": options.noise and str(options.noise.path),
         "replay": options.replay or None,
+        "pair": None if options.pair == "auto" else options.pair,
     }
     arguments += [f"{name}={value!a}" for name, value in choices.items() if value is not None]
     if options.renames.paths:

@@ -24,7 +24,7 @@ class ArrayPair:
         return self
 
     def as_stored(self) -> "ArrayPair":
-        """With the elements that are left out of the comparison."""
+        """Before any value was changed for the comparison."""
         return self
 
 

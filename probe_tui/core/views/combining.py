@@ -89,6 +89,32 @@ class Summed(View):
         )
 
 
+class Scaled(View):
+    def __init__(self, parts: Sequence[LazyArray], divisor: int) -> None:
+        super().__init__(parts, parts[0].shape)
+        self.dtype, self._divisor = np.dtype(np.float32), divisor
+        # A block's length is a power of two, so the last block of an axis can be shorter.
+        lengths = list(zip(self.shape, parts[1].shape, strict=False))
+        self._blocks = [
+            n // count if not n % count else 1 << (n // count).bit_length() for n, count in lengths
+        ]
+
+    def window(self, index: Window) -> Array:
+        values = self.parts[0].window(index).astype(self.dtype)
+        if not values.size:
+            return values
+        blocks = [np.arange(span.start, span.stop) // n for span, n in zip(index, self._blocks, strict=False)]
+        factors = self.parts[1].window(tuple(slice(int(at[0]), int(at[-1]) + 1) for at in blocks))
+        factors = np.asarray(factors, self.dtype)[np.ix_(*(at - at[0] for at in blocks))]
+        scaled: Array = (
+            values * factors.reshape(factors.shape + (1,) * (values.ndim - len(blocks))) / self._divisor
+        )
+        return scaled
+
+    def destinations(self, part: int, index: Index) -> tuple[Array, Index]:
+        raise DumpError("printed cells cannot be scaled")
+
+
 def _add_shared(terms: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     """The places that every term has, and the sum there."""
     shared = reduce(np.intersect1d, (places for places, _ in terms))

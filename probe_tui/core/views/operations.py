@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from probe_tui.core.views.base import View
-from probe_tui.core.views.combining import Joined, Summed
+from probe_tui.core.views.combining import Joined, Scaled, Summed
 from probe_tui.core.views.rearranging import Permuted, Reshaped
 from probe_tui.core.views.selecting import Blanked, Gathered, Sliced
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape, Window
@@ -56,6 +56,11 @@ def add(parts: Sequence[ArrayRef], divisor: int = 1) -> ArrayRef:
 def gather(array: ArrayRef, indices: Array, axis: int = 0) -> ArrayRef:
     """As `numpy.take`."""
     return _view(Gathered, [array], indices, axis)
+
+
+def scale(array: ArrayRef, factors: ArrayRef, divisor: int = 1) -> ArrayRef:
+    """In fp32. Each factor is for a block of elements; a factor's axes are the array's first ones."""
+    return _view(Scaled, [array, factors], divisor)
 
 
 def blank(array: ArrayRef, kept: Array) -> ArrayRef:

@@ -1,10 +1,9 @@
 """The lines of a mapping file that have a view: makes their pairs, and writes such lines for those found."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from probe_tui.core.match.names import LAYER_MARK
+from probe_tui.core.match.names import as_replacement, name_rule
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
 from probe_tui.core.match.ports.tensors import Side
@@ -74,16 +73,7 @@ def _line(match: Match, in_any_layer: bool) -> str:
         for part in (match.golden, match.test)
     )
     views = (
-        SideView(part.steps, _replacement(names[1]) if part.is_sum else "")
+        SideView(part.steps, as_replacement(names[1]) if part.is_sum else "")
         for part, names in ((match.golden, ours), (match.test, theirs))
     )
     return f"{name_rule(theirs[0], ours[0])} | {view_text(*views)}"
-
-
-def name_rule(test: str, golden: str) -> str:
-    pattern = r"(\d+)".join(re.escape(piece).replace("\n", "n") for piece in test.split(LAYER_MARK))
-    return f"^{pattern}$ -> {_replacement(golden)}"
-
-
-def _replacement(name: str) -> str:
-    return name.replace("\\", "\\\\").replace("\n", "\\n").replace(LAYER_MARK, r"\g<1>")
