@@ -28,7 +28,7 @@ def write(folder: Path, tokens: int) -> None:
     runs = {
         "golden": (reference, (ids,)),
         "same": (AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.bfloat16).eval(), (ids,)),
-        "port": (Engine(reference).bfloat16(), (ids[0], [tokens])),
+        "port": (Engine(reference).bfloat16().eval(), (ids[0], [tokens])),
     }
     for name, (model, inputs) in runs.items():
         with torch.no_grad(), probe_tui.record(model, folder / name, overwrite=True):

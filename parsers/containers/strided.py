@@ -15,6 +15,7 @@ from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, rechun
 _PIECE_BYTES = 1 << 22  # the most that is read at once in order to pick elements from it
 _GAP_BYTES = 1 << 13  # reading through a smaller gap costs less than another system call
 _SLAB_BYTES = 1 << 25  # a transposed array needs one read a column for each slab, so slabs are large
+_PICKS_PER_MAPPING = 1024  # each brings up to 64 kB into memory, until its mapping is dropped
 _MAPPED_BYTES = 1 << 16  # a mapping holds a file descriptor, which a smaller array is not worth
 
 
@@ -66,9 +67,12 @@ class StridedArray(LazyArray):
         return super().load() if (mapped := self._mapped()) is None else self._decode(mapped)
 
     def pick(self, places: Array) -> Array:
-        if (mapped := self._mapped()) is None:
-            return super().pick(places)
-        return self._decode(mapped[np.unravel_index(places, self.shape)])
+        picked = np.empty(len(places), self.dtype)
+        for batch in np.array_split(np.argsort(places), 1 + len(places) // _PICKS_PER_MAPPING):
+            if (mapped := self._mapped()) is None:
+                return super().pick(places)
+            picked[batch] = mapped[np.unravel_index(places[batch], self.shape)]
+        return self._decode(picked)
 
     def _mapped(self) -> Array | None:
         mapping = self.extent.mapped() if self.size * self.dtype.itemsize >= _MAPPED_BYTES else None

@@ -48,6 +48,7 @@ class Gains:
         self.worst_gain = np.where(attends & ~self.is_one_call, np.float32(op_table.ATTENTION_GAIN), 1)
         is_massive = golden.magnitude() > op_table.MASSIVE * table.typical_size
         self.worst_gain[self.averages & is_massive & ~table.gradient] = op_table.MASSIVE_GAIN
+        self.worst_gain[table.is_port & inputs.is_hidden & (self.worst_gain == 1)] = op_table.FUSED_GAIN
         self.worst_gain[inputs.is_sum] = op_table.SUM_GAIN
         sums_tokens = inputs.is_sum | table.gradient & self._follows(Rule.MATMUL)
         self.slope_share = np.where(sums_tokens, np.float32(op_table.SUM_SLOPE_SHARE), SLOPE_SHARE)

@@ -60,6 +60,8 @@ KINDS = (*OP_TABLE, ANY_OP, ANY_MODULE)
 KINK_GAIN = 2  # times √p
 # Where attention is one step, its softmax is unseen. A token whose scores nearly tie is far off the others.
 ATTENTION_GAIN = 3
+# A port fuses steps, such as a gate and its product. Each of them can magnify the same token's error.
+FUSED_GAIN = 2
 # A weight's gradient sums all tokens' errors, so more of its error points its own way. And one of its rows
 # can come from a single small token.
 SUM_SLOPE_SHARE, SUM_GAIN = 0.5, 3

@@ -8,7 +8,7 @@ from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.judge.allowance import CHANCE
 from probe_tui.core.judge.blame import Blame, Lead
 from probe_tui.core.judge.verdicts import Judgement
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import PairedBy, Verdict
 from probe_tui.parsers.model.calls import HOUSEKEEPING, MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
@@ -132,7 +132,14 @@ class LeadFinder:
         # An error is largest and plainest where it starts: a factor, say, and not yet noise.
         is_factor = np.abs(table.slope[rows]) > _PURE_FACTOR * levels.typical[rows]
         depth = table.name.take(rows).map(len, int)  # a module rather than the parent that returns its result
-        evidence = (-depth, -self.damage[rows], ~is_factor, table.verdict[rows] != Verdict.NONFINITE)
+        is_doubtful = table.is_guess[rows] & (table.paired_by[rows] == PairedBy.ORDER)
+        evidence = (
+            -depth,
+            -self.damage[rows],
+            ~is_factor,
+            is_doubtful,
+            table.verdict[rows] != Verdict.NONFINITE,
+        )
         rows, named = rows[np.lexsort((*evidence, turn[rows], table.block[rows]))], dict[int, Lead]()
         groups = np.split(rows, np.flatnonzero(np.diff(table.block[rows]) | np.diff(turn[rows])) + 1)
         groups = sorted(filter(len, groups), key=lambda group: self._block_start(group[0]))

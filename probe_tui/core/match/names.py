@@ -10,10 +10,32 @@ NUMBER = re.compile(r"[0-9]{1,9}")
 FIRST_OF_A_MODEL = re.compile(r"embed|(?:^|[./_])(?:wte|wpe|inputs?|stem)(?:$|[./_])", re.IGNORECASE)
 LAYER_MARK = "\0"  # stands for the layer's number in a template
 _WEIGHT = re.compile(
-    r"(?:^|[./_])(?:weight|bias|kernel|scale|embedding|gamma|beta|w|b|running_mean|running_var)"
+    r"(?:^|[./_])(?:weight|bias|kernel|scale|embedding|gamma|beta|running_mean|running_var)"
     r"(?:_[ih]h_l[0-9]+|/value|:0)?$|(?:^|[./_])(?:exp_avg|momentum|grads?|params?|optimizer)(?:$|[./_])"
 )
 _TIED = re.compile(r"emb|wte|shared|head|output|decoder\.(?:weight|bias)|predictions", re.IGNORECASE)
+_OUTPUT = re.compile(
+    r"(?:logits|head|unembed\w*|classifier|scores?|predictions?|out|outputs?)$", re.IGNORECASE
+)
+# Words that implementations use for the same thing.
+_SYNONYMS = {
+    word: words.split()[0]
+    for words in (
+        "norm ln bn layernorm rmsnorm batchnorm groupnorm",
+        "attn att attention",
+        "mlp ff ffn feed",
+        "linear dense fc proj",
+        "embed emb embedding embeddings",
+        "q query wq",
+        "k key wk",
+        "v value wv",
+        "out o wo output",
+        "weight kernel scale gamma",
+        "bias beta",
+        "act activation relu gelu silu",
+    )
+    for word in words.split()
+}
 _WORD = re.compile(r"[a-z]+")
 
 
@@ -54,6 +76,10 @@ def names_weight(name: str) -> bool:
     return bool(_WEIGHT.search(name))
 
 
+def names_output(name: str) -> bool:
+    return bool(_OUTPUT.search(name))
+
+
 def are_weights(names: Sequence[str]) -> bool:
     """Whether a set with these names is a checkpoint."""
     return 2 * sum(map(names_weight, names)) > len(names)
@@ -66,7 +92,9 @@ def may_be_tied(name: str) -> bool:
 
 def likeness(first: str, second: str) -> float:
     """The share of words that two names have in common."""
-    ours, theirs = (set(_WORD.findall(name.lower())) for name in (first, second))
+    ours, theirs = (
+        {_SYNONYMS.get(word, word) for word in _WORD.findall(name.lower())} for name in (first, second)
+    )
     return len(ours & theirs) / max(len(ours | theirs), 1)
 
 

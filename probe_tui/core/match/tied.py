@@ -29,7 +29,9 @@ def pair_tied_weights(pairing: Pairing) -> Pairing:
             twins = np.flatnonzero(may_tie & is_paired)[:_MOST_TRIED].tolist()
             if (twin := next((t for t in twins if _look_equal(slots[row], slots[t])), None)) is not None:
                 other[row], pairs.note[row] = other[twin], f"tied: {slots.name[row]} is {slots.name[twin]}"
-                pairs.found[row] = Found(PairedBy.VALUE, name=slots.name[row])
+                pairs.found[row] = replace(
+                    pairs.found[row] or Found(), paired_by=PairedBy.VALUE, name=slots.name[row]
+                )
     return replace(pairing, pairs=pairs)
 
 

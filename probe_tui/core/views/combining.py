@@ -93,11 +93,7 @@ class Scaled(View):
     def __init__(self, parts: Sequence[LazyArray], divisor: int) -> None:
         super().__init__(parts, parts[0].shape)
         self.dtype, self._divisor = np.dtype(np.float32), divisor
-        # A block's length is a power of two, so the last block of an axis can be shorter.
-        lengths = list(zip(self.shape, parts[1].shape, strict=False))
-        self._blocks = [
-            n // count if not n % count else 1 << (n // count).bit_length() for n, count in lengths
-        ]
+        self._blocks = list(map(_block_length, self.shape, parts[1].shape))
 
     def window(self, index: Window) -> Array:
         values = self.parts[0].window(index).astype(self.dtype)
@@ -113,6 +109,13 @@ class Scaled(View):
 
     def destinations(self, part: int, index: Index) -> tuple[Array, Index]:
         raise DumpError("printed cells cannot be scaled")
+
+
+def _block_length(length: int, count: int) -> int:
+    """A power of two where that fits, so that the last block can be shorter."""
+    least = -(-length // count)
+    power = 1 << (least - 1).bit_length()
+    return power if -(-length // power) == count else least
 
 
 def _add_shared(terms: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from probe_tui.core.match.names import names_weight
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import whole_part
 from probe_tui.core.match.ports.samples import is_telling
-from probe_tui.core.match.ports.tensors import Kind, Side, Tensor
+from probe_tui.core.match.ports.tensors import RESULT, Side, Tensor
 from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.slots import Role
 
-_RESULT = Kind(is_weight=False, is_gradient=False, is_float=True)
+_WEIGHT = re.compile(r"[./](?:weight|bias|kernel)$")  # among results, of which none shows that it is missing
+_LEAST_RESULTS = 6  # fewer, and in no layers, are as likely the outputs of one function
 _SIDE_OUTPUT = re.compile(r"pooler|past_key|cache|attentions")
 # They follow from the config, or count batches, so a converted checkpoint leaves them out.
 _BUFFER = re.compile(r"(?:num_batches_tracked|inv_freq|position_ids|masked_bias)$")
@@ -23,10 +23,9 @@ def find_outputs(side: Side) -> list[Tensor]:
     roots = [index for index, call in enumerate(side.calls) if call.parent < 0 and call.forward < 0]
     for call in reversed([index for index in roots if side.calls[index].traits & MODULE]):
         slots = [slot for slot in side.groups[call] if side.slots[slot].role == Role.OUTPUT]
-        if outputs := [side.tensor_of[slot] for slot in slots if side.tensor_of[slot].kind == _RESULT]:
+        if outputs := [side.tensor_of[slot] for slot in slots if side.tensor_of[slot].kind == RESULT]:
             return outputs
-    results = [tensor for tensor in side.tensors if tensor.kind == _RESULT]
-    return [tensor for tensor in results if not _SIDE_OUTPUT.search(side.names[tensor.slots[0]])][-1:]
+    return [tensor for tensor in side.results() if not _SIDE_OUTPUT.search(side.names[tensor.slots[0]])][-1:]
 
 
 def is_one_pass(side: Side) -> bool:
@@ -36,7 +35,11 @@ def is_one_pass(side: Side) -> bool:
     batches = Counter(tensor.shape[0] for tensor in side.tensors if len(tensor.shape) > 1)
     has_layers = any(len(slots) > 1 for slots in side.slot_in_layer.values())
     has_batch = 2 * max(batches.values(), default=0) > len(side.tensors)
-    return not side.is_checkpoint and has_batch and (side.is_ordered or has_layers)
+    return (
+        not side.is_checkpoint
+        and has_batch
+        and (has_layers or (side.is_ordered and len(side.tensors) >= _LEAST_RESULTS))
+    )
 
 
 class Absences:
@@ -71,8 +74,7 @@ class Absences:
             return True, self._faults[tensor]
         if side.slots[slot].optional or _BUFFER.search(name):
             return False, ""
-        is_stored = not side.block.is_trace and side.is_checkpoint
-        is_needed = names_weight(name) and not side.block.is_trace and not is_stored
+        is_needed = not side.block.is_trace and bool(_WEIGHT.search(name))
         return not self._may_lack or is_needed, self._notes.get(tensor, "") if tensor else ""
 
     def _require_half(self) -> None:
@@ -81,11 +83,11 @@ class Absences:
         counts = [self._distinct_results(side) for side in sides]
         if all(2 * sum(paired.values()) < len(paired) for paired in counts):
             reason = f"only {sum(counts[0].values()):,} of golden's {len(counts[0]):,} results have a partner"
-            self._faults |= {t: reason for t in sides[0].tensors if t.kind == _RESULT}
+            self._faults |= dict.fromkeys(sides[0].results(), reason)
 
     def _distinct_results(self, side: Side) -> dict[bytes, bool]:
         """Whether each is paired."""
-        parts = [whole_part(side, tensor) for tensor in side.tensors if tensor.kind == _RESULT]
+        parts = [whole_part(side, tensor) for tensor in side.results()]
         self.matches.samples.read(parts)
         paired: dict[bytes, bool] = {}
         for part in parts:

@@ -7,12 +7,13 @@ from functools import cache
 from itertools import accumulate, combinations, pairwise, permutations
 
 from probe_tui.core.match.ports.parts import Part, whole_part
-from probe_tui.core.match.ports.tensors import Kind, Side, Tensor
+from probe_tui.core.match.ports.tensors import RESULT, Kind, Side, Tensor
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.slots import Role
 from probe_tui.parsers.model.view_steps import LAST_TOKEN, UNPADDED, Cut, Steps
 
 _MOST_EQUAL_PARTS = 6  # an LSTM fuses four gates, and a diffusion transformer six modulations
+_MOST_LAYERS = 128  # a matrix with more rows is no stack of vectors
 _MOST_TERMS = 3  # of a call's tensors with one shape, any two of which may be hidden state and residual
 _LAST_TENSORS = 8  # a server computes these for the tokens that it samples from, and no others
 
@@ -30,10 +31,8 @@ def list_parts(side: Side, other: Side, is_test: bool) -> list[Part]:
     for tensor in side.tensors:
         for part in uncut_parts(side, tensor):
             parts += [part, *(part.then((cut,)) for cut in cuts(part.shape, tensor.kind))]
-    if not is_test:
-        results = [tensor for tensor in side.tensors if tensor.kind == Kind(False, False, True)]
-        for tensor in results[-_LAST_TENSORS:]:
-            parts += [whole_part(side, tensor).then(steps) for steps in last_tokens(tensor, other)]
+    for tensor in side.results()[-_LAST_TENSORS:]:
+        parts += [whole_part(side, tensor).then(steps) for steps in last_tokens(tensor, other)]
     sums = {part.tensors: part for group in reversed(side.groups.values()) for part in sums_of(side, group)}
     return parts + [variant for part in reversed(sums.values()) for variant in _with_unpadded(part)]
 
@@ -51,7 +50,7 @@ def sums_of(side: Side, group: list[int]) -> Iterator[Part]:
     """A fused layer hands on a hidden state and a residual, where a plain one hands on their sum."""
     alike: defaultdict[tuple[Role, Shape], list[int]] = defaultdict(list)
     for slot in group:
-        if (tensor := side.tensor_of[slot]).kind == Kind(False, False, True):
+        if (tensor := side.tensor_of[slot]).kind == RESULT:
             alike[side.slots[slot].role, tensor.shape].append(slot)
     for slots in alike.values():
         if len(slots) <= _MOST_TERMS:
@@ -65,7 +64,7 @@ def last_tokens(tensor: Tensor, other: Side) -> list[Steps]:
     batch, tokens, width = tensor.shape
     counts = {
         theirs.size // (batch * width)
-        for theirs in other.tensors[-_LAST_TENSORS:]
+        for theirs in other.results()[-_LAST_TENSORS:]
         if theirs.shape[-1] == width
     }
     return [
@@ -92,8 +91,10 @@ def _cuts(shape: Shape, kind: Kind, others: Counter[Shape], may_be_padded: bool)
         if may_be_padded:  # as a vocabulary is, to a round number
             yield from (Cut(axis, 0, length) for length in sorted(lengths) if 2 * length > total)
     # The experts of a layer, or the layers under `scan`, are stacked along the first axis.
-    if kind.is_weight and 1 < shape[0] <= sum(
-        n for other, n in others.items() if sorted(other) == sorted(shape[1:])
+    if (
+        kind.is_weight
+        and (len(shape) > 2 or shape[0] <= _MOST_LAYERS)
+        and 1 < shape[0] <= sum(n for other, n in others.items() if sorted(other) == sorted(shape[1:]))
     ):
         yield from (Cut(0, index, index + 1) for index in range(shape[0]))
 

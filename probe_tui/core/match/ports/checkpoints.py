@@ -1,9 +1,13 @@
 """Checks the layouts of two checkpoints, where no result shows a wrong one."""
 
-from probe_tui.core.match.names import FIRST_OF_A_MODEL, may_be_tied
+from collections import defaultdict
+
+from probe_tui.core.match.names import FIRST_OF_A_MODEL, NUMBER, may_be_tied
 from probe_tui.core.match.ports.layouts import layouts
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
+from probe_tui.core.match.ports.tensors import Tensor
+from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.model.view_steps import TRANSPOSE
 
 _OTHER_LAYOUT = "it has golden's name, but another layout"
@@ -36,6 +40,26 @@ def pair_namesakes(named: dict[int, int], matches: Matches, accepts_layouts: boo
         )
         if is_same_model and not accepts_layouts and (match.test.steps or first.shape != second.shape):
             match.fault = _OTHER_LAYOUT
+
+
+def check_stacks(matches: Matches) -> None:
+    """Stacked layers or experts must lie in the order of their numbers."""
+    stacks: defaultdict[tuple[Tensor, str], list[tuple[Part, Part, Match]]] = defaultdict(list)
+    for match in matches:
+        for stack, single in ((match.golden, match.test), (match.test, match.golden)):
+            if stack.cut and stack.cut.stop - stack.cut.start == 1 and match.ground != Ground.MAP:
+                stacks[stack.tensor, NUMBER.sub("", single.name)].append((stack, single, match))
+    for members in stacks.values():
+        cuts = sorted(stack.cut for stack, _, _ in members if stack.cut)
+        members.sort(key=lambda member: natural_key(member[1].name))
+        for cut, (stack, single, match) in zip(cuts, members, strict=True):
+            if cut != stack.cut:
+                moved = stack._replace(
+                    steps=tuple(cut if step == stack.cut else step for step in stack.steps)
+                )
+                golden, test = (moved, single) if stack.side is matches.golden else (single, moved)
+                matches.remove(match)
+                matches.pair(golden, test, Ground.SIBLINGS, is_certain=True)
 
 
 def check_square_matrices(matches: Matches, accepts_layouts: bool) -> None:

@@ -14,13 +14,15 @@ from probe_tui.core.match.ports.candidates import last_tokens, sums_of, uncut_pa
 from probe_tui.core.match.ports.layouts import layouts
 from probe_tui.core.match.ports.matches import Ground, Matches
 from probe_tui.core.match.ports.parts import Part, whole_part
-from probe_tui.core.match.ports.samples import RELATED, distances, eps_of
+from probe_tui.core.match.ports.samples import RELATED, distances, usual_size
 from probe_tui.core.match.ports.tensors import Side, Tensor
+from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 from probe_tui.parsers.model.view_steps import Cut, Permute, Steps
 
 _WINDOW, _UNORDERED_WINDOW = 4, 16  # open tensors after the last pair, among which the next is looked for
 # Costs, beside the distance of related values.
+_MARGIN = 0.1  # by which a later tensor must suit better, for the next one to be passed over
 _UNRELATED, _TAKEN, _UNUSUAL, _SKIPPED = 0.5, 0.3, 0.15, 0.02
 
 
@@ -46,6 +48,13 @@ class Guesser:
             order = tuple(step for step in match.test.steps if isinstance(step, Permute))
             usual[self._layout_key(match.golden, match.test)][order] += 1
         self._usual = {key: orders.most_common(1)[0][0] for key, orders in usual.items()}
+        offsets = Counter(
+            theirs - ours
+            for match in matches
+            if (ours := match.golden.layer.number) is not None
+            and (theirs := match.test.layer.number) is not None
+        )
+        self._offset = max(offsets, key=offsets.__getitem__, default=0)
 
     def by_name(self, named: dict[int, int], keeps_layouts: bool = False) -> None:
         """`named` maps golden's slots to the test's."""
@@ -78,26 +87,19 @@ class Guesser:
     def by_order(self) -> None:
         """The next tensors of one size after the last pair."""
         for is_gradient in (False, True):
-            ours, theirs = (self._results(side, is_gradient) for side in (self.golden, self.test))
+            ours, theirs = (side.results(is_gradient) for side in (self.golden, self.test))
             self._walk(ours, theirs)
 
     def at_the_output(self, output: Tensor) -> None:
         if self._is_open(output):
             ours = uncut_parts(self.golden, output)
             ours += [ours[0].then(steps) for steps in last_tokens(output, self.test)]
-            last = self._results(self.test, is_gradient=False)[-_WINDOW:]
+            last = self.test.results()[-_WINDOW:]
             theirs = [part for tensor in reversed(last) for part in self._open_parts(self.test, tensor)]
             self._take(self._choices(ours, theirs), Ground.ORDER)
 
     def among_weights(self) -> None:
         """What is left of two checkpoints, such as the norms of an untrained model, which are all ones."""
-        offsets = Counter(
-            theirs - ours
-            for match in self.matches
-            if (ours := match.golden.layer.number) is not None
-            and (theirs := match.test.layer.number) is not None
-        )
-        offset = max(offsets, key=offsets.__getitem__, default=0)
         pools: defaultdict[object, list[Part]] = defaultdict(list)
         for tensor in self.test.tensors:
             for part in self.matches.gaps(self.test, tensor):
@@ -108,9 +110,7 @@ class Guesser:
             for tensor in self.golden.tensors:
                 for part in self.matches.gaps(self.golden, tensor):
                     number, size = part.layer.number, part.size
-                    pool = (
-                        pools[size, None if number is None else number + offset] if has_layer else pools[size]
-                    )
+                    pool = pools[size, _moved(number, self._offset)] if has_layer else pools[size]
                     options = islice(filter(self.matches.is_open, pool), _UNORDERED_WINDOW)
                     choices += self._choices([part], options)
             for choice in sorted(choices, key=lambda choice: choice.cost):
@@ -151,9 +151,6 @@ class Guesser:
                 cost=choice.cost + _SKIPPED * (self.test.slots[choice.test.slots[0]].key != key)
             )
 
-    def _results(self, side: Side, is_gradient: bool) -> list[Tensor]:
-        return [tensor for tensor in side.tensors if tensor.kind == (False, is_gradient, True)]
-
     def _walk(self, ours: list[Tensor], theirs: list[Tensor]) -> None:
         window = _WINDOW if self.golden.is_ordered and self.test.is_ordered else _UNORDERED_WINDOW
         golden_copies, test_copies = self._copies(self.golden, ours), self._copies(self.test, theirs)
@@ -162,9 +159,16 @@ class Guesser:
             [t for t in theirs if t not in test_copies],
         )
         positions, start = [tensor.position for tensor in theirs], 0
+        in_layer: defaultdict[int | None, list[Tensor]] = defaultdict(list)
+        for tensor in theirs:
+            in_layer[self.test.layers[tensor.slots[0]].number].append(tensor)
         for at, tensor in enumerate(ours):
             if parts := self._open_parts(self.golden, tensor):
-                near = theirs[max(0, start - (window - _WINDOW)) : start + 2 * window]
+                near = theirs[start : start + 2 * window]
+                if window > _WINDOW:  # only the layers are in order
+                    near = in_layer[_moved(self.golden.layers[tensor.slots[0]].number, self._offset)][
+                        : 2 * window
+                    ]
                 options = [part for other in near for part in self._open_parts(self.test, other)]
                 rivals = [
                     part
@@ -189,7 +193,7 @@ class Guesser:
         for choice in choices:
             test = choice.test._replace(steps=tuple(s for s in choice.test.steps if isinstance(s, Cut)))
             costs = (other.cost for other in self._choices(rivals, [test]))
-            if all(choice.cost <= cost + 2 * _SKIPPED for cost in costs):
+            if all(choice.cost <= cost + _MARGIN for cost in costs):
                 kept.append(choice)
         return kept
 
@@ -214,8 +218,7 @@ class Guesser:
         samples = self.matches.samples
         cost = samples.distance(golden, test)
         if cost > RELATED:  # a fault often leaves the spread of the values as it was
-            spreads = np.sort(samples.of(golden)), np.sort(samples.of(test))[None]
-            cost = _UNRELATED + float(distances(*spreads, eps_of(golden, test))[0]) / 2
+            cost = _UNRELATED + _spread_gap(samples.of(golden), samples.of(test))
             order = tuple(step for step in test.steps if isinstance(step, Permute))
             cost += _UNUSUAL * (order != self._usual.get(self._layout_key(golden, test), ()))
         cost += _TAKEN * (not self.matches.is_open(test))
@@ -228,6 +231,17 @@ class Guesser:
         if choices:
             _, golden, test = min(choices, key=lambda choice: choice.cost)
             self.matches.pair(golden, test, ground)
+
+
+def _spread_gap(golden: Array, test: Array) -> float:
+    """How unlike two distributions are. A wrong factor counts less than the zeros of a ReLU."""
+    ours, theirs = np.sort(golden), np.sort(test)
+    shapes = [values / (usual_size(values) or 1) for values in (ours, theirs)]
+    return float(distances(ours, theirs[None], 0)[0] / 6 + distances(shapes[0], shapes[1][None], 0)[0] / 3)
+
+
+def _moved(layer: int | None, offset: int) -> int | None:
+    return None if layer is None else layer + offset
 
 
 def _span(part: Part) -> tuple[int, int, int] | None:

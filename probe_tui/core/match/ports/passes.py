@@ -41,6 +41,7 @@ def join_passes(block: Block, other: Block) -> Joined | None:
     if alike([slot for slot, _ in made]) <= alike([group[0] for _, group in made]):
         return None
     kept: list[Slot] = []
+    first_unused = int(block.slots.tensor.max()) + 1
     passes, numbers = {}, dict[tuple[int, ...], int]()
     for slot, group in zip(joined, groups, strict=True):
         if slot is None:  # a weight or an argument stands once, and attention weights for each call
@@ -49,7 +50,7 @@ def join_passes(block: Block, other: Block) -> Joined | None:
             continue
         if slot.tensor >= 0:
             parts = tuple(one.tensor for one in group)
-            slot.tensor = numbers.setdefault(parts, int(block.slots.tensor.max()) + 1 + len(numbers))
+            slot.tensor = numbers.setdefault(parts, first_unused + len(numbers))
         passes[len(kept)] = len(group)
         kept.append(slot)
     return Joined(replace(block, slots=Slots.of(kept), calls=calls or block.calls, outline=None), passes)

@@ -7,7 +7,7 @@ from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.match.names import are_weights
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.ports.absences import Absences, find_outputs, is_one_pass
-from probe_tui.core.match.ports.checkpoints import check_square_matrices, pair_namesakes
+from probe_tui.core.match.ports.checkpoints import check_square_matrices, check_stacks, pair_namesakes
 from probe_tui.core.match.ports.gradients import pair_weight_gradients, require_weight_gradients
 from probe_tui.core.match.ports.guesses import Guesser
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
@@ -20,6 +20,7 @@ from probe_tui.core.match.ports.samples import SAME, Samples
 from probe_tui.core.match.ports.search import pair_by_value
 from probe_tui.core.match.ports.siblings import pair_like_siblings
 from probe_tui.core.match.ports.tensors import Side
+from probe_tui.core.match.tied import pair_tied_weights
 from probe_tui.core.options import Options
 from probe_tui.parsers.model.blocks import Block
 
@@ -55,7 +56,7 @@ def pair_port(by_name: Pairing, options: Options) -> Pairing | None:
     require_weight_gradients(matches, absences)
     passes = {side: joined.passes for side, joined in zip(sides, (ours, theirs), strict=True) if joined}
     pairing = PortRows(matches, named, absences, passes).pairing(by_name)
-    return replace(pairing, notices=notices)
+    return replace(pair_tied_weights(pairing) if sides[0].is_checkpoint else pairing, notices=notices)
 
 
 def _sides(golden: Block, test: Block) -> tuple[Side, Side]:
@@ -91,6 +92,7 @@ def _pair_the_rest(matches: Matches, by_name: Pairing, named: dict[int, int], pa
         pair_namesakes(named, matches, accepts_layouts=pair == "values")
         guesser.by_module(by_name.calls)
         guesser.among_weights()
+        check_stacks(matches)
         check_square_matrices(matches, accepts_layouts=pair == "values")
         return []
     if not golden.block.is_trace or not matches.test.block.is_trace:
@@ -123,6 +125,8 @@ def _is_systematic(matches: Matches, named: dict[int, int]) -> bool:
         and matches.is_covered(golden, match.golden.tensor)
         and (match.test.is_sum or _is_mostly_used(match.test, matches))
     ]
+    if not named and not gains:
+        return _have_like_sizes(golden, test)
     if not named or golden.block.is_trace:
         return len(gains) >= (2 if named else 1)
     templates = Counter(
@@ -133,6 +137,17 @@ def _is_systematic(matches: Matches, named: dict[int, int]) -> bool:
     )
     is_most = len(gains) >= 2 and 2 * templates.total() >= len(golden.tensors)
     return max(templates.values(), default=0) > 1 or is_fused or is_most or _shows_more(matches, named)
+
+
+def _have_like_sizes(golden: Side, test: Side) -> bool:
+    """After a fault in the very first tensor no value agrees, but two passes can pair by their order."""
+    ours, theirs = (Counter(tensor.size for tensor in side.results()) for side in (golden, test))
+    are_passes = all(side.is_ordered and is_one_pass(side) for side in (golden, test))
+    return (
+        are_passes
+        and len(ours & theirs) > 1
+        and 2 * (ours & theirs).total() > min(ours.total(), theirs.total())
+    )
 
 
 def _is_mostly_used(part: Part, matches: Matches) -> bool:

@@ -4,6 +4,7 @@ A fault reaches what is computed after it. Where two tensors differ and those af
 the two are different things, such as the gate before and after it is multiplied.
 """
 
+from bisect import bisect_right
 from collections.abc import Container
 from statistics import median
 
@@ -36,20 +37,26 @@ def _follow(ordered: list[Match], matches: Matches, outputs: Container[Tensor]) 
         for at, match in reversed(list(enumerate(ordered)))
         if match.golden.tensor.kind.is_float and not _is_final(match)
     }
-    places, passed = sorted(witnesses.values()), 0
+    places = sorted(witnesses.values())
+    turns = [matches.golden.turn(ordered[place].golden.tensor) for place in places]
     before: list[float] = []
     has_fault = False
+    unlike: set[tuple[str, str]] = set()  # what an earlier layer has shown to be different things
     for at, match in enumerate(ordered):
-        is_witness = passed < len(places) and places[passed] == at
-        passed += is_witness
-        after = [ordered[place] for place in places[passed : passed + _NEIGHBOURS]]
+        next_place = bisect_right(places, at)
+        is_witness = places[next_place - 1 : next_place] == [at]
+        if not matches.golden.is_ordered:
+            next_place = bisect_right(turns, matches.golden.turn(match.golden.tensor))
+        after = [ordered[place] for place in places[next_place : next_place + _NEIGHBOURS]]
         eps = eps_of(match.golden, match.test, *(other.test for other in after))
         level = max(median(before[-_NEIGHBOURS:] or [0.0]), eps / 2, _LEAST_LEVEL)
-        limit = max(_RISE * level, min(max(_JUMP * level, _SURELY_SAME), SAME))
-        jumps = match.distance > limit * match.golden.tensor.kind.is_float
-        spreads = jumps and _spreads(match, [other.distance > _RISE * level for other in after])
+        jumps = match.distance > _limit(match, level, matches)
+        templates = match.golden.layer.template, match.test.layer.template
+        spreads = jumps and templates not in unlike and _spreads(match, after, _RISE * level, matches)
         stands = match.is_certain or match.golden.tensor in outputs
         match.is_refuted = jumps and not spreads and not stands
+        if match.is_refuted and not has_fault:
+            unlike.add(templates)
         has_fault |= spreads and is_witness
         match.is_sound = not jumps and (not has_fault or match.golden.tensor.kind.is_weight)
         if is_witness and not match.is_refuted:
@@ -61,8 +68,23 @@ def _is_final(match: Match) -> bool:
     return match.golden.tensor.kind.is_weight or match.golden.side.is_weight_gradient(match.golden.slots[0])
 
 
-def _spreads(match: Match, are_off: list[bool]) -> bool:
-    """What a call takes must also show in the very next tensor, which is the call's own result."""
-    role = match.golden.side.slots[match.golden.tensor.slots[0]].role
-    is_taken = role in (Role.INPUT, Role.PARAMETER)
-    return 2 * sum(are_off) >= len(are_off) and (not is_taken or all(are_off[:1]))
+def _limit(match: Match, level: float, matches: Matches) -> float:
+    """The distance up to which the two count as one tensor, whatever follows."""
+    if not match.golden.tensor.kind.is_float:
+        return 0.0
+    rivals = (other for other in matches.of(match.test.tensor) if other.test.cut == match.test.cut)
+    if any(_RISE * other.distance < match.distance for other in rivals):  # it is clearly another's partner
+        return _RISE * level
+    return max(_RISE * level, min(max(_JUMP * level, _SURELY_SAME), SAME))
+
+
+def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -> bool:
+    golden, slot = matches.golden, match.golden.tensor.slots[0]
+    are_off = [other.distance > noise for other in after]
+    # What a call takes must show in the very next tensor, which is the call's own result.
+    if golden.slots[slot].role in (Role.INPUT, Role.PARAMETER) and not all(are_off[:1]):
+        return False
+    around = None if match.golden.tensor.kind.is_gradient else golden.around(slot)
+    if around is not None and any(other.distance <= noise for other in matches.of(around)):
+        return False
+    return 2 * sum(are_off) >= len(are_off)

@@ -46,6 +46,7 @@ class PortRows:
         self.matches, self.golden, self.test = matches, matches.golden, matches.test
         self._named, self._absences, self._passes = named, absences, passes
         self._rules = write_rules(matches)
+        self._first_unused = 1 + max(int(side.block.slots.tensor.max()) for side in (self.golden, self.test))
         self._numbers: dict[object, int] = {}
         self._test_call: dict[int, int] = {}  # by golden's call
         self._first_use: dict[int, int] = {}  # by the test's slot: golden's
@@ -81,7 +82,7 @@ class PortRows:
         else:
             sums = [match for match in self.matches.touching(tensor) if match.golden.is_sum]
             for match in [
-                *self.matches.of(tensor),
+                *sorted(self.matches.of(tensor), key=lambda match: match.golden.cut or ()),
                 *(match for match in sums if match.golden.slots[0] == index),
             ]:
                 yield self._paired(index, match)
@@ -134,7 +135,7 @@ class PortRows:
         if not part.steps and not part.is_sum and shape == slot.shape:
             return slot
         if slot.tensor >= 0:  # the flow must not take two slices for one tensor
-            unused = int(part.side.block.slots.tensor.max()) + 1 + len(self._numbers)
+            unused = self._first_unused + len(self._numbers)
             slot = replace(slot, tensor=self._numbers.setdefault((part.tensors, part.steps, shape), unused))
         return replace(
             slot, name=slot.name + suffix, array=part.view(shape), shape=shape, stats=None, checksum=""

@@ -8,7 +8,7 @@ import numpy as np
 from probe_tui.core.match.ports.parts import Part
 from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.errors import unless_unreadable
-from probe_tui.parsers.model.dtypes import FLOATS
+from probe_tui.parsers.model.dtypes import FLOATS, numpy_dtype
 from probe_tui.parsers.model.lazy import Array
 
 SAMPLE_SIZE = 192
@@ -36,10 +36,10 @@ class Samples:
                 if (tensor, part.steps) not in self._known:
                     wanted[tensor][tensor, part.steps] = self._origins_of(part)
         for tensor, origins in wanted.items():
-            values = np.zeros(len(origins) * SAMPLE_SIZE)
+            values = np.zeros(len(origins) * SAMPLE_SIZE, np.float32)
             with unless_unreadable(), np.errstate(all="ignore"):  # measuring will name the damage
                 picked = tensor.array.resolve().pick(np.concatenate(list(origins.values())))
-                values = np.nan_to_num(picked.astype(np.float64))
+                values = np.nan_to_num(picked.astype(np.float32))
             if tensor.kind.is_float:
                 values = values.clip(-_LARGEST, _LARGEST)
             self._known.update(zip(origins, values.reshape(-1, SAMPLE_SIZE), strict=True))
@@ -48,7 +48,12 @@ class Samples:
         if any((tensor, part.steps) not in self._known for tensor in part.tensors):
             self.read([part])
         first, *more = (self._known[tensor, part.steps] for tensor in part.tensors)
-        return first + more[0] if more else first
+        if not more:
+            return first
+        # Rounded as the run would have, so that it equals the sum where the run shows that too.
+        with np.errstate(all="ignore"):
+            total: Array = (first + more[0]).astype(numpy_dtype(part.tensor.dtype)).astype(np.float32)
+        return np.nan_to_num(total).clip(-_LARGEST, _LARGEST)
 
     def distance(self, golden: Part, test: Part) -> float:
         return float(distances(self.of(golden), self.of(test)[None], eps_of(golden, test))[0])
@@ -89,7 +94,7 @@ def distances(golden: Array, tests: Array, eps: float) -> Array:
     centre = np.partition(golden, SAMPLE_SIZE // 2)[SAMPLE_SIZE // 2]
     ours, theirs = golden - centre, tests - centre
     sizes = np.abs(ours) + np.abs(theirs)
-    floor = max(usual_size(ours) / 2, 8 * eps * abs(centre), 1e-300)
+    floor = max(usual_size(ours) / 2, 8 * eps * abs(centre), 1e-37)
     found: Array = (np.abs(ours - theirs) / (sizes + floor)).sum(axis=1) / np.maximum(
         (sizes > 0).sum(axis=1), 1
     )

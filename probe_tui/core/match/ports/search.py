@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.match.names import likeness, may_be_tied
+from probe_tui.core.match.names import likeness
 from probe_tui.core.match.ports.candidates import list_parts
 from probe_tui.core.match.ports.layouts import layouts
 from probe_tui.core.match.ports.matches import Ground, Matches
@@ -59,12 +59,10 @@ def pair_by_value(matches: Matches) -> None:
     found = [near for ours, theirs in buckets for near in _near_ones(ours, theirs, matches.samples)]
     found.sort(key=lambda near: (near.distance, bool(near.golden[0].cut)))
     best: dict[object, float] = {}
-    taken: set[int] = set()
     for distance, ours, theirs in found:
         keys = [(part.tensors, part.cut) for part in (*ours, *theirs)]
         nearest = min(best.setdefault(key, distance) for key in keys)
-        if taken.isdisjoint((id(ours), id(theirs))) and distance <= _CLEARLY_BETTER * nearest + 1e-6:
-            taken.update((id(ours), id(theirs)))
+        if distance <= _CLEARLY_BETTER * nearest + 1e-6:
             _pair_equals(ours, theirs, matches)
 
 
@@ -141,7 +139,7 @@ def _pair_equals(golden: _Equals, test: _Equals, matches: Matches) -> None:
         choices = [
             part for part in (by_layer[ours.layer.number] + test[:SHORT_LIST]) if _may_pair(ours, part)
         ]
-        if matches.golden.is_checkpoint and not may_be_tied(ours.name):  # a copy is no partner for two
+        if matches.golden.is_checkpoint:  # or a weight that was wrongly copied would pair twice
             choices = [part for part in choices if matches.is_open(part)]
         if choices and matches.is_open(ours):
             matches.pair(ours, min(choices, key=lambda part: _rank(ours, part, matches)), Ground.VALUE)

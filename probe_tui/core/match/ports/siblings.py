@@ -53,7 +53,7 @@ def _apply(golden: _Pattern, family: list[Match], matches: Matches) -> None:
         partners, is_certain = theirs, True
     elif 2 * with_offset > len(family):
         partners = [number + offset for number in ours]
-        is_certain = family[0].is_sound and len(offsets) == 1 and (votes > 1 or partners == theirs)
+        is_certain = family[0].is_sound and len(offsets) == 1 and (votes > 1 or len(ours) == len(theirs) == 2)
     else:
         return
     example = agreeing[0]

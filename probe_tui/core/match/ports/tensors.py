@@ -1,6 +1,7 @@
 """The distinct tensors of one run, with what their names and calls tell of them."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from probe_tui.core.match.names import (
     Layer,
     find_layers,
     is_sorted,
+    names_output,
     without_file,
 )
 from probe_tui.core.match.padding import find_padding
@@ -26,6 +28,9 @@ class Kind(NamedTuple):
     is_weight: bool
     is_gradient: bool
     is_float: bool
+
+
+RESULT = Kind(is_weight=False, is_gradient=False, is_float=True)
 
 
 @dataclass(eq=False)
@@ -57,6 +62,7 @@ class Side:
             if number is not None:
                 self.slot_in_layer[template].setdefault(number, index)
         self.tensor_of = self._find_tensors()
+        self._slot_named = {self.names[slot]: slot for slot in self.tensor_of}
         self.is_ordered = block.is_trace or block.ordered or self._has_file_order()
         self.tensors = list(dict.fromkeys(self.tensor_of.values()))
         if not self.is_ordered:
@@ -66,6 +72,33 @@ class Side:
         self.groups: defaultdict[int | str, list[int]] = defaultdict(list)
         for index in self.tensor_of:
             self.groups[self.group_of(index)].append(index)
+
+    def results(self, is_gradient: bool = False) -> list[Tensor]:
+        """The floats that the forward pass computed, or the backward pass."""
+        return [tensor for tensor in self.tensors if tensor.kind == RESULT._replace(is_gradient=is_gradient)]
+
+    def turn(self, tensor: Tensor) -> tuple[int, int]:
+        """Tensors of one turn are in no known order."""
+        return (0, tensor.position) if self.is_ordered else self._likely_turn(tensor.slots[0])
+
+    def around(self, slot: int) -> Tensor | None:
+        """The result of the module that a slot's own module is part of."""
+        if (call := self.slots[slot].call) < 0:
+            name = self.names[slot]
+            stems = (name[: found.start()] for found in reversed(list(re.finditer("[./]", name))))
+            # `attn.0` is the first result of `attn`. Beside `layers.1.mlp`, `layers.0` is no parent.
+            names = (
+                stem + end
+                for stem in stems
+                for end in ("", ".0", "/0")
+                if not end or not name[len(stem) + 1 :][:1].isdigit()
+            )
+            outer = (self._slot_named[it] for it in names if it in self._slot_named)
+            return next(
+                (self.tensor_of[other] for other in outer if other > slot or not self.is_ordered), None
+            )
+        group = self.groups.get(parent, []) if (parent := self.calls[call].parent) >= 0 else []
+        return next((self.tensor_of[other] for other in group if self.slots[other].role == Role.OUTPUT), None)
 
     def group_of(self, index: int) -> int | str:
         """Its call. In a set: the module of a weight, or the tuple that an output is part of."""
@@ -128,7 +161,9 @@ class Side:
         return in_one_file and not is_sorted(tuple(slot.name for slot in self.slots))
 
     def _likely_turn(self, index: int) -> tuple[int, int]:
-        """Embeddings come first, then the numbered layers, then all else."""
+        """Embeddings come first, then the numbered layers, then all else, and last the head."""
         if (number := self.layers[index].number) is not None:
             return 1, number
+        if names_output(self.names[index]):
+            return 3, 0
         return 0 if FIRST_OF_A_MODEL.search(self.names[index]) else 2, 0

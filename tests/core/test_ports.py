@@ -1,0 +1,199 @@
+"""Hook dumps of two implementations pair by their values."""
+
+import numpy as np
+import pytest
+from builders import write_arrays
+from ml_dtypes import bfloat16
+from numpy_ports import WIDE, port, reference
+
+from probe_tui import ProbeError, compare
+from probe_tui.core.match.ports import search
+
+ALL = range(99)
+
+
+def check(golden, test, **keywords):
+    return compare(golden, test, jobs=0, **keywords)
+
+
+def rows(comparison):
+    return {row.name: row for row in comparison.rows}
+
+
+def first_line(comparison):
+    return comparison.as_dict()["summary"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", bfloat16])
+def test_a_healthy_port_passes_either_way_round(dtype):
+    assert check(reference(), port(dtype=dtype)).passed
+    assert check(port(dtype=dtype), reference()).passed
+
+
+def test_each_row_tells_how_it_was_paired():
+    comparison = check(reference(), port())
+    found = rows(comparison)
+    up, layer, act = found["layers.2.mlp.up"], found["layers.3"], found["layers.2.mlp.act"]
+    assert (up.test_name, up.paired_by) == ("block_2/b", "value")
+    assert up.layout == "test[:, 40:80], [12,40] → [2,6,40]"
+    assert layer.layout.startswith("block_3/0 + block_3/1")
+    assert (act.verdict, act.failing, act.paired_by) == ("only_golden", False, "")
+    np.testing.assert_allclose(*up.load(), atol=1e-5)
+    assert "30 of golden's 34 tensors paired by value" in first_line(comparison)
+
+
+def test_a_fused_golden_tensor_has_a_row_for_each_part():
+    found = rows(check(port(), reference()))
+    assert found["block_1/b[:, 0:40]"].test_name == "layers.1.mlp.gate"
+    assert found["block_1/b[:, 40:80]"].test_name == "layers.1.mlp.up"
+
+
+def noise(values):
+    return np.random.default_rng(5).standard_normal(values.shape) * values.std()
+
+
+@pytest.mark.parametrize("dtype", ["float32", bfloat16])
+@pytest.mark.parametrize(
+    ("fault", "suspect"),
+    [
+        ({"a": {(2,): noise}}, "layers.2.mix"),
+        ({"a": {(0,): noise}}, "layers.0.mix"),
+        ({"a": {ALL: noise}}, "layers.0.mix"),
+        ({"ln": {ALL: lambda x: 3 * x}}, "layers.0.norm"),
+        ({"c": {(3,): lambda x: 1.2 * x}}, "layers.3.mlp.down"),
+        ({"c": {(1,): np.zeros_like}}, "layers.1.mlp.down"),
+        ({"c": {(1,): lambda x: x * np.nan}}, "layers.1.mlp.down"),
+        ({"b": {(2,): lambda x: np.roll(x, WIDE, 1)}}, "layers.2.mlp.gate"),
+        ({"table": {(None,): noise}}, "embed"),
+        ({"final": {(None,): noise}}, "head"),
+    ],
+)
+def test_the_fault_is_the_top_suspect(fault, suspect, dtype):
+    comparison = check(reference(), port(dtype=dtype, **fault))
+    assert not comparison.passed
+    assert comparison.suspects[0].name == suspect
+
+
+def test_a_fault_in_one_element_is_found_although_the_sample_misses_it():
+    test = port()
+    test["block_1/a"][7, 3] += 0.01
+    assert check(reference(), test).suspects[0].name == "layers.1.mix"
+
+
+def test_no_pair_at_the_output_is_no_pass():
+    test = port()
+    del test["final"]
+    comparison = check(reference(), test)
+    assert not comparison.passed
+    assert "head: it is the model's output" in first_line(comparison)
+
+
+def test_the_output_is_found_among_files_in_no_order(tmp_path):
+    golden = write_arrays(tmp_path / "golden", reference() | {"norm": reference()["layers.3"]})
+    assert check(golden, write_arrays(tmp_path / "good", port())).passed
+    wrong = check(golden, write_arrays(tmp_path / "bad", port(final={(None,): noise})))
+    assert wrong.suspects[0].name == "head"
+
+
+def test_too_little_is_no_pass():
+    test = {
+        name: values if name in ("table", "final") else noise(values)[:5] + n
+        for n, (name, values) in enumerate(port().items())
+    }
+    comparison = check(reference(), test)
+    assert not comparison.passed
+    assert "results have a partner" in first_line(comparison)
+
+
+def test_logits_of_the_last_tokens_alone_will_do():
+    test = port()
+    test["final"] = test["final"][[5, 11]]
+    comparison = check(reference(), test)
+    assert comparison.passed
+    assert rows(comparison)["head"].layout == "golden.last_token"
+
+
+def test_a_test_with_half_the_batch_fails():
+    golden = reference()
+    assert not check(golden, {name: values[:1] for name, values in golden.items()}).passed
+
+
+def test_half_of_each_tensor_is_a_shard_and_no_port():
+    golden = reference()
+    half = {name: values[..., : values.shape[-1] // 2] for name, values in golden.items()}
+    assert not check(golden, half).passed
+    assert not check(half, golden).passed
+
+
+def test_a_layout_must_be_systematic():
+    golden = reference()
+    time_major = {name: values.transpose(1, 0, 2) for name, values in golden.items()}
+    assert rows(passing := check(golden, time_major))["head"].layout == "test.permute(1, 0, 2)"
+    assert passing.passed and rows(passing)["head"].paired_by == "name"
+    lone = check(golden, golden | {"layers.2.mix": time_major["layers.2.mix"]})
+    assert [(row.name, row.verdict) for row in lone.filter("failing")] == [("layers.2.mix", "shape")]
+    odd_one = check(golden, time_major | {"layers.2.mix": golden["layers.2.mix"]})
+    assert [row.name for row in odd_one.filter("failing")] == ["layers.2.mix"]
+    assert "in the other layers" in first_line(odd_one)
+
+
+def test_channels_last_is_named():
+    random = np.random.default_rng(0)
+    golden = {f"conv{n}": random.standard_normal((2, 4, 4, 4 + n % 2), "float32") for n in range(4)}
+    comparison = check(golden, {name: values.transpose(0, 2, 3, 1) for name, values in golden.items()})
+    assert comparison.passed and set(comparison.rows.column("layout")) == {"NHWC → NCHW"}
+
+
+def test_a_lone_rename_fails_with_a_hint():
+    golden, test = reference(), reference()
+    test["first"] = test.pop("embed")
+    comparison = check(golden, test)
+    assert {row.name for row in comparison.filter("failing")} == {"embed", "first"}
+    assert "first has the same statistics, so it may have been renamed" in first_line(comparison)
+    assert check(golden, test, pair="values").passed
+
+
+def test_what_one_run_shows_in_every_layer_does_not_fail():
+    golden = reference()
+    without = {name: values for name, values in golden.items() if not name.endswith("act")}
+    assert check(golden, without).passed
+    assert not check(golden, without, pair="names").passed
+    assert not check(golden, without | {"layers.1.mlp.act": golden["layers.1.mlp.act"]}).passed
+
+
+def test_unrelated_tensors_cannot_vouch_for_each_other():
+    q, k, v = np.random.default_rng(0).standard_normal((3, 4, 32))
+    assert check({"q": q, "k": k, "v": v}, {"query": q, "key": k, "value": v}).passed
+    assert check({"q": q, "k": k, "v": v}, {"query": q, "key": noise(k), "value": v}).suspects[0].name == "k"
+    assert not check({"q": q, "k": k, "v": v}, {"query": q, "value": v}).passed
+
+
+def test_names_guess_nothing():
+    comparison = check(reference(), port(), pair="names")
+    assert not comparison.passed and not any(comparison.rows.column("paired_by"))
+    with pytest.raises(ProbeError, match="choose from auto, names, values"):
+        check(reference(), port(), pair="luck")
+
+
+def test_lists_of_decode_calls_are_joined():
+    golden = reference()
+    test = {name: [values[:, :4], values[:, 4:5], values[:, 5:]] for name, values in golden.items()}
+    comparison = check(golden, test)
+    assert comparison.passed and rows(comparison)["head"].layout == "the test's 3 calls joined"
+    test["layers.3"][2] = 2 * test["layers.3"][2]
+    assert check(golden, test).suspects[0].name == "layers.3"
+
+
+def test_runs_that_pair_by_name_are_not_sampled(monkeypatch):
+    monkeypatch.setattr("probe_tui.core.match.ports.porting.pair_port", None)
+    assert check(reference(), reference()).passed
+
+
+def test_each_tensor_is_held_against_a_short_list(monkeypatch):
+    tried, distances = [], search.distances
+    monkeypatch.setattr(search, "distances", lambda a, b, eps: tried.append(len(b)) or distances(a, b, eps))
+    values = np.random.default_rng(0).standard_normal((600, 16, 16)).astype("float32")
+    golden = {f"layers.{n}.weight": matrix for n, matrix in enumerate(values)}
+    comparison = check(golden, {f"b{n}/kernel": matrix.astype(bfloat16) for n, matrix in enumerate(values)})
+    assert comparison.passed and len(comparison.rows) == 600
+    assert len(tried) == 600 and max(tried) <= 2 * search.SHORT_LIST
