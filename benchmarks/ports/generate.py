@@ -1,4 +1,4 @@
-"""Writes the dumps of five ports, healthy and with bugs, and for each port a manifest with the answers.
+"""Writes the dumps of nine ports, healthy and with bugs, and for each port a manifest with the answers.
 
 The final outputs vouch for each answer, without probe-tui: a healthy port agrees with its reference, and a
 bug moves the output well beyond the healthy error of its precision. A port's earlier dumps are replaced.
@@ -14,11 +14,15 @@ from typing import Any
 import torch
 import transformers
 from dinov2 import Dinov2
+from gemma import Gemma
 from minilm import MiniLM
 from mixtral import Mixtral
+from mpnet import MPNet
 from resnet import ResNet
 from study import Converted, Port
+from swin import Swin
 from t5 import T5
+from whisper import Whisper
 
 PORTS: dict[str, Callable[[], Port]] = {
     "minilm": MiniLM,
@@ -26,6 +30,10 @@ PORTS: dict[str, Callable[[], Port]] = {
     "t5": T5,
     "resnet": ResNet,
     "mixtral": Mixtral,
+    "whisper": Whisper,
+    "gemma": Gemma,
+    "swin": Swin,
+    "mpnet": MPNet,
 }
 PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16"}
 # How many times the healthy error a bug must reach.
