@@ -14,6 +14,7 @@ from probe_tui.parsers.text import read_text
 
 MAX_ALIASES = 1000  # each repeats a whole table of rules
 
+OPTIONAL = "(optional)"
 _ARROW = " -> "
 _VIEW = re.compile(r" +\| +(?=(?:golden|test)\b)")
 _COMMENT_OR_NON_ASCII = re.compile(r"(?:^|\s)#.*|([^\0-\x7f]+)")
@@ -43,6 +44,7 @@ class Renames:
     texts: dict[str, str] = field(default_factory=dict)  # a whole name, or a part of one
     patterns: list[tuple[Pattern, str]] = field(default_factory=list)
     views: list[ViewRule] = field(default_factory=list)
+    optional: list[Pattern] = field(default_factory=list)  # names, of either run, that need no partner
     apis: dict[str, ApiRule] = field(default_factory=dict)
     layers: dict[str, dict[str, str]] = field(default_factory=dict)  # parent class, then attribute
     non_ascii: dict[str, list[str]] = field(default_factory=dict)  # by file: what its encoding decides
@@ -108,7 +110,9 @@ def _add_line(path: str | PathLike[str], number: int, line: str, renames: Rename
             re.sub(left, text, "")  # which checks it
     except (re.error, IndexError, OverflowError, RecursionError, ValueError, DumpError) as error:
         raise DumpError(f"line {number}: {error}") from None
-    if view:
+    if right == OPTIONAL:
+        renames.optional.append(pattern)
+    elif view:
         renames.views.append(ViewRule(where, pattern, replacement, views))
     else:
         renames.patterns.append((pattern, replacement))

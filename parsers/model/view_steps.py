@@ -10,6 +10,7 @@ class Cut(NamedTuple):
     axis: int  # -1 is the last, however many there are
     start: int
     stop: int
+    groups: int = 1  # the axis is this many equal groups, and the slice is taken from each
 
 
 class Reshape(NamedTuple):
@@ -33,7 +34,8 @@ TRANSPOSE, UNPADDED, LAST_TOKEN = Permute((1, 0)), Tokens("unpadded"), Tokens("l
 
 _NUMBERS = r"\((?P<numbers>-?[0-9]{1,12}(?:,-?[0-9]{1,12})*),?\)"
 _STEP = re.compile(
-    r"\[(?P<before>(?::,)*|\.\.\.,)(?P<start>[0-9]{0,12}):(?P<stop>[0-9]{1,12})\]"
+    r"\[(?P<before>(?::,)*|\.\.\.,)(?P<start>[0-9]{0,12}):(?P<stop>[0-9]{1,12})"
+    r"(?:of(?P<groups>[1-9][0-9]{0,11})groups)?\]"
     rf"|\.(?P<method>reshape|permute){_NUMBERS}"
     r"|\.(?P<word>T|unpadded|last_token)\b"
 )
@@ -55,8 +57,9 @@ def steps_text(steps: Steps) -> str:
 
 def _step_text(step: Step) -> str:
     match step:
-        case Cut(axis, start, stop):
-            return f"[{'..., ' if axis < 0 else ':, ' * axis}{start}:{stop}]"
+        case Cut(axis, start, stop, groups):
+            span = f"{start}:{stop}" + f" of {groups} groups" * (groups > 1)
+            return f"[{'..., ' if axis < 0 else ':, ' * axis}{span}]"
         case Reshape(shape):
             return f".reshape({', '.join(map(str, shape))})"
         case Permute(axes):
@@ -93,6 +96,6 @@ def _parse_steps(text: str) -> Steps:
             steps.append(Reshape(numbers) if found["method"] == "reshape" else Permute(numbers))
         else:
             axis = -1 if "." in found["before"] else found["before"].count(",")
-            steps.append(Cut(axis, int(found["start"] or 0), int(found["stop"])))
+            steps.append(Cut(axis, int(found["start"] or 0), int(found["stop"]), int(found["groups"] or 1)))
         text = text[found.end() :]
     return tuple(steps)

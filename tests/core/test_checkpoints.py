@@ -166,3 +166,34 @@ def test_an_8_bit_weight_is_multiplied_by_its_scale():
     assert up.layout == "int8 × weight_scale" and 0.002 < up.rel_l2 < 0.01 and 0.01 < gate.rel_l2 < 0.04
     assert up.load()[1].dtype == np.int8
     assert not found["layers.0.up.weight_scale"].failing
+
+
+@pytest.mark.parametrize(
+    ("axes", "passes"), [((2, 3, 1, 0), True), ((0, 2, 3, 1), True), ((3, 2, 1, 0), False)]
+)
+def test_a_kernel_keeps_its_height_before_its_width(axes, passes):
+    kernel = np.random.default_rng(0).standard_normal((8, 8, 3, 3)).astype("float32")
+    test = converted(weights()) | {"stem/kernel": kernel.transpose(axes)}
+    assert check(weights() | {"conv.weight": kernel}, test).passed == passes
+
+
+def test_q_k_and_v_may_be_packed_head_by_head():
+    random, golden, test = np.random.default_rng(0), {}, {}
+    for n in range(3):
+        parts = [random.standard_normal((rows, 16)).astype("float32") for rows in (32, 16, 16)]
+        golden |= {f"h.{n}.{name}.weight": part for name, part in zip("qkv", parts, strict=True)}
+        test[f"stack.{n}.qkv.weight"] = np.concatenate([it.reshape(2, -1, 16) for it in parts], 1).reshape(
+            64, 16
+        )
+    comparison = check(golden, test)
+    assert comparison.passed and comparison.filter("h.1.k")[0].layout == "test[16:24 of 2 groups]"
+    assert check(test, golden).passed
+    test["stack.2.qkv.weight"] = np.concatenate(parts)
+    assert check(golden, test).filter("failing").column("name") == [f"h.2.{it}.weight" for it in "qkv"]
+
+
+def test_a_changed_weight_comes_before_a_dropped_one():
+    test = converted(weights())
+    test["block_3/a/kernel"] = 2 * test["block_3/a/kernel"]
+    comparison = check({"a_mask_token": np.arange(7.0)} | weights(), test)
+    assert [row.name for row in comparison.suspects] == ["layers.3.mix.weight", "a_mask_token"]

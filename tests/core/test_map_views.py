@@ -77,7 +77,12 @@ def test_a_view_is_no_code(tmp_path, view):
 
 @pytest.mark.parametrize(
     "text",
-    ["test", "test[..., 2:4].T", 'golden.unpadded[:, 0:8] = test.reshape(2, -1).permute(0, 2, 1) + "b = c"'],
+    [
+        "test",
+        "test[..., 2:4].T",
+        "test[:, 0:8 of 4 groups]",
+        'golden.unpadded[:, 0:8] = test.reshape(2, -1).permute(0, 2, 1) + "b = c"',
+    ],
 )
 def test_a_view_is_written_as_it_is_read(text):
     assert view_text(*parse_view(text)) == text
@@ -96,3 +101,11 @@ def test_a_suggested_rule_pairs_tensors_that_are_alike():
     assert "`w2 -> proj`" in notice or "`projection -> w1`" in notice
     unrelated = {name: values + 50 for name, values in test.items()}
     assert not any("--map" in it for it in check(golden, unrelated, pair="names").as_dict()["notices"])
+
+
+def test_a_tensor_can_be_made_optional(tmp_path):
+    path, runs = tmp_path / "port.map", (weights() | {"mask_token": np.arange(7.0)}, converted(weights()))
+    check(*runs).rows.export(path)
+    assert not check(*runs, maps=path).passed
+    path.write_text(path.read_text().replace("# ^mask_token", "^mask_token"))
+    assert check(*runs, maps=path).passed

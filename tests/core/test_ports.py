@@ -197,3 +197,24 @@ def test_each_tensor_is_held_against_a_short_list(monkeypatch):
     comparison = check(golden, {f"b{n}/kernel": matrix.astype(bfloat16) for n, matrix in enumerate(values)})
     assert comparison.passed and len(comparison.rows) == 600
     assert len(tried) == 600 and max(tried) <= 2 * search.SHORT_LIST
+
+
+@pytest.mark.parametrize(("dtype", "verdict"), [(bfloat16, "unchecked"), ("float32", "differs")])
+def test_in_16_bits_a_token_may_go_to_another_expert(dtype, verdict):
+    golden = {name.replace("down", "experts"): values for name, values in reference().items()}
+    test = {name: values.astype(dtype) for name, values in golden.items()}
+    for name in list(test)[list(test).index("layers.2.mlp.experts") :]:
+        test[name][1, 3] = test[name][0, 0]
+    assert (
+        rows(check(golden, test, precision="bf16" if dtype is bfloat16 else None))[
+            "layers.2.mlp.experts"
+        ].verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize(("error", "passes"), [(0.17, True), (0.4, False)])
+def test_a_fused_step_may_magnify_one_token_twice_as_much(error, passes):
+    test = port(dtype=bfloat16)
+    test["final"][7] *= 1 + error
+    assert check(reference(), test).passed == passes

@@ -31,7 +31,13 @@ def diagnose(judgement: Judgement) -> Diagnosis:
         lead = Lead(
             row, Blame.MISSING, row, others=int((table.verdict[absent] == table.verdict[row]).sum()) - 1
         )
-        leads.insert(sum(table.position[other.row] < table.position[row] for other in leads), lead)
+        # A conversion may drop a weight on purpose, but not change one.
+        is_last = (
+            table.is_port[row]
+            and not table.set_order[table.block == table.block[row]].any()
+            and table.call[row] < 0
+        )
+        leads.insert(sum(is_last or table.position[other.row] < table.position[row] for other in leads), lead)
     leads, faults = with_ranking(table, _with_one_misfit(table, leads))
     # A damaged file says nothing about the model, so it comes last.
     unreadable = table.in_order(table.verdict == Verdict.UNREADABLE)

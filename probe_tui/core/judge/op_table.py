@@ -69,11 +69,17 @@ SUM_SLOPE_SHARE, SUM_GAIN = 0.5, 3
 MASSIVE, MASSIVE_GAIN = 64, 2
 EXTREMES_GAIN = 2  # a gradient's statistics are those of its few large elements
 _ATTENTION = re.compile(r"attn|attention", re.IGNORECASE)
+_EXPERTS = re.compile(r"(?:experts|moe|moeblock)(?:[./]0)?$", re.IGNORECASE)
 _BEFORE_SCORES = re.compile(r"norm|(\b|_)([qkv]|qkv|query|key|value|c_attn)(\b|_)", re.IGNORECASE)
 
 
 def is_attention(name: str) -> bool:
     return bool(_ATTENTION.search(name)) and not _BEFORE_SCORES.search(name)
+
+
+def mixes_experts(name: str) -> bool:
+    """Rounding swaps near-ties in the router, and then a token's whole result comes from another expert."""
+    return bool(_EXPERTS.search(name))
 
 
 @cache

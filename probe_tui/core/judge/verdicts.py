@@ -11,6 +11,7 @@ from probe_tui.core.judge.growth import Growth, measure_growth
 from probe_tui.core.judge.infinities import absorbed_overflows, unexpected_nonfinite
 from probe_tui.core.judge.inheritance import Inheritance, inherit
 from probe_tui.core.judge.noise import NoiseRun
+from probe_tui.core.judge.op_table import mixes_experts
 from probe_tui.core.judge.precision import CODES, EPS, ONE_CALL, own_precisions
 from probe_tui.core.judge.replication import disagreeing_ranks
 from probe_tui.core.judge.zeros import zero_errors
@@ -58,6 +59,8 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     by_zeros = Nearest(np.array(Figure.ZEROS), zeros, LIMIT * growth.terms.least)
     found = by_zeros.where(zeros > table.measured_error, found)
     beyond = found.error > found.allowance
+    is_rerouted = _rerouted(growth, beyond & (tolerance is None))
+    beyond &= ~is_rerouted
     if tolerance is not None:  # the dump hides how small the lost elements were, so any `atol` covers them
         beyond = (table.n_outside > 0) | (zeros > tolerance.rtol) & (not tolerance.atol)
         rtol = np.full(len(table), tolerance.rtol)
@@ -71,6 +74,7 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
 
     inheritance = _inherit(growth, verdict, overflows)
     doubt = np.where(is_tie, np.uint8(Doubt.TIE), _doubts(growth, by_inputs))
+    doubt[is_rerouted] = Doubt.TIE
     doubt[absorbed] = Doubt.ABSORBED
     if inheritance.flows:
         is_inherited = inheritance.is_fed & by_inputs & (verdict == Verdict.CLOSE) & (growth.plain.excess > 1)
@@ -149,6 +153,22 @@ def _inherit(growth: Growth, verdict: Array, overflows: Array | bool) -> Inherit
     wrong, absent = (np.isin(verdict, kinds) & ~growth.inputs.table.excused for kinds in (_WRONG, _UNPAIRED))
     wrong &= ~(growth.inputs.table.is_misfit & (verdict == Verdict.SHAPE))  # its values are right
     return inherit(growth, wrong | overflows, absent)
+
+
+def _rerouted(growth: Growth, beyond: Array) -> Array:
+    """The 16-bit results of a mixture of experts in which only some tokens are far off."""
+    table = growth.inputs.table
+    is_few = beyond & (growth.eps >= EPS[CODES["fp16"]]) & ~np.isnan(table.median_error) & ~table.gradient
+    for figure in (Figure.MEDIAN_ROW, Figure.SLOPE) if is_few.any() else ():
+        is_few &= ~(growth.figures[figure] > growth.allowed[figure])
+    rows = np.flatnonzero(is_few)
+    is_few[rows] = np.where(
+        table.call[rows] >= 0,
+        table.op.take(rows).map(mixes_experts) & growth.inputs.is_output[rows],
+        table.name.take(rows).compacted().map(mixes_experts),
+    )
+    found: Array = is_few
+    return found
 
 
 def _follows_unread(table: Table) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from probe_tui.core.match.blocks import pair_blocks
+from probe_tui.core.match.names import without_file
 from probe_tui.core.match.padding import leave_out_padding
 from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.match.quantised import dequantise
@@ -35,7 +36,7 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
         from probe_tui.core.match.ports.porting import pair_port  # most runs can start without it
 
         pairing = pair_port(pairing, options) or pairing
-    return leave_out_padding(pairing)
+    return leave_out_padding(_with_optional_rows(pairing, options.renames))
 
 
 def _has_values(block: Block) -> bool:
@@ -67,4 +68,16 @@ def _with_mapped_rows(pairing: Pairing, renames: Renames) -> Pairing:
     ):
         if ours and theirs and ours != theirs and renames.rename(theirs) != theirs:
             pairs.found[row] = Found(PairedBy.MAP)
+    return replace(pairing, pairs=pairs)
+
+
+def _with_optional_rows(pairing: Pairing, renames: Renames) -> Pairing:
+    if not renames.optional:
+        return pairing
+    pairs = pairing.pairs.copy()
+    for row in np.flatnonzero((pairs.golden < 0) | (pairs.test < 0)).tolist():
+        slot = pairing.test[row] if pairs.golden[row] < 0 else pairing.golden[row]
+        names = slot.name, without_file(slot.name, slot.source)
+        if any(pattern.is_in(name) for pattern in renames.optional for name in names):
+            pairs.excused[row], pairs.note[row] = True, "the mapping file says that it is optional"
     return replace(pairing, pairs=pairs)

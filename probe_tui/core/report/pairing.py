@@ -8,12 +8,15 @@ from probe_tui.core.match.names import name_rule
 from probe_tui.core.phrases import counted
 from probe_tui.core.table.columns import PairedBy, label
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.mappings import OPTIONAL
 from probe_tui.parsers.model.lazy import Array
 
 _HEADING = """\
 # The pairing that probe-tui found. Correct it, and give it back with --map.
 # A line is: TEST NAME, as a regular expression -> GOLDEN NAME | VIEW
 """
+_LONE = "\n# These have no partner, and fail. Take the # off those that one run may lack.\n"
+_MOST_LONE = 200
 _SAME_NAMES = "# The names pair as they are.\n^(.*)$ -> \\1\n"
 
 
@@ -38,4 +41,7 @@ def mapping_file(table: Table, rows: Array) -> str:
     lines |= dict.fromkeys(
         map(name_rule, *(names.take(renamed).tolist() for names in (table.test_name, table.name)))
     )
-    return _HEADING + ("".join(f"{line}\n" for line in lines) or _SAME_NAMES)
+    text = _HEADING + ("".join(f"{line}\n" for line in lines) or _SAME_NAMES)
+    lone = rows[table.failing[rows] & (table.paired_by[rows] == PairedBy.NONE)][:_MOST_LONE]
+    hints = dict.fromkeys(f"# {name_rule(name, OPTIONAL)}\n" for name in table.name.take(lone).tolist())
+    return text + _LONE * bool(hints) + "".join(hints)

@@ -12,6 +12,7 @@ from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.slots import Role
 
 _WEIGHT = re.compile(r"[./](?:weight|bias|kernel)$")  # among results, of which none shows that it is missing
+_LEAST_SHARE = 1 / 3  # of the results must pair
 _LEAST_RESULTS = 6  # fewer, and in no layers, are as likely the outputs of one function
 _SIDE_OUTPUT = re.compile(r"pooler|past_key|cache|attentions")
 # They follow from the config, or count batches, so a converted checkpoint leaves them out.
@@ -55,7 +56,7 @@ class Absences:
         if not self._may_lack:
             return
         if all(match.is_sound for match in matches):  # behind a fault, little may be left to pair
-            self._require_half()
+            self._require_enough()
         outputs = find_outputs(golden)[:1]
         if outputs and not self._is_paired(golden, outputs[0]):
             self._faults[outputs[0]] = "it is the model's output, and no tensor of the test pairs with it"
@@ -77,11 +78,11 @@ class Absences:
         is_needed = not side.block.is_trace and bool(_WEIGHT.search(name))
         return not self._may_lack or is_needed, self._notes.get(tensor, "") if tensor else ""
 
-    def _require_half(self) -> None:
+    def _require_enough(self) -> None:
         """Of the run that shows less. The other may well show much more."""
         sides = self.matches.golden, self.matches.test
         counts = [self._distinct_results(side) for side in sides]
-        if all(2 * sum(paired.values()) < len(paired) for paired in counts):
+        if all(sum(paired.values()) < _LEAST_SHARE * len(paired) for paired in counts):
             reason = f"only {sum(counts[0].values()):,} of golden's {len(counts[0]):,} results have a partner"
             self._faults |= dict.fromkeys(sides[0].results(), reason)
 

@@ -14,6 +14,7 @@ from probe_tui.parsers.model.view_steps import LAST_TOKEN, UNPADDED, Cut, Steps
 
 _MOST_EQUAL_PARTS = 6  # an LSTM fuses four gates, and a diffusion transformer six modulations
 _MOST_LAYERS = 128  # a matrix with more rows is no stack of vectors
+_MOST_HEADS, _LEAST_HEAD = 128, 4  # the latter in elements
 _MOST_TERMS = 3  # of a call's tensors with one shape, any two of which may be hidden state and residual
 _LAST_TENSORS = 8  # a server computes these for the tokens that it samples from, and no others
 
@@ -87,7 +88,9 @@ def _cuts(shape: Shape, kind: Kind, others: Counter[Shape], may_be_padded: bool)
             and length in (*other, *map(math.prod, pairwise(other)))
         }
         for split in _splits(total, lengths):
-            yield from (Cut(axis, *span) for span in pairwise(accumulate(split, initial=0)))
+            for groups in _group_counts(split):
+                spans = pairwise(accumulate((length // groups for length in split), initial=0))
+                yield from (Cut(axis, *span, groups) for span in spans)
         if may_be_padded:  # as a vocabulary is, to a round number
             yield from (Cut(axis, 0, length) for length in sorted(lengths) if 2 * length > total)
     # The experts of a layer, or the layers under `scan`, are stacked along the first axis.
@@ -97,6 +100,14 @@ def _cuts(shape: Shape, kind: Kind, others: Counter[Shape], may_be_padded: bool)
         and 1 < shape[0] <= sum(n for other, n in others.items() if sorted(other) == sorted(shape[1:]))
     ):
         yield from (Cut(0, index, index + 1) for index in range(shape[0]))
+
+
+def _group_counts(split: tuple[int, ...]) -> list[int]:
+    """Tensor-parallel code keeps each head's q, k and v together. A gate may alternate with its input."""
+    if len(split) == 3 and split[0] >= split[1] == split[2]:
+        common = math.gcd(*split)
+        return [1, *(n for n in range(2, _MOST_HEADS + 1) if not common % n and common // n >= _LEAST_HEAD)]
+    return [1, split[0]] if len(split) == 2 and split[0] == split[1] else [1]
 
 
 def _splits(total: int, lengths: set[int]) -> Iterator[tuple[int, ...]]:

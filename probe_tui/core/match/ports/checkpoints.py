@@ -8,13 +8,13 @@ from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
 from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.files import natural_key
-from probe_tui.parsers.model.view_steps import TRANSPOSE
+from probe_tui.parsers.model.view_steps import TRANSPOSE, Permute
 
 _OTHER_LAYOUT = "it has golden's name, but another layout"
 _UNPROVEN = "it is transposed, and no other matrix's shape shows that this is intended"
 
 
-def pair_namesakes(named: dict[int, int], matches: Matches, accepts_layouts: bool) -> None:
+def prefer_names(named: dict[int, int], matches: Matches, accepts_layouts: bool) -> None:
     """A weight is loaded by its name, so its name prevails over its values. `named` maps slots to slots."""
     golden, test = matches.golden, matches.test
     is_same_model = golden.tensor_of.keys() <= named.keys()
@@ -47,7 +47,11 @@ def check_stacks(matches: Matches) -> None:
     stacks: defaultdict[tuple[Tensor, str], list[tuple[Part, Part, Match]]] = defaultdict(list)
     for match in matches:
         for stack, single in ((match.golden, match.test), (match.test, match.golden)):
-            if stack.cut and stack.cut.stop - stack.cut.start == 1 and match.ground != Ground.MAP:
+            if (
+                stack.cut
+                and stack.cut.stop - stack.cut.start == stack.cut.groups == 1
+                and match.ground != Ground.MAP
+            ):
                 stacks[stack.tensor, NUMBER.sub("", single.name)].append((stack, single, match))
     for members in stacks.values():
         cuts = sorted(stack.cut for stack, _, _ in members if stack.cut)
@@ -80,6 +84,27 @@ def check_square_matrices(matches: Matches, accepts_layouts: bool) -> None:
             )
             matches.remove(match)
             matches.pair(match.golden, match.test._replace(steps=steps), Ground.SIBLINGS, is_certain=True)
+
+
+def check_kernels(matches: Matches) -> None:
+    """Frameworks order a kernel's axes in many ways, but all have its height before its width."""
+    for match in matches:
+        shape, step = match.golden.shape, match.test.steps[-1] if match.test.steps else None
+        if (
+            len(shape) != 4
+            or not isinstance(step, Permute)
+            or match.test.shape != shape
+            or match.ground == Ground.MAP
+        ):
+            continue
+        squares = [at for at in (2, 0) if shape[at] == shape[at + 1]]
+        height = min(squares, key=shape.__getitem__, default=None)
+        if height is not None and shape[height] > 1 and step.axes[height] > step.axes[height + 1]:
+            axes = list(step.axes)
+            axes[height : height + 2] = sorted(axes[height : height + 2])
+            matches.remove(match)
+            test = match.test._replace(steps=(*match.test.steps[:-1], Permute(tuple(axes))))
+            matches.pair(match.golden, test, Ground.VALUE, is_certain=True)
 
 
 def _is_matrix(match: Match) -> bool:

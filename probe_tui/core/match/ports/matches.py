@@ -8,7 +8,7 @@ from enum import Enum, auto
 from probe_tui.core.match.ports.parts import Part, whole_part
 from probe_tui.core.match.ports.samples import Samples
 from probe_tui.core.match.ports.tensors import Side, Tensor
-from probe_tui.parsers.model.view_steps import LAST_TOKEN, Cut
+from probe_tui.parsers.model.view_steps import LAST_TOKEN
 
 
 class Ground(Enum):
@@ -29,7 +29,7 @@ class Match:
     ground: Ground
     distance: float
     is_certain: bool = False  # it stands, however far apart the two are
-    is_sound: bool = True  # the two agree, and so did the run up to them
+    is_sound: bool = False  # the two agree, and so did the run up to them
     is_refuted: bool = False  # the two differ, but what follows agrees: they are different things
     fault: str = ""  # why its layout fails
 
@@ -67,7 +67,9 @@ class Matches:
         """Whether none of its elements is in a pair yet."""
         for other in self._parts_like(part):
             ours, theirs = part.cut, other.cut
-            if not (ours and theirs) or (ours.start < theirs.stop and theirs.start < ours.stop):
+            if not (ours and theirs) or ours.groups != theirs.groups:
+                return False
+            if ours.start < theirs.stop and theirs.start < ours.stop:
                 return False
         return True
 
@@ -79,14 +81,15 @@ class Matches:
             return [part]
         if not all(other.cut for other in taken):
             return []
-        first = taken[0]
-        cuts = sorted(other.cut for other in taken if other.cut)
-        at = first.steps.index(first.cut)
-        axis, base = cuts[0].axis, part.then(first.steps[:at])
+        first = next(other.cut for other in taken if other.cut)
+        base = part.then(taken[0].steps[: taken[0].steps.index(first)])
+        spans = sorted(
+            (cut.start, cut.stop) for other in taken if (cut := other.cut) and cut.groups == first.groups
+        )
         gaps, end = [], 0
-        for start, stop in [*(cut[1:] for cut in cuts), (base.shape[axis], 0)]:
+        for start, stop in [*spans, (base.shape[first.axis] // first.groups, 0)]:
             if start > end:
-                gaps.append(base.then((Cut(axis, end, start),)))
+                gaps.append(base.then((first._replace(start=end, stop=start),)))
             end = max(end, stop)
         return gaps
 

@@ -77,8 +77,10 @@ class Part(NamedTuple):
         shapes = self.shapes
         for step, before, after in zip(self.steps, shapes, shapes[1:], strict=False):
             match step:
-                case Cut(axis, start, stop):
+                case Cut(axis, start, stop, 1):
                     array = cut(array, with_span(whole(before), axis % len(before), start, stop))
+                case Cut(axis):
+                    array = gather(array, _indices(step, before, np.arange(after[axis])), axis % len(before))
                 case Reshape():
                     array = reshape(array, after)
                 case Permute(axes):
@@ -94,8 +96,8 @@ class Part(NamedTuple):
         for step, before, after in reversed(list(zip(self.steps, shapes, shapes[1:], strict=False))):
             index = list(np.unravel_index(places, after))
             match step:
-                case Cut(axis, start):
-                    index[axis] = index[axis] + start
+                case Cut(axis):
+                    index[axis] = _indices(step, before, index[axis])
                     places = np.ravel_multi_index(tuple(index), before)
                 case Permute(axes):
                     places = np.ravel_multi_index(tuple(index[at] for at in np.argsort(axes)), before)
@@ -111,8 +113,9 @@ def whole_part(side: Side, tensor: Tensor) -> Part:
 
 def _shape_after(step: Step, shape: Shape, kept: Array | None) -> Shape:
     match step:
-        case Cut(axis, start, stop) if axis < len(shape) and start < stop <= shape[axis]:
-            return with_length(shape, axis % len(shape), stop - start)
+        case Cut(axis, start, stop, groups) if axis < len(shape) and not shape[axis] % groups:
+            if start < stop <= shape[axis] // groups:
+                return with_length(shape, axis % len(shape), (stop - start) * groups)
         case Reshape(lengths):
             return np.broadcast_to(0, math.prod(shape)).reshape(lengths).shape  # which works out a -1
         case Permute(axes) if sorted(axes) == list(range(len(shape))):
@@ -122,6 +125,13 @@ def _shape_after(step: Step, shape: Shape, kept: Array | None) -> Shape:
         ):
             return (len(_token_rows(step, shape, kept)), *shape[2:])
     raise ValueError(step)
+
+
+def _indices(step: Cut, shape: Shape, kept: Array) -> Array:
+    """Where these indices of a slice lie along the axis that it was cut from."""
+    group, within = np.divmod(kept, step.stop - step.start)
+    indices: Array = group * (shape[step.axis] // step.groups) + step.start + within
+    return indices
 
 
 def _token_rows(step: Tokens, shape: Shape, kept: Array | None) -> Array:

@@ -106,7 +106,7 @@ def _join(group: list[Slot]) -> Slot | None:
     if (axis := _token_axis(shapes, is_float(group[0].dtype))) is None:
         return None
     batch = shapes[-1][axis]
-    if axis == 0 and batch > 1 and shapes[0][0] > batch and not any(shape[0] % batch for shape in shapes):
+    if axis == 0 and batch > 1 and not any(shape[0] % batch for shape in shapes):
         # Flat tokens: each decode call has one for each sample.
         shapes, axis = [(batch, shape[0] // batch, *shape[1:]) for shape in shapes], 1
         arrays = list(map(reshape, arrays, shapes))
@@ -121,4 +121,4 @@ def _token_axis(shapes: list[Shape], has_features: bool) -> int | None:
     if differing:
         return differing[0] if len(differing) == 1 else None
     axis = max(len(shapes[0]) - 1 - has_features, 0)  # token by token from the start
-    return axis if shapes[0][axis] == 1 else None
+    return axis if shapes[0][axis] == 1 or axis == 0 else None

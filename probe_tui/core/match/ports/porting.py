@@ -7,9 +7,16 @@ from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.match.names import are_weights
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.ports.absences import Absences, find_outputs, is_one_pass
-from probe_tui.core.match.ports.checkpoints import check_square_matrices, check_stacks, pair_namesakes
+from probe_tui.core.match.ports.by_module import pair_by_module
+from probe_tui.core.match.ports.by_order import pair_by_order, pair_leftover_weights, pair_output
+from probe_tui.core.match.ports.checkpoints import (
+    check_kernels,
+    check_square_matrices,
+    check_stacks,
+    prefer_names,
+)
 from probe_tui.core.match.ports.gradients import pair_weight_gradients, require_weight_gradients
-from probe_tui.core.match.ports.guesses import Guesser
+from probe_tui.core.match.ports.guesser import Guesser
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
 from probe_tui.core.match.ports.passes import join_passes
@@ -83,25 +90,27 @@ def _pair_the_rest(matches: Matches, by_name: Pairing, named: dict[int, int], pa
         return refuted
 
     if pair == "names":
-        Guesser(matches).by_name(named, keeps_layouts=True)
+        Guesser(matches).pair_namesakes(named, keeps_layouts=True)
         return drop_refuted()
     drop_refuted()
     pair_like_siblings(matches)
     guesser = Guesser(matches)
     if golden.is_checkpoint:
-        pair_namesakes(named, matches, accepts_layouts=pair == "values")
-        guesser.by_module(by_name.calls)
-        guesser.among_weights()
+        prefer_names(named, matches, accepts_layouts=pair == "values")
+        pair_by_module(guesser, by_name.calls)
+        pair_leftover_weights(guesser)
         check_stacks(matches)
+        check_kernels(matches)
         check_square_matrices(matches, accepts_layouts=pair == "values")
         return []
     if not golden.block.is_trace or not matches.test.block.is_trace:
-        guesser.by_name(named)
-    guesser.by_module(by_name.calls)
+        guesser.pair_namesakes(named)
+    pair_by_module(guesser, by_name.calls)
     for output in outputs[:1]:
-        guesser.at_the_output(output)
-    guesser.by_order()
-    guesser.by_module(by_name.calls)
+        pair_output(output, guesser)
+    for is_gradient in (False, True):
+        pair_by_order(guesser, is_gradient)
+    pair_by_module(guesser, by_name.calls)
     pair_weight_gradients(matches)
     return drop_refuted()
 

@@ -81,9 +81,14 @@ def _limit(match: Match, level: float, matches: Matches) -> float:
 def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -> bool:
     golden, slot = matches.golden, match.golden.tensor.slots[0]
     are_off = [other.distance > noise for other in after]
-    # What a call takes must show in the very next tensor, which is the call's own result.
-    if golden.slots[slot].role in (Role.INPUT, Role.PARAMETER) and not all(are_off[:1]):
-        return False
+    if golden.slots[slot].role in (Role.INPUT, Role.PARAMETER):  # it must show in the call's own result
+        results = (
+            golden.tensor_of[it]
+            for it in golden.groups[golden.group_of(slot)]
+            if golden.slots[it].role == Role.OUTPUT
+        )
+        if not any(other.distance > noise for result in results for other in matches.of(result)):
+            return False
     around = None if match.golden.tensor.kind.is_gradient else golden.around(slot)
     if around is not None and any(other.distance <= noise for other in matches.of(around)):
         return False
