@@ -99,3 +99,11 @@ def test_shell_completion(typed, offered):
         "_PROBE_TUI_COMPLETE": "bash_complete",
     }
     assert CliRunner().invoke(main, prog_name="probe-tui", env=words).output.split() == [f"plain,{offered}"]
+
+
+def test_the_port_page_quotes_the_real_answer(capsys):
+    pytest.importorskip("torch")
+    (code,) = (code for page, code in blocks("python") if page == "docs/ports.md")
+    exec(code, {})
+    assert capsys.readouterr().out.partition(" (3")[0] in PAGES["docs/ports.md"]
+    exec(code.replace("(silu, gelu, silu)", "(silu,) * 3") + "comparison.check()", {})

@@ -9,7 +9,8 @@ from types import CodeType, FrameType
 import torch
 
 # These frames stand between every module and its caller.
-_PLUMBING = (str(Path(__file__).parent / "_")[:-1], torch.nn.modules.module.__file__)
+_OWN = (str(Path(__file__).parents[1] / folder / "_")[:-1] for folder in ("recording", "api"))
+_PLUMBING = (*_OWN, torch.nn.modules.module.__file__)
 _MAX_FRAMES = 64
 
 

@@ -124,3 +124,13 @@ def test_free_memory_is_the_lesser_of_the_machines_and_the_containers(tmp_path):
     (tmp_path / "memory.max").write_text("5000\n")
     (tmp_path / "memory.stat").write_text("anon 1000\nfile 3000\n")
     assert free_memory(tmp_path / "meminfo", tmp_path) == 4000
+
+
+@pytest.mark.parametrize(("extra", "passes"), [(0.006, True), (0.02, False)])
+def test_the_test_may_round_somewhat_more_than_the_copy_of_golden(extra, passes):
+    torch.manual_seed(0)
+    golden, x = nn.Linear(64, 64), torch.randn(32, 64)
+    test = copy.deepcopy(golden).bfloat16()
+    noise = 1 + extra * torch.randn(32, 64)
+    test.forward = lambda x: (nn.Linear.forward(test, x) * noise).bfloat16()
+    assert compare_models(golden, test, x).passed == passes

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from builders import forward, tensor, write_msprobe
 from explorer import SAMPLES, exploring
+from numpy_ports import port, reference
 from textual import events
 
 from probe_tui.parsers.errors import ProbeError
@@ -193,3 +194,11 @@ async def test_call_names_where_each_input_came_from_and_its_rank_if_another(tmp
         "input.1": "← Torch.sin.0.forward",
         "input.2": "",
     }
+
+
+async def test_diff_shows_a_port_in_goldens_layout(tmp_path):
+    np.savez(tmp_path / "a.npz", **reference())
+    np.savez(tmp_path / "b.npz", **port(b={(2,): lambda x: x * (1 + (np.arange(80) >= 40))}))
+    async with exploring(tmp_path / "a.npz", tmp_path / "b.npz") as ui:
+        text = await shown(ui, "s", "1")
+        assert "test[:, 40:80], [12,40] → [2,6,40]  with block_2/b" in text and "of 2×6×40" in text

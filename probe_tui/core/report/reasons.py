@@ -149,7 +149,13 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
             table.explanation.codes[row]
         )
     brief, error, given = _what_differs(table, row), float(table.error[row]), float(table.input_error[row])
-    if (given > 0 or not table.failing[row]) and error > 0 and not table.checksum_differs[row]:
+    # With an alias, the error that the row was handed is that of the fault inside its own module.
+    if (
+        lead.alias < 0
+        and (given > 0 or not table.failing[row])
+        and error > 0
+        and not table.checksum_differs[row]
+    ):
         inputs_are = f"are off by {number(given, 2)} at most" if given > 0 else "agree"
         note, figure = cell(table, "note", row), _FIGURES.get(Figure(table.figure[row]), "")
         reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {inputs_are}, "
