@@ -197,3 +197,38 @@ def test_a_changed_weight_comes_before_a_dropped_one():
     test["block_3/a/kernel"] = 2 * test["block_3/a/kernel"]
     comparison = check({"a_mask_token": np.arange(7.0)} | weights(), test)
     assert [row.name for row in comparison.suspects] == ["layers.3.mix.weight", "a_mask_token"]
+
+
+def test_like_names_prevail_under_another_prefix():
+    test = {name.replace("layers", "blocks"): values for name, values in weights().items()}
+    assert check(weights(), test).passed
+    swapped = {
+        name.replace("gate", "x").replace("up", "gate").replace("x.w", "up.w"): it
+        for name, it in test.items()
+        if "gate" in name or "up" in name
+    }
+    assert len(check(weights(), test | swapped).filter("failing")) == 8
+
+
+def test_zeros_are_not_tied():
+    golden = weights() | {f"layers.{n}.output.bias": np.zeros(24) for n in range(4)}
+    assert not check(
+        golden, {name: it for name, it in golden.items() if name != "layers.2.output.bias"}
+    ).passed
+
+
+def test_a_dropped_buffer_does_not_make_another_layout_acceptable():
+    test = {name: values.T if "layers" in name else values for name, values in weights().items()}
+    assert not check(weights() | {"rotary.inv_freq": np.arange(8.0)}, test).passed
+
+
+@pytest.mark.parametrize("filler", [0, 1])
+def test_a_vocabulary_may_be_padded_with_zeros(filler):
+    test = converted(weights())
+    test["table/embedding"] = np.pad(test["table/embedding"], [(0, 14), (0, 0)], constant_values=filler)
+    assert check(weights(), test).passed != filler
+
+
+def test_one_layer_and_a_single_number_convert():
+    test = converted(weights(1)) | {"temperature": np.float32(2.5)}
+    assert check(weights(1) | {"logit_scale": np.float32(2.5)}, test).passed

@@ -109,3 +109,9 @@ def test_a_tensor_can_be_made_optional(tmp_path):
     assert not check(*runs, maps=path).passed
     path.write_text(path.read_text().replace("# ^mask_token", "^mask_token"))
     assert check(*runs, maps=path).passed
+
+
+def test_a_mapped_tensor_whose_rule_no_longer_fits_fails(tmp_path):
+    check(reference(), port()).rows.export(tmp_path / "port.map")
+    test = {name: values[:, :9] if name.endswith("/a") else values for name, values in port().items()}
+    assert check(reference(), test, maps=tmp_path / "port.map").suspects[0].name == "layers.0.mix"

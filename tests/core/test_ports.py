@@ -199,18 +199,26 @@ def test_each_tensor_is_held_against_a_short_list(monkeypatch):
     assert len(tried) == 600 and max(tried) <= 2 * search.SHORT_LIST
 
 
-@pytest.mark.parametrize(("dtype", "verdict"), [(bfloat16, "unchecked"), ("float32", "differs")])
-def test_in_16_bits_a_token_may_go_to_another_expert(dtype, verdict):
+@pytest.mark.parametrize(
+    ("dtype", "tokens", "factor", "verdict"),
+    [
+        (bfloat16, 1, 0, "unchecked"),
+        ("float32", 1, 0, "differs"),
+        (bfloat16, 4, 0, "differs"),
+        (bfloat16, 1, -2, "differs"),
+    ],
+)
+def test_in_16_bits_a_few_tokens_may_go_to_another_expert(dtype, tokens, factor, verdict):
     golden = {name.replace("down", "experts"): values for name, values in reference().items()}
+    golden["layers.2.mlp.experts"] = np.tile(golden["layers.2.mlp.experts"][:1, :1], (2, 6, 1))
+    if factor:  # among many tokens, so that the tensor as a whole stays close
+        golden = {name: np.tile(values, (1, 8, 1)) for name, values in golden.items()}
     test = {name: values.astype(dtype) for name, values in golden.items()}
-    for name in list(test)[list(test).index("layers.2.mlp.experts") :]:
-        test[name][1, 3] = test[name][0, 0]
-    assert (
-        rows(check(golden, test, precision="bf16" if dtype is bfloat16 else None))[
-            "layers.2.mlp.experts"
-        ].verdict
-        == verdict
-    )
+    test["layers.2.mlp.experts"][1, :tokens] *= factor
+    test["layers.2.mlp"] = test["layers.2.mlp.experts"]
+    golden["layers.2.mlp"] = golden["layers.2.mlp.experts"]
+    comparison = check(golden, test, precision="bf16" if dtype is bfloat16 else None)
+    assert rows(comparison)["layers.2.mlp.experts"].verdict == verdict
 
 
 @pytest.mark.parametrize(("error", "passes"), [(0.17, True), (0.4, False)])
@@ -218,3 +226,58 @@ def test_a_fused_step_may_magnify_one_token_twice_as_much(error, passes):
     test = port(dtype=bfloat16)
     test["final"][7] *= 1 + error
     assert check(reference(), test).passed == passes
+
+
+def flat(dump):
+    return {name: values.reshape(12, -1) for name, values in dump.items()}
+
+
+def test_a_namesake_that_means_something_else_is_unchecked():
+    golden, test = reference(), flat(reference())
+    gates = [name for name in test if name.endswith("act")]
+    products = {name: test[name] * test[name.replace("act", "up")] for name in gates}
+    comparison = check(golden, test | products)
+    assert comparison.passed and comparison.filter("verdict:unchecked").column("name") == gates
+    assert "paired by name, 34 through a view" in first_line(comparison)
+    for wiped in (0, np.nan):
+        assert not check(golden, test | {name: test[name] * wiped for name in gates}).passed
+
+
+def test_an_extra_tensor_in_every_layer_excuses_no_other():
+    golden = reference()
+    test = {
+        name: noise(it) if name.endswith("up") else it for name, it in golden.items() if "act" not in name
+    }
+    assert len(check(golden, test).filter("failing")) == 4
+
+
+@pytest.mark.parametrize("lacking", ["layers.2.", "layers.1.mix"])
+def test_what_the_other_layers_show_may_not_be_missing(lacking):
+    test = {name: values for name, values in flat(reference()).items() if lacking not in f"{name}."}
+    assert check(reference(), test).suspects[0].name.startswith(lacking)
+
+
+def test_a_layout_in_half_of_the_layers_fails():
+    golden = reference()
+    assert not check(
+        golden, golden | {name: golden[name].swapaxes(0, 1) for name in ("layers.1.mix", "layers.2.mix")}
+    ).passed
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"loss": np.float32(2.5)}, {"nll": np.float32(3.5)}),
+        ({"ids": np.arange(12)}, {"tokens": np.arange(12) % 5}),
+        ({"generated": np.arange(9)}, {"generated": np.arange(5)}),
+    ],
+)
+def test_what_follows_the_output_is_compared(ours, theirs):
+    assert check(reference() | ours, port() | theirs).suspects[0].name == next(iter(ours))
+    assert check(reference() | ours, port() | dict(zip(theirs, ours.values(), strict=True))).passed
+
+
+def test_a_nan_that_only_the_port_shows_fails():
+    test = port()
+    test["block_1/glu"][3, 3] = np.nan
+    assert check(reference(), test).suspects[0].name == "block_1/glu"

@@ -216,3 +216,19 @@ def test_a_quantised_model_is_ranked_and_its_first_layer_not_blamed():
     comparison = probe_tui.compare_models(Model(), test, IDS, jobs=0)
     assert comparison.suspects[0].module == "layers.2.attention.k"
     assert comparison.as_dict()["summary"].startswith("14 weights differ by noise")
+
+
+@pytest.mark.parametrize(
+    ("ending", "passes"),
+    [
+        (lambda x: x / 8, False),
+        (lambda x: x[:, :9], False),
+        (lambda x: x[[0, 7]], False),
+        (lambda x: x[[6, 13]], True),
+        (lambda x: x.argmax(-1), True),
+    ],
+)
+def test_what_the_port_returns_must_be_goldens_output(ending, passes):
+    engine = Engine()
+    engine.forward = lambda *inputs: ending(Engine.forward(engine, *inputs))
+    assert against(engine).passed == passes

@@ -35,7 +35,8 @@ class NoiseRun:
             for figure in growth.figures
         }
         if is_stand_in:  # it ran golden's kernels, and the test's may round more
-            allowed = {
-                it: np.clip(growth.allowed[it], least, CHANCE * least) for it, least in allowed.items()
-            }
+            for figure, twice in allowed.items():  # which token comes out worst is a matter of chance
+                allowed[figure] = np.clip(
+                    growth.allowed[figure], twice, CHANCE * twice if figure in least else None
+                )
         return nearest(growth.figures, allowed).where(self.is_usable, growth.own)

@@ -20,11 +20,12 @@ from probe_tui.core.table.columns import Doubt, Evidence, Figure, State, Verdict
 from probe_tui.core.table.schema import JUDGE
 from probe_tui.core.table.table import Measurements, Table
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role
+from probe_tui.parsers.model.slots import HAS_NAN, Role
 
 _WRONG = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.SHAPE)
 _UNPAIRED = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
 _COMPARED = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.DIFFERS, Verdict.NONFINITE)
+_OTHER_EXPERT, _FEW_TOKENS = 2.0, 0.45  # the error of such a token, and of a tensor with one in ten
 _KIND_SLACK = 12  # eps: a kind may leave unexplained what the inputs brought, up to this
 
 
@@ -161,6 +162,10 @@ def _rerouted(growth: Growth, beyond: Array) -> Array:
     is_few = beyond & (growth.eps >= EPS[CODES["fp16"]]) & ~np.isnan(table.median_error) & ~table.gradient
     for figure in (Figure.MEDIAN_ROW, Figure.SLOPE) if is_few.any() else ():
         is_few &= ~(growth.figures[figure] > growth.allowed[figure])
+    # Another expert's result is of the usual size. And equal inputs are routed alike.
+    is_few &= (
+        (table.worst_row_error < _OTHER_EXPERT) & (table.rel_l2 < _FEW_TOKENS) & (growth.handed.typical > 0)
+    )
     rows = np.flatnonzero(is_few)
     is_few[rows] = np.where(
         table.call[rows] >= 0,
@@ -249,4 +254,6 @@ def _unpaired_overflows(table: Table) -> Array:
     outputs: Array = nonfinite & (table.role == Role.OUTPUT) & is_lone & (table.state != State.UNREADABLE)
     if outputs.any():
         outputs &= ~np.isin(table.call, table.call[nonfinite & (table.role != Role.OUTPUT)])
-    return outputs
+    # A set shows no inputs. If a pair has a NaN too, that one tells better where it starts.
+    has_nan = (table.test.nonfinite & HAS_NAN > 0) & table.is_port & (table.call < 0)
+    return outputs | has_nan & ~(has_nan & table.golden.present).any()

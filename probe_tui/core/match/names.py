@@ -13,6 +13,9 @@ _WEIGHT = re.compile(
     r"(?:^|[./_])(?:weight|bias|kernel|scale|embedding|gamma|beta|running_mean|running_var)"
     r"(?:_[ih]h_l[0-9]+|/value|:0)?$|(?:^|[./_])(?:exp_avg|momentum|grads?|params?|optimizer)(?:$|[./_])"
 )
+# They follow from the config, or count batches, so a converted checkpoint leaves them out.
+_BUFFER = re.compile(r"(?:num_batches_tracked|inv_freq|position_ids|masked_bias)$")
+_IN_A_LAYER = re.compile(r"[./_][0-9]+[./]")
 _TIED = re.compile(r"emb|wte|shared|head|output|decoder\.(?:weight|bias)|predictions", re.IGNORECASE)
 _OUTPUT = re.compile(
     r"(?:logits|head|unembed\w*|classifier|scores?|predictions?|out|outputs?)$", re.IGNORECASE
@@ -76,6 +79,10 @@ def names_weight(name: str) -> bool:
     return bool(_WEIGHT.search(name))
 
 
+def names_buffer(name: str) -> bool:
+    return bool(_BUFFER.search(name))
+
+
 def names_output(name: str) -> bool:
     return bool(_OUTPUT.search(name))
 
@@ -87,7 +94,7 @@ def are_weights(names: Sequence[str]) -> bool:
 
 def may_be_tied(name: str) -> bool:
     """An embedding and the head can be one tensor, which a checkpoint then stores once."""
-    return bool(_TIED.search(name))
+    return bool(_TIED.search(name)) and not _IN_A_LAYER.search(name)
 
 
 def likeness(first: str, second: str) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probe_tui.core.match.names import names_weight
 from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.measure.evidence import Converted
 from probe_tui.core.phrases import counted
@@ -51,6 +52,7 @@ def find_padding(block: Block) -> dict[int, Array]:
         if call not in masks and call not in decoders and parents[call] >= 0 and parents[call] in masks:
             masks[call] = masks[parents[call]]
     rows = np.flatnonzero(~slots.gradient & (slots.role != Role.PARAMETER) & ~is_mask & slots.array.is_set)
+    rows = rows[(slots.call[rows] >= 0) | ~slots.name.take(rows).compacted().map(names_weight)]
     found = (
         (row, masks.get(call)) for row, call in zip(rows.tolist(), slots.call[rows].tolist(), strict=True)
     )
@@ -93,8 +95,10 @@ def _spread(kept: Array, shape: Shape, dtype: str) -> Array | None:
     batch, tokens = kept.shape
     if not is_float(dtype):  # ids and positions
         return kept if is_integer(dtype) and shape == kept.shape else None
-    if len(shape) == 4 and (shape[0], shape[2]) == kept.shape and (shape[1] != tokens or shape[3] == tokens):
-        return kept.reshape(batch, 1, tokens, 1)
+    if (
+        len(shape) == 4 and (shape[0], shape[2]) == kept.shape
+    ):  # with as many heads, either axis could be meant
+        return kept.reshape(batch, 1, tokens, 1) if shape[1] != tokens or shape[3] == tokens else None
     if len(shape) > 2 and shape[:2] == kept.shape:
         return kept.reshape(batch, tokens, *[1] * (len(shape) - 2))
     return kept.reshape(-1, 1) if len(shape) == 2 and shape[0] == kept.size and shape != kept.shape else None

@@ -30,7 +30,7 @@ def pair_tied_weights(pairing: Pairing) -> Pairing:
             if (twin := next((t for t in twins if _look_equal(slots[row], slots[t])), None)) is not None:
                 other[row], pairs.note[row] = other[twin], f"tied: {slots.name[row]} is {slots.name[twin]}"
                 pairs.found[row] = replace(
-                    pairs.found[row] or Found(), paired_by=PairedBy.VALUE, name=slots.name[row]
+                    pairs.found[row] or Found(), paired_by=PairedBy.VALUE, layout="tied", name=slots.name[row]
                 )
     return replace(pairing, pairs=pairs)
 
@@ -40,5 +40,6 @@ def _look_equal(first: Slot, second: Slot) -> bool:
         if first.array and second.array and first.shape == second.shape and first.dtype == second.dtype:
             ours, theirs = first.array.resolve(), second.array.resolve()
             places = np.linspace(0, ours.size - 1, min(_SAMPLE, ours.size)).astype(np.int64)
-            return ours.pick(places).tobytes() == theirs.pick(places).tobytes()
+            sample = ours.pick(places)
+            return len(set(sample.tolist())) > 1 and sample.tobytes() == theirs.pick(places).tobytes()
     return False

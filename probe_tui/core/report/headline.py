@@ -85,7 +85,7 @@ def _of_runs(results: Results) -> str:
     elif tables or lone or tally.of(Verdict.SHAPE):
         claim = "The runs agree where they pair"
     elif (
-        table.layout.is_set.any()
+        (table.layout.is_set | table.is_port).any()
         or tally.of(Verdict.UNCHECKED)
         or has_losses(results)
         or _changed_settings(results)

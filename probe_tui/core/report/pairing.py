@@ -27,9 +27,11 @@ def how_paired(table: Table) -> Iterator[str]:
         counts = np.bincount(table.paired_by[tensors], minlength=len(PairedBy))
         ways = sorted((way for way in PairedBy if way and counts[way]), key=lambda way: -counts[way])
         how = ", ".join(f"{counts[way]:,} " * (len(ways) > 1) + f"by {label(way)}" for way in ways)
-        yield f"{counts[1:].sum():,} of golden's {counted(int(counts.sum()), 'tensor')} paired" + (
-            f" ({how})" if len(ways) > 1 else f" {how}".rstrip()
-        )
+        line = f"{counts[1:].sum():,} of golden's {counted(int(counts.sum()), 'tensor')} paired"
+        line += f" ({how})" if len(ways) > 1 else f" {how}".rstrip()
+        # Values are expected to need a view, but names are not.
+        views = np.count_nonzero(tensors & table.layout.is_set) * (ways[:1] == [PairedBy.NAME])
+        yield line + f", {views:,} through a view" * bool(views)
     if (rows := np.flatnonzero(table.padded)).size:
         firsts = rows[np.unique(table.block[rows], return_index=True)[1]]
         yield f"{counted(int(table.padded[firsts].sum()), 'padded position')} left out"

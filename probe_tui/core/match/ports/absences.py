@@ -1,32 +1,21 @@
 """Decides what a port may lack, and how much of it must pair for a pass."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
-from probe_tui.core.match.ports.matches import Ground, Match, Matches
-from probe_tui.core.match.ports.parts import whole_part
+from probe_tui.core.match.names import LAYER_MARK, names_buffer
+from probe_tui.core.match.ports.matches import Matches
+from probe_tui.core.match.ports.outputs import find_outputs
+from probe_tui.core.match.ports.parts import Part, whole_part
 from probe_tui.core.match.ports.samples import is_telling
-from probe_tui.core.match.ports.tensors import RESULT, Side, Tensor
-from probe_tui.parsers.model.calls import MODULE
-from probe_tui.parsers.model.slots import Role
+from probe_tui.core.match.ports.tensors import Side, Tensor
 
 _WEIGHT = re.compile(r"[./](?:weight|bias|kernel)$")  # among results, of which none shows that it is missing
 _LEAST_SHARE = 1 / 3  # of the results must pair
 _LEAST_RESULTS = 6  # fewer, and in no layers, are as likely the outputs of one function
-_SIDE_OUTPUT = re.compile(r"pooler|past_key|cache|attentions")
-# They follow from the config, or count batches, so a converted checkpoint leaves them out.
-_BUFFER = re.compile(r"(?:num_batches_tracked|inv_freq|position_ids|masked_bias)$")
-
-
-def find_outputs(side: Side) -> list[Tensor]:
-    """What the model returns, the main result first."""
-    roots = [index for index, call in enumerate(side.calls) if call.parent < 0 and call.forward < 0]
-    for call in reversed([index for index in roots if side.calls[index].traits & MODULE]):
-        slots = [slot for slot in side.groups[call] if side.slots[slot].role == Role.OUTPUT]
-        if outputs := [side.tensor_of[slot] for slot in slots if side.tensor_of[slot].kind == RESULT]:
-            return outputs
-    return [tensor for tensor in side.results() if not _SIDE_OUTPUT.search(side.names[tensor.slots[0]])][-1:]
+_WHOLE_LAYER = 3  # tensors. One with fewer can be a ReLU in a Sequential, which a port need not show
+_MANY_LAYERS = 6
 
 
 def is_one_pass(side: Side) -> bool:
@@ -44,22 +33,20 @@ def is_one_pass(side: Side) -> bool:
 
 
 class Absences:
-    def __init__(self, matches: Matches, refuted: Iterable[Match]) -> None:
+    def __init__(self, matches: Matches, named: Mapping[int, int]) -> None:
         self.matches, golden, test = matches, matches.golden, matches.test
         self._may_lack = is_one_pass(golden)
-        self._notes = {
-            match.golden.tensor: f"the test's {match.test.name} differs, but what follows agrees"
-            for match in refuted
-            if match.ground != Ground.ORDER and not matches.touching(match.test.tensor)
-        }
         self._faults: dict[Tensor, str] = {}
         if not self._may_lack:
             return
-        if all(match.is_sound for match in matches):  # behind a fault, little may be left to pair
+        if all(match.is_sound or match.is_refuted for match in matches):  # behind a fault, little may pair
+            self._require_layers(named)
             self._require_enough()
-        outputs = find_outputs(golden)[:1]
-        if outputs and not self._is_paired(golden, outputs[0]):
-            self._faults[outputs[0]] = "it is the model's output, and no tensor of the test pairs with it"
+        outputs = find_outputs(golden)
+        has_one_class = [call.op for call in golden.calls[-1:]] == [call.op for call in test.calls[-1:]]
+        for output in outputs if has_one_class else outputs[:1]:  # another model may lack a second head
+            if not self._is_paired(golden, output):
+                self._faults[output] = "it is the model's output, and no output of the test pairs with it"
         has_gradients = [any(tensor.kind.is_gradient for tensor in side.tensors) for side in (golden, test)]
         for tensor in golden.tensors if has_gradients == [True, False] else ():
             if tensor.kind.is_gradient:
@@ -68,15 +55,40 @@ class Absences:
     def require(self, tensor: Tensor, reason: str) -> None:
         self._faults[tensor] = reason
 
-    def judge(self, side: Side, slot: int) -> tuple[bool, str]:
-        """Whether a slot without a partner fails, and a note."""
+    def judge(self, side: Side, slot: int, gap: Part | None) -> tuple[bool, str]:
+        """Whether a slot, or this part of it, fails for want of a partner; and a note."""
         tensor, name = side.tensor_of.get(slot), side.names[slot]
-        if tensor in self._faults and not self.matches.touching(tensor):
+        if tensor in self._faults:
             return True, self._faults[tensor]
-        if side.slots[slot].optional or _BUFFER.search(name):
+        if side.slots[slot].optional or names_buffer(name):
             return False, ""
-        is_needed = not side.block.is_trace and bool(_WEIGHT.search(name))
-        return not self._may_lack or is_needed, self._notes.get(tensor, "") if tensor else ""
+        if gap and gap.cut and side is self.matches.test and not self.matches.samples.of(gap).any():
+            return False, "padded with zeros"
+        return not self._may_lack or (not side.block.is_trace and bool(_WEIGHT.search(name))), ""
+
+    def _require_layers(self, named: Mapping[int, int]) -> None:
+        """What a run shows in the other layers, it must show in this one."""
+        golden = self.matches.golden
+        stacks: defaultdict[str, defaultdict[int, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+        for tensor in golden.results():
+            template, number = golden.layers[tensor.slots[0]]
+            if number is not None:
+                stacks[template.partition(LAYER_MARK)[0]][number].append(tensor)
+        for layers in stacks.values():
+            lone = [it for it in layers.values() if not any(map(self.matches.touching, it))]
+            is_odd_one = len(lone) == 1 and len(layers) >= _MANY_LAYERS
+            for tensors in lone if len(lone) < len(layers) else ():
+                if is_odd_one or len(tensors) >= _WHOLE_LAYER:
+                    self._faults |= dict.fromkeys(tensors, "no tensor of its layer has a partner")
+        for slots in golden.slot_in_layer.values() if not golden.block.is_trace else ():
+            tensors = [golden.tensor_of[slot] for slot in slots.values() if slot in golden.tensor_of]
+            by_name = [
+                any(named.get(it.slots[0]) == match.test.slots[0] for match in self.matches.of(it))
+                for it in tensors
+            ]
+            lone_ones = [it for it in tensors if not self.matches.touching(it)]
+            if sum(by_name) >= max(len(lone_ones), 2):
+                self._faults |= dict.fromkeys(lone_ones, "it has no partner, although the other layers' have")
 
     def _require_enough(self) -> None:
         """Of the run that shows less. The other may well show much more."""
@@ -84,7 +96,7 @@ class Absences:
         counts = [self._distinct_results(side) for side in sides]
         if all(sum(paired.values()) < _LEAST_SHARE * len(paired) for paired in counts):
             reason = f"only {sum(counts[0].values()):,} of golden's {len(counts[0]):,} results have a partner"
-            self._faults |= dict.fromkeys(sides[0].results(), reason)
+            self._faults |= {it: reason for it in sides[0].results() if not self.matches.touching(it)}
 
     def _distinct_results(self, side: Side) -> dict[bytes, bool]:
         """Whether each is paired."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 from itertools import islice
 
 from probe_tui.core.match.names import NUMBER
-from probe_tui.core.match.ports.candidates import last_tokens, uncut_parts
 from probe_tui.core.match.ports.guesser import Choice, Guesser
 from probe_tui.core.match.ports.matches import Ground, Matches
 from probe_tui.core.match.ports.parts import Part, whole_part
@@ -15,15 +14,6 @@ from probe_tui.parsers.model.view_steps import Permute, Reshape
 _AHEAD = 4  # of golden's tensors, which compete for twice as many of the test's
 _IN_A_LAYER = 16  # likewise, where only the layers are in a known order
 _MARGIN = 0.1  # by which a later tensor must suit better, for the next one to be passed over
-
-
-def pair_output(output: Tensor, guesser: Guesser) -> None:
-    if not guesser.matches.of(output):
-        ours = uncut_parts(guesser.golden, output)
-        ours += [ours[0].then(steps) for steps in last_tokens(output, guesser.test)]
-        last = reversed(guesser.test.results()[-_AHEAD:])
-        theirs = [part for tensor in last for part in guesser.open_parts(guesser.test, tensor)]
-        guesser.take_best(guesser.choices(ours, theirs), Ground.ORDER)
 
 
 def pair_by_order(guesser: Guesser, is_gradient: bool) -> None:

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, combinations, pairwise, permutations
+from itertools import accumulate, combinations, islice, pairwise, permutations
 
 from probe_tui.core.match.ports.parts import Part, whole_part
 from probe_tui.core.match.ports.tensors import RESULT, Kind, Side, Tensor
@@ -15,8 +15,25 @@ from probe_tui.parsers.model.view_steps import LAST_TOKEN, UNPADDED, Cut, Steps
 _MOST_EQUAL_PARTS = 6  # an LSTM fuses four gates, and a diffusion transformer six modulations
 _MOST_LAYERS = 128  # a matrix with more rows is no stack of vectors
 _MOST_HEADS, _LEAST_HEAD = 128, 4  # the latter in elements
+_MOST_LENGTHS = 8  # a model has few widths, and each more multiplies the candidates
 _MOST_TERMS = 3  # of a call's tensors with one shape, any two of which may be hidden state and residual
 _LAST_TENSORS = 8  # a server computes these for the tokens that it samples from, and no others
+
+
+class _Shapes:
+    """Those of the other run's tensors of one kind."""
+
+    def __init__(self, counts: Counter[Shape]) -> None:
+        self._by_rest: defaultdict[int, dict[int, None]] = defaultdict(dict)
+        self.unordered: Counter[Shape] = Counter()
+        for shape, count in counts.most_common():
+            self.unordered[tuple(sorted(shape))] += count
+            for length in (*shape, *map(math.prod, pairwise(shape))):
+                self._by_rest[math.prod(shape) // length][length] = None
+
+    def lengths(self, rest: int) -> Iterator[int]:
+        """Of an axis, or of two merged ones, beside which there are `rest` elements. The commonest first."""
+        return (length for length in self._by_rest[rest] if length > 1)
 
 
 def list_parts(side: Side, other: Side, is_test: bool) -> list[Part]:
@@ -24,9 +41,11 @@ def list_parts(side: Side, other: Side, is_test: bool) -> list[Part]:
     for tensor in other.tensors:
         shapes[tensor.kind].update(part.shape for part in uncut_parts(other, tensor))
 
+    others = cache(lambda kind: _Shapes(shapes[kind]))
+
     @cache
     def cuts(shape: Shape, kind: Kind) -> list[Cut]:
-        return list(dict.fromkeys(_cuts(shape, kind, shapes[kind], may_be_padded=is_test)))
+        return list(dict.fromkeys(_cuts(shape, kind, others(kind), may_be_padded=is_test)))
 
     parts = []
     for tensor in side.tensors:
@@ -73,20 +92,14 @@ def last_tokens(tensor: Tensor, other: Side) -> list[Steps]:
     ]
 
 
-def _cuts(shape: Shape, kind: Kind, others: Counter[Shape], may_be_padded: bool) -> Iterator[Cut]:
+def _cuts(shape: Shape, kind: Kind, others: _Shapes, may_be_padded: bool) -> Iterator[Cut]:
     if not kind.is_float:
         return
     # A weight's gradient is fused as the weight is.
     for axis in {0, len(shape) - 1} if kind.is_weight or kind.is_gradient else {len(shape) - 1}:
         total = shape[axis]
         rest = math.prod(shape) // total
-        lengths = {
-            length
-            for other in others
-            if 1 < (length := math.prod(other) // rest) < total
-            and length * rest == math.prod(other)
-            and length in (*other, *map(math.prod, pairwise(other)))
-        }
+        lengths = set(islice((length for length in others.lengths(rest) if length < total), _MOST_LENGTHS))
         for split in _splits(total, lengths):
             for groups in _group_counts(split):
                 spans = pairwise(accumulate((length // groups for length in split), initial=0))
@@ -97,7 +110,7 @@ def _cuts(shape: Shape, kind: Kind, others: Counter[Shape], may_be_padded: bool)
     if (
         kind.is_weight
         and (len(shape) > 2 or shape[0] <= _MOST_LAYERS)
-        and 1 < shape[0] <= sum(n for other, n in others.items() if sorted(other) == sorted(shape[1:]))
+        and 1 < shape[0] <= others.unordered[tuple(sorted(shape[1:]))]
     ):
         yield from (Cut(0, index, index + 1) for index in range(shape[0]))
 

@@ -1,15 +1,17 @@
 """Checks the layouts of two checkpoints, where no result shows a wrong one."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 
-from probe_tui.core.match.names import FIRST_OF_A_MODEL, NUMBER, may_be_tied
+from probe_tui.core.match.names import FIRST_OF_A_MODEL, LAYER_MARK, NUMBER, may_be_tied, names_buffer
 from probe_tui.core.match.ports.layouts import layouts
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
-from probe_tui.core.match.ports.tensors import Tensor
+from probe_tui.core.match.ports.tensors import Side, Tensor
 from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.model.view_steps import TRANSPOSE, Permute
 
+_HAS_MODULE = re.compile(r"[./].+[./]")
 _OTHER_LAYOUT = "it has golden's name, but another layout"
 _UNPROVEN = "it is transposed, and no other matrix's shape shows that this is intended"
 
@@ -17,8 +19,9 @@ _UNPROVEN = "it is transposed, and no other matrix's shape shows that this is in
 def prefer_names(named: dict[int, int], matches: Matches, accepts_layouts: bool) -> None:
     """A weight is loaded by its name, so its name prevails over its values. `named` maps slots to slots."""
     golden, test = matches.golden, matches.test
-    is_same_model = golden.tensor_of.keys() <= named.keys()
-    for ours, theirs in named.items():
+    lone = (golden.names[slot] for slot in golden.tensor_of.keys() - named.keys())
+    is_same_model = all(names_buffer(name) or may_be_tied(name) for name in lone)
+    for ours, theirs in (_by_ending(golden, test) | named).items():
         if ours not in golden.tensor_of or theirs not in test.tensor_of:
             continue
         first, second = Part(golden, (ours,)), Part(test, (theirs,))
@@ -40,6 +43,24 @@ def prefer_names(named: dict[int, int], matches: Matches, accepts_layouts: bool)
         )
         if is_same_model and not accepts_layouts and (match.test.steps or first.shape != second.shape):
             match.fault = _OTHER_LAYOUT
+
+
+def _by_ending(golden: Side, test: Side) -> dict[int, int]:
+    """Slots of one shape whose names agree from the layer's number on, if no other name ends so."""
+    endings: list[dict[tuple[str, int], int]] = []
+    for side in (golden, test):
+        keys = {
+            slot: (it.template.partition(LAYER_MARK)[2], it.number)
+            for slot in side.tensor_of
+            if (it := side.layers[slot]).number is not None
+        }
+        counts = Counter(keys.values())
+        # A bare `.weight` says nothing of what the weight is.
+        endings.append(
+            {key: slot for slot, key in keys.items() if counts[key] == 1 and _HAS_MODULE.match(key[0])}
+        )
+    pairs = ((slot, endings[1][key]) for key, slot in endings[0].items() if key in endings[1])
+    return {ours: theirs for ours, theirs in pairs if golden.slots[ours].shape == test.slots[theirs].shape}
 
 
 def check_stacks(matches: Matches) -> None:
@@ -69,11 +90,9 @@ def check_stacks(matches: Matches) -> None:
 def check_square_matrices(matches: Matches, accepts_layouts: bool) -> None:
     """A square matrix loads either way round. The shapes of the others tell which way is meant."""
     matrices = [match for match in matches if _is_matrix(match) and match.ground != Ground.MAP]
-    ways = {
-        TRANSPOSE in match.test.steps
-        for match in matrices
-        if not _is_square(match) and match.golden.layer.number is not None
-    }
+    oblong = [match for match in matrices if not _is_square(match)]
+    in_layers = [match for match in oblong if match.golden.layer.number is not None]
+    ways = {TRANSPOSE in match.test.steps for match in in_layers or oblong}
     for match in filter(_is_square, matrices):
         is_transposed = TRANSPOSE in match.test.steps
         if not ways and is_transposed and not accepts_layouts:
@@ -110,7 +129,7 @@ def check_kernels(matches: Matches) -> None:
 def _is_matrix(match: Match) -> bool:
     """An embedding is stored alike everywhere."""
     name = match.golden.name
-    is_table = FIRST_OF_A_MODEL.search(name) or (may_be_tied(name) and match.golden.layer.number is None)
+    is_table = FIRST_OF_A_MODEL.search(name) or may_be_tied(name)
     return (
         len(match.golden.shape) == len(match.test.shape) == 2 and min(match.golden.shape) > 1 and not is_table
     )

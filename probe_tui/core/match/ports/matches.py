@@ -1,5 +1,7 @@
 """The pairs that were found so far, and what they leave open."""
 
+import sys
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +40,7 @@ class Matches:
     def __init__(self, golden: Side, test: Side, samples: Samples) -> None:
         self.golden, self.test, self.samples = golden, test, samples
         self._of: defaultdict[Tensor, list[Match]] = defaultdict(list)  # by the tensors of either side
+        self._spans: defaultdict[tuple[Tensor, ...], list[tuple[int, ...]]] = defaultdict(list)  # sorted
 
     def __iter__(self) -> Iterator[Match]:
         """In golden's order."""
@@ -48,11 +51,15 @@ class Matches:
         match = Match(golden, test, ground, self.samples.distance(golden, test), is_certain)
         for tensor in {*golden.tensors, *test.tensors}:
             self._of[tensor].append(match)
+        for part in (golden, test):
+            insort(self._spans[part.tensors], _span(part))
         return match
 
     def remove(self, match: Match) -> None:
         for tensor in {*match.golden.tensors, *match.test.tensors}:
             self._of[tensor].remove(match)
+        for part in (match.golden, match.test):
+            self._spans[part.tensors].remove(_span(part))
 
     def of(self, tensor: Tensor) -> list[Match]:
         """Those in which it stands by itself, and not as a term of a sum."""
@@ -65,13 +72,11 @@ class Matches:
 
     def is_open(self, part: Part) -> bool:
         """Whether none of its elements is in a pair yet."""
-        for other in self._parts_like(part):
-            ours, theirs = part.cut, other.cut
-            if not (ours and theirs) or ours.groups != theirs.groups:
-                return False
-            if ours.start < theirs.stop and theirs.start < ours.stop:
-                return False
-        return True
+        spans, cut = self._spans[part.tensors], part.cut
+        if not spans or cut is None or spans[-1][-1] != cut.groups:
+            return not spans
+        before = bisect_left(spans, (cut.stop,))
+        return before == 0 or spans[before - 1][1] <= cut.start
 
     def gaps(self, side: Side, tensor: Tensor) -> list[Part]:
         """What is in no pair: the tensor, some slices of it, or nothing."""
@@ -101,3 +106,8 @@ class Matches:
     def _parts_like(self, part: Part) -> list[Part]:
         sides = (match.golden if part.side is self.golden else match.test for match in self._of[part.tensor])
         return [other for other in sides if other.tensors == part.tensors]
+
+
+def _span(part: Part) -> tuple[int, ...]:
+    """A start, a stop and a number of groups. A whole tensor sorts last, and has no groups."""
+    return part.cut[1:] if part.cut else (sys.maxsize, sys.maxsize, 0)

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Container
 from statistics import median
 
-from probe_tui.core.match.ports.matches import Match, Matches
+from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.samples import SAME, eps_of
 from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.model.slots import Role
@@ -54,6 +54,9 @@ def _follow(ordered: list[Match], matches: Matches, outputs: Container[Tensor]) 
         templates = match.golden.layer.template, match.test.layer.template
         spreads = jumps and templates not in unlike and _spreads(match, after, _RISE * level, matches)
         stands = match.is_certain or match.golden.tensor in outputs
+        stands = stands or (
+            match.ground == Ground.NAME and matches.samples.is_wiped(match.golden, match.test)
+        )
         match.is_refuted = jumps and not spreads and not stands
         if match.is_refuted and not has_fault:
             unlike.add(templates)
@@ -72,6 +75,8 @@ def _limit(match: Match, level: float, matches: Matches) -> float:
     """The distance up to which the two count as one tensor, whatever follows."""
     if not match.golden.tensor.kind.is_float:
         return 0.0
+    if match.distance <= _RISE * level:
+        return _RISE * level
     rivals = (other for other in matches.of(match.test.tensor) if other.test.cut == match.test.cut)
     if any(_RISE * other.distance < match.distance for other in rivals):  # it is clearly another's partner
         return _RISE * level

@@ -18,6 +18,7 @@ from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _PAIRED_BY = {Ground.VALUE: PairedBy.VALUE, Ground.MAP: PairedBy.MAP, Ground.NAME: PairedBy.NAME}
+_OTHER = "what follows agrees, so this name means something else in the test"
 _GROUNDS = {
     Ground.SIBLINGS: "paired as in the other layers",
     Ground.MODULE: "paired through its module",
@@ -78,7 +79,7 @@ class PortRows:
             found = Found(PairedBy.NAME, is_port=True)
             yield _Row(slot, self.test.slots[partner], found, excused=slot.role == Role.ARGUMENT)
         elif tensor is None:
-            yield self._lone(self.golden, index, slot)
+            yield self._lone(self.golden, index)
         else:
             sums = [match for match in self.matches.touching(tensor) if match.golden.is_sum]
             for match in [
@@ -91,10 +92,10 @@ class PortRows:
                 if not any(index in m.golden.slots for m in sums)
                 else ()
             ):
-                yield self._lone(self.golden, index, self._slot(index, gap, gap.shape, name_suffix(gap)))
+                yield self._lone(self.golden, index, gap)
 
     def _plain_partner(self, index: int) -> int | None:
-        """Its namesake, where values do not decide: for plain values, and for weights of another size."""
+        """Its namesake, where values do not decide: for plain values, and single tensors of another size."""
         partner = self._named.get(index)
         if partner is None:
             return None
@@ -102,10 +103,12 @@ class PortRows:
         if ours is None or theirs is None:
             return partner if ours is theirs else None
         is_left = not self.matches.touching(ours) and not self.matches.touching(theirs)
-        return partner if is_left and self.golden.is_checkpoint else None
+        is_single = not self.golden.block.is_trace and self.golden.layers[index].number is None
+        return partner if is_left and (self.golden.is_checkpoint or is_single) else None
 
     def _paired(self, index: int, match: Match) -> _Row:
-        golden, test, shape = match.golden, match.test, match.golden.shape
+        golden, test = match.golden, match.test
+        shape = golden.shape if self.golden.slots[index].shape else ()
         holders = test.slots[:1] if test.is_sum else test.tensor.slots
         call = self._test_call.get(self.golden.slots[index].call)
         in_call = (slot for slot in holders if self.test.slots[slot].call == call)
@@ -127,7 +130,13 @@ class PortRows:
         )
         note = match.fault or ("" if is_named or match.is_sound else _GROUNDS.get(match.ground, ""))
         ours = self._slot(index, golden, shape, name_suffix(golden))
-        return _Row(ours, self._slot(theirs, test, shape), found, note=note)
+        return _Row(
+            ours,
+            self._slot(theirs, test, shape),
+            found,
+            match.is_refuted,
+            _OTHER if match.is_refuted else note,
+        )
 
     def _slot(self, index: int, part: Part, shape: Shape, suffix: str = "") -> Slot:
         """The slot with the part in its array's place."""
@@ -141,8 +150,9 @@ class PortRows:
             slot, name=slot.name + suffix, array=part.view(shape), shape=shape, stats=None, checksum=""
         )
 
-    def _lone(self, side: Side, index: int, slot: Slot) -> _Row:
-        fails, note = self._absences.judge(side, index)
+    def _lone(self, side: Side, index: int, gap: Part | None = None) -> _Row:
+        slot = self._slot(index, gap, gap.shape, name_suffix(gap)) if gap and gap.steps else side.slots[index]
+        fails, note = self._absences.judge(side, index, gap)
         golden, test = (slot, None) if side is self.golden else (None, slot)
         return _Row(golden, test, excused=not fails, note=note)
 
@@ -159,14 +169,12 @@ class PortRows:
             if index in shown:
                 continue
             if tensor is None:
-                rows[place].append(self._lone(test, index, slot))
+                rows[place].append(self._lone(test, index))
             elif not any(
                 match.test.is_sum and index in match.test.slots for match in self.matches.touching(tensor)
             ):
                 for gap in self.matches.gaps(test, tensor):
-                    rows[place].append(
-                        self._lone(test, index, self._slot(index, gap, gap.shape, name_suffix(gap)))
-                    )
+                    rows[place].append(self._lone(test, index, gap))
         return rows
 
     def _assemble(self, rows: list[_Row]) -> Pairing:

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from probe_tui.core.match.names import as_replacement, name_rule
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.parts import Part
-from probe_tui.core.match.ports.tensors import Side
+from probe_tui.core.match.ports.tensors import Side, Tensor
 from probe_tui.parsers.mappings import ViewRule
-from probe_tui.parsers.model.notices import FirstLineNotice
 from probe_tui.parsers.model.view_steps import SideView, view_text
 
 
-def pair_by_rules(rules: Sequence[ViewRule], matches: Matches) -> list[str]:
-    """Returns a notice for each rule that cannot be followed."""
+class UnfitRule(NamedTuple):
+    notice: str
+    tensor: Tensor | None  # golden's, which then has no partner
+
+
+def pair_by_rules(rules: Sequence[ViewRule], matches: Matches) -> list[UnfitRule]:
     golden, test = matches.golden, matches.test
     known = [_slots_by_name(side) for side in (golden, test)]
-    notices = {}
+    unfit = []
     for rule in rules:
         for slot, name in _matching(rule, test):
             target = rule.pattern.replace(name, rule.replacement)
@@ -28,15 +32,14 @@ def pair_by_rules(rules: Sequence[ViewRule], matches: Matches) -> list[str]:
                 parts.append(Part(side, tuple(slots.get(one, -1) for one in names), view.steps))
             ours, theirs = parts
             if -1 in ours.slots:
-                notices[rule.where] = f"{rule.where}: golden has no tensor {target}"
+                unfit.append(UnfitRule(f"{rule.where}: golden has no tensor {target}", None))
             elif not (ours.fits() and theirs.fits()) or ours.size != theirs.size:
                 shapes = list(ours.tensor.shape), list(test.tensor_of[slot].shape)
-                notices[rule.where] = (
-                    f"{rule.where}: its view does not fit golden's {shapes[0]} and the test's {shapes[1]}"
-                )
+                notice = "{}: its view does not fit golden's {} and the test's {}".format(rule.where, *shapes)
+                unfit.append(UnfitRule(notice, ours.tensor))
             elif matches.is_open(ours):
                 matches.pair(ours, theirs, Ground.MAP, is_certain=True)
-    return list(map(FirstLineNotice, notices.values()))
+    return unfit
 
 
 def _slots_by_name(side: Side) -> dict[str, int]:

@@ -26,6 +26,7 @@ class Samples:
         self._kept = kept
         self._shares = np.random.default_rng(0).random((2, SAMPLE_SIZE))
         self._origins: dict[object, Array] = {}
+        self._with_nan: set[Tensor] = set()
         self._known: dict[object, Array] = {}
 
     def read(self, parts: Iterable[Part]) -> None:
@@ -39,7 +40,9 @@ class Samples:
             values = np.zeros(len(origins) * SAMPLE_SIZE, np.float32)
             with unless_unreadable(), np.errstate(all="ignore"):  # measuring will name the damage
                 picked = tensor.array.resolve().pick(np.concatenate(list(origins.values())))
-                values = np.nan_to_num(picked.astype(np.float32))
+                values = picked.astype(np.float32)
+                self._with_nan.update([tensor] * bool(np.isnan(values).any()))
+                values = np.nan_to_num(values)
             if tensor.kind.is_float:
                 values = values.clip(-_LARGEST, _LARGEST)
             self._known.update(zip(origins, values.reshape(-1, SAMPLE_SIZE), strict=True))
@@ -54,6 +57,11 @@ class Samples:
         with np.errstate(all="ignore"):
             total: Array = (first + more[0]).astype(numpy_dtype(part.tensor.dtype)).astype(np.float32)
         return np.nan_to_num(total).clip(-_LARGEST, _LARGEST)
+
+    def is_wiped(self, golden: Part, test: Part) -> bool:
+        """Whether the test has NaN, or only zeros, where golden has values."""
+        is_empty = is_telling(self.of(golden)) and not self.of(test).any()
+        return is_empty or (test.tensor in self._with_nan and golden.tensor not in self._with_nan)
 
     def distance(self, golden: Part, test: Part) -> float:
         return float(distances(self.of(golden), self.of(test)[None], eps_of(golden, test))[0])

@@ -148,6 +148,7 @@ def _pair_equals(golden: _Equals, test: _Equals, matches: Matches) -> None:
 def _rank(golden: Part, test: Part, matches: Matches) -> tuple[float, ...]:
     """Of equal parts, the one that the user would expect comes first."""
     return (
+        (golden.slots[0] in golden.side.returned) != (test.slots[0] in test.side.returned),
         golden.name != test.name,
         not matches.is_open(test),
         test.is_sum,

@@ -15,6 +15,7 @@ from probe_tui.core.match.names import (
     without_file,
 )
 from probe_tui.core.match.padding import find_padding
+from probe_tui.core.views.operations import reshape
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import MODULE, PARAMETER_GRADIENTS
 from probe_tui.parsers.model.dtypes import is_float, is_integer
@@ -61,6 +62,7 @@ class Side:
         for index, (template, number) in enumerate(self.layers):
             if number is not None:
                 self.slot_in_layer[template].setdefault(number, index)
+        self.returned = self._find_returned()
         self.tensor_of = self._find_tensors()
         self._slot_named = {self.names[slot]: slot for slot in self.tensor_of}
         self.is_ordered = block.is_trace or block.ordered or self._has_file_order()
@@ -136,22 +138,32 @@ class Side:
             layers.append(Layer(template, number))
         return layers
 
+    def _find_returned(self) -> list[int]:
+        """The output slots of the last module that no other called."""
+        roots = [
+            at for at, it in enumerate(self.calls) if it.parent < 0 and it.forward < 0 and it.traits & MODULE
+        ]
+        return [at for at, it in enumerate(self.slots) if [it.call] == roots[-1:] and it.role == Role.OUTPUT]
+
     def _find_tensors(self) -> dict[int, Tensor]:
-        padding = find_padding(self.block)
+        padding, returned = find_padding(self.block), set(self.returned)
         known: dict[object, Tensor] = {}
         tensor_of = {}
         for index, slot in enumerate(self.slots):
-            if slot.array is None or not slot.shape or 0 in slot.shape or slot.problem or slot.excuse:
+            if slot.array is None or slot.shape is None or 0 in slot.shape or slot.problem or slot.excuse:
+                continue
+            if not slot.shape and slot.call >= 0:  # in a trace, a single number pairs through its call
                 continue
             if slot.dtype.startswith("complex") or not (is_float(slot.dtype) or is_integer(slot.dtype)):
                 continue
             is_weight = self.is_checkpoint or slot.role == Role.PARAMETER
             # The recorder gives equal tensors one number, but two weights of all ones are still two.
             is_shared = slot.tensor >= 0 and not is_weight and not self.is_weight_gradient(index)
-            key = (slot.tensor, slot.gradient) if is_shared else index
+            key = (slot.tensor, slot.gradient) if is_shared and index not in returned else index
             if key not in known:
                 kind = Kind(is_weight, slot.gradient, is_float(slot.dtype))
-                known[key] = Tensor([], slot.array, slot.shape, slot.dtype, kind, padding.get(index))
+                array = slot.array if slot.shape else reshape(slot.array, (1,))
+                known[key] = Tensor([], array, slot.shape or (1,), slot.dtype, kind, padding.get(index))
             tensor_of[index] = known[key]
             known[key].slots.append(index)
         return tensor_of
