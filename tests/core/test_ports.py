@@ -281,3 +281,9 @@ def test_a_nan_that_only_the_port_shows_fails():
     test = port()
     test["block_1/glu"][3, 3] = np.nan
     assert check(reference(), test).suspects[0].name == "block_1/glu"
+
+
+def test_a_fault_at_the_end_of_an_encoder_is_not_lost_in_the_decoder():
+    memory = noise(reference()["embed"])
+    test = {"encoded": memory.reshape(12, -1) + 0.01} | port(final={(None,): lambda x: x + 0.01})
+    assert check({"memory": memory} | reference(), test).suspects[0].name == "memory"

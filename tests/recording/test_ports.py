@@ -232,3 +232,9 @@ def test_what_the_port_returns_must_be_goldens_output(ending, passes):
     engine = Engine()
     engine.forward = lambda *inputs: ending(Engine.forward(engine, *inputs))
     assert against(engine).passed == passes
+
+
+def test_a_wrong_head_is_blamed_and_not_the_model_that_returns_its_result():
+    engine = Engine()
+    engine.final = nn.Linear(WIDTH, 50)
+    assert against(engine).suspects[0].module == "head"

@@ -1,5 +1,6 @@
 """The last resort: the next tensors of one size after the last pair."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import islice
@@ -68,7 +69,11 @@ def _eligible(side: Side, tensors: list[Tensor], matches: Matches) -> list[Tenso
     matches.samples.read(parts)
     values = [(part.size, matches.samples.of(part).tobytes()) for part in parts]
     families = [NUMBER.sub("", part.name) for part in parts]
-    paired_values = {value for tensor, value in zip(tensors, values, strict=True) if matches.of(tensor)}
+    # By value: the position from which a copy needs no partner. An earlier copy could show a fault sooner.
+    paired_values: dict[tuple[int, bytes], int] = {}
+    for tensor, value in zip(tensors, values, strict=True):
+        if found := matches.of(tensor):
+            paired_values.setdefault(value, 0 if found[0].is_sound else tensor.position)
     paired_families = {
         family for family, value in zip(families, values, strict=True) if value in paired_values
     }
@@ -80,7 +85,8 @@ def _eligible(side: Side, tensors: list[Tensor], matches: Matches) -> list[Tenso
     return [
         tensor
         for tensor, value, family in zip(tensors, values, families, strict=True)
-        if matches.of(tensor) or (value not in paired_values and family not in unshown)
+        if matches.of(tensor)
+        or (tensor.position < paired_values.get(value, math.inf) and family not in unshown)
     ]
 
 

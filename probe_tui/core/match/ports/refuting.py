@@ -5,10 +5,11 @@ the two are different things, such as the gate before and after it is multiplied
 """
 
 from bisect import bisect_right
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from statistics import median
 
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
+from probe_tui.core.match.ports.outputs import find_outputs
 from probe_tui.core.match.ports.samples import SAME, eps_of
 from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.model.slots import Role
@@ -84,17 +85,21 @@ def _limit(match: Match, level: float, matches: Matches) -> float:
 
 
 def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -> bool:
-    golden, slot = matches.golden, match.golden.tensor.slots[0]
-    are_off = [other.distance > noise for other in after]
-    if golden.slots[slot].role in (Role.INPUT, Role.PARAMETER):  # it must show in the call's own result
-        results = (
-            golden.tensor_of[it]
-            for it in golden.groups[golden.group_of(slot)]
-            if golden.slots[it].role == Role.OUTPUT
-        )
-        if not any(other.distance > noise for result in results for other in matches.of(result)):
-            return False
-    around = None if match.golden.tensor.kind.is_gradient else golden.around(slot)
-    if around is not None and any(other.distance <= noise for other in matches.of(around)):
+    golden, slots = matches.golden, match.golden.tensor.slots
+
+    def is_off(tensors: Iterable[Tensor]) -> bool:
+        return any(other.distance > noise for tensor in tensors for other in matches.of(tensor))
+
+    def results(slot: int) -> list[Tensor]:
+        group = golden.groups[golden.group_of(slot)]
+        return [golden.tensor_of[it] for it in group if golden.slots[it].role == Role.OUTPUT]
+
+    if golden.slots[slots[0]].role in (Role.INPUT, Role.PARAMETER) and not is_off(results(slots[0])):
+        return False  # what a call takes shows in its own result
+    around = None if match.golden.tensor.kind.is_gradient else golden.around(slots[0])
+    if around is not None and matches.of(around) and not is_off([around]):
         return False
-    return 2 * sum(are_off) >= len(are_off)
+    # An encoder's last tensors reach the output, but not the decoder's first ones.
+    if match.ground == Ground.VALUE and match.golden.layer.number is None and is_off(find_outputs(golden)):
+        return True
+    return 2 * sum(other.distance > noise for other in after) >= len(after)

@@ -139,7 +139,7 @@ def _pair_equals(golden: _Equals, test: _Equals, matches: Matches) -> None:
         choices = [
             part for part in (by_layer[ours.layer.number] + test[:SHORT_LIST]) if _may_pair(ours, part)
         ]
-        if matches.golden.is_checkpoint:  # or a weight that was wrongly copied would pair twice
+        if ours.tensor.kind.is_weight:  # or one that was wrongly copied would pair twice
             choices = [part for part in choices if matches.is_open(part)]
         if choices and matches.is_open(ours):
             matches.pair(ours, min(choices, key=lambda part: _rank(ours, part, matches)), Ground.VALUE)
