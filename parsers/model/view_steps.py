@@ -28,7 +28,13 @@ class Tokens(NamedTuple):
     which: str  # "unpadded": all that the attention mask keeps; "last_token": each sample's last of those
 
 
-Step = Cut | Reshape | Permute | Tokens
+class Trim(NamedTuple):
+    """The first tokens of [batch, token, ...], or the last if the count is negative."""
+
+    count_kept: int
+
+
+Step = Cut | Reshape | Permute | Tokens | Trim
 Steps = tuple[Step, ...]
 TRANSPOSE, UNPADDED, LAST_TOKEN = Permute((1, 0)), Tokens("unpadded"), Tokens("last_token")
 
@@ -36,7 +42,7 @@ _NUMBERS = r"\((?P<numbers>-?[0-9]{1,12}(?:,-?[0-9]{1,12})*),?\)"
 _STEP = re.compile(
     r"\[(?P<before>(?::,)*|\.\.\.,)(?P<start>[0-9]{0,12}):(?P<stop>[0-9]{1,12})"
     r"(?:of(?P<groups>[1-9][0-9]{0,11})groups)?\]"
-    rf"|\.(?P<method>reshape|permute){_NUMBERS}"
+    rf"|\.(?P<method>reshape|permute|trim){_NUMBERS}"
     r"|\.(?P<word>T|unpadded|last_token)\b"
 )
 _SIDE = re.compile(r'\s*(golden|test)([^+"]*)(?:\+\s*"(.+)")?\s*')
@@ -64,6 +70,8 @@ def _step_text(step: Step) -> str:
             return f".reshape({', '.join(map(str, shape))})"
         case Permute(axes):
             return ".T" if step == TRANSPOSE else f".permute({', '.join(map(str, axes))})"
+        case Trim(count):
+            return f".trim({count})"
         case Tokens(which):
             return f".{which}"
 
@@ -87,13 +95,18 @@ def _parse_steps(text: str) -> Steps:
     while text:
         if (found := _STEP.match(text)) is None:
             raise DumpError(
-                f"`{text}` is none of [:, A:B], .T, .permute(…), .reshape(…), .unpadded and .last_token"
+                f"`{text}` is no step of a view, such as [:, 0:64], .T, .permute(…) or .reshape(…)"
             )
         if found["word"]:
             steps.append(TRANSPOSE if found["word"] == "T" else Tokens(found["word"]))
         elif found["method"]:
             numbers = tuple(map(int, found["numbers"].split(",")))
-            steps.append(Reshape(numbers) if found["method"] == "reshape" else Permute(numbers))
+            ways: dict[str, Step] = {
+                "reshape": Reshape(numbers),
+                "permute": Permute(numbers),
+                "trim": Trim(numbers[0]),
+            }
+            steps.append(ways[found["method"]])
         else:
             axis = -1 if "." in found["before"] else found["before"].count(",")
             steps.append(Cut(axis, int(found["start"] or 0), int(found["stop"]), int(found["groups"] or 1)))

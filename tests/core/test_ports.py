@@ -6,7 +6,7 @@ from builders import write_arrays
 from ml_dtypes import bfloat16
 from numpy_ports import WIDE, port, reference
 
-from probe_tui import ProbeError, compare
+from probe_tui import ProbeError, compare, dump
 from probe_tui.core.match.ports import search
 
 ALL = range(99)
@@ -228,8 +228,8 @@ def test_a_fused_step_may_magnify_one_token_twice_as_much(error, passes):
     assert check(reference(), test).passed == passes
 
 
-def flat(dump):
-    return {name: values.reshape(12, -1) for name, values in dump.items()}
+def flat(run):
+    return {name: values.reshape(12, -1) for name, values in run.items()}
 
 
 def test_a_namesake_that_means_something_else_is_unchecked():
@@ -287,3 +287,29 @@ def test_a_fault_at_the_end_of_an_encoder_is_not_lost_in_the_decoder():
     memory = noise(reference()["embed"])
     test = {"encoded": memory.reshape(12, -1) + 0.01} | port(final={(None,): lambda x: x + 0.01})
     assert check({"memory": memory} | reference(), test).suspects[0].name == "memory"
+
+
+@pytest.mark.parametrize(("padding", "view"), [((0, 3), "test.trim(6)"), ((3, 0), "test.trim(-6)")])
+def test_a_test_may_pad_further_than_golden(padding, view):
+    golden = reference()
+    test = {f"{name}_out": np.pad(it, [(0, 0), padding, (0, 0)], "edge") for name, it in golden.items()}
+    comparison = check(golden, test)
+    assert comparison.passed and set(comparison.rows.column("layout")) == {view}
+    assert not check(test, golden).passed
+
+
+def test_repeated_names_of_dump_are_layers(tmp_path):
+    for name, values in reference().items():
+        dump(name, values, tmp_path / "golden")
+    for folder, run in (("good", port()), ("bad", port(a={(0,): noise}))):
+        for name, values in run.items():
+            if name.endswith("/1"):
+                dump("out", {"hidden": run[name[:-1] + "0"], "residual": values}, tmp_path / folder)
+            elif not name.endswith("/0"):
+                dump(name.rpartition("/")[2], values, tmp_path / folder)
+    comparison = check(tmp_path / "golden", tmp_path / "good")
+    assert comparison.passed and rows(comparison)["layers.3"].layout.startswith(
+        "out#4/hidden + out#4/residual"
+    )
+    suspect = check(tmp_path / "golden", tmp_path / "bad").suspects[0]
+    assert (suspect.name, suspect.test_name) == ("layers.0.mix", "a")

@@ -238,3 +238,18 @@ def test_a_wrong_head_is_blamed_and_not_the_model_that_returns_its_result():
     engine = Engine()
     engine.final = nn.Linear(WIDTH, 50)
     assert against(engine).suspects[0].module == "head"
+
+
+def test_the_decode_calls_may_lie_inside_one_call():
+    class Generator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.decoder = Model()
+
+        def forward(self, ids):
+            cache = type("Cache", (), {"held": {}})()
+            return torch.cat([self.decoder(part, cache) for part in ids.split([4, 1, 1, 1], 1)], 1)
+
+    comparison = probe_tui.compare_models(Model(), Generator(), IDS, jobs=0)
+    assert comparison.passed
+    assert comparison.filter("module:layers.1 role:output")[0].layout == "the test's 4 calls joined"

@@ -18,7 +18,7 @@ _BUFFER = re.compile(r"(?:num_batches_tracked|inv_freq|position_ids|masked_bias)
 _IN_A_LAYER = re.compile(r"[./_][0-9]+[./]")
 _TIED = re.compile(r"emb|wte|shared|head|output|decoder\.(?:weight|bias)|predictions", re.IGNORECASE)
 _OUTPUT = re.compile(
-    r"(?:logits|head|unembed\w*|classifier|scores?|predictions?|out|outputs?)$", re.IGNORECASE
+    r"(?:(?:^|[./_])(?:logits|head|unembed\w*|classifier|predictions?)|^(?:scores|outputs?))$", re.IGNORECASE
 )
 # Words that implementations use for the same thing.
 _SYNONYMS = {

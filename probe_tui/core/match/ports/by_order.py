@@ -92,15 +92,9 @@ def _eligible(side: Side, tensors: list[Tensor], matches: Matches) -> list[Tenso
 
 def _is_plausible(choice: Choice, rivals: list[Part], guesser: Guesser) -> bool:
     """The test's part may suit a later golden tensor better, or its module may have other weights."""
-    ours, theirs = (_weights_of(part) for part in (choice.golden, choice.test))
+    ours, theirs = (part.side.weights_beside(part.slots[0]) for part in (choice.golden, choice.test))
     if ours and theirs and any(map(guesser.matches.of, (*ours, *theirs))):
         return False
     steps = tuple(step for step in choice.test.steps if not isinstance(step, Permute | Reshape))
     others = guesser.choices(rivals, [choice.test._replace(steps=steps)])
     return all(choice.cost <= other.cost + _MARGIN for other in others)
-
-
-def _weights_of(part: Part) -> list[Tensor]:
-    side = part.side
-    tensors = (side.tensor_of[slot] for slot in side.groups[side.group_of(part.slots[0])])
-    return [tensor for tensor in tensors if tensor.kind.is_weight]

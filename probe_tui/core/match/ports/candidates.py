@@ -10,7 +10,7 @@ from probe_tui.core.match.ports.parts import Part, whole_part
 from probe_tui.core.match.ports.tensors import RESULT, Kind, Side, Tensor
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.slots import Role
-from probe_tui.parsers.model.view_steps import LAST_TOKEN, UNPADDED, Cut, Steps
+from probe_tui.parsers.model.view_steps import LAST_TOKEN, UNPADDED, Cut, Step, Steps, Trim
 
 _MOST_EQUAL_PARTS = 6  # an LSTM fuses four gates, and a diffusion transformer six modulations
 _MOST_LAYERS = 128  # a matrix with more rows is no stack of vectors
@@ -62,8 +62,13 @@ def uncut_parts(side: Side, tensor: Tensor) -> list[Part]:
 
 
 def _with_unpadded(part: Part) -> list[Part]:
-    kept = part.tensor.kept
-    return [part, part.then((UNPADDED,))] if kept is not None and kept.shape == part.shape[:2] else [part]
+    kept, tokens = (
+        part.tensor.kept,
+        part.side.padded_from.get(part.shape[:2], 0) * (not part.tensor.kind.is_weight),
+    )
+    steps: list[Step] = [Trim(tokens), Trim(-tokens)] if tokens else []
+    steps += [UNPADDED] * (kept is not None and kept.shape == part.shape[:2])
+    return [part, *(part.then((step,)) for step in steps)]
 
 
 def sums_of(side: Side, group: list[int]) -> Iterator[Part]:

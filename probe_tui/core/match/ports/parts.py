@@ -10,7 +10,7 @@ from probe_tui.core.match.ports.tensors import Side, Tensor
 from probe_tui.core.views.base import with_length, with_span
 from probe_tui.core.views.operations import add, cut, gather, permute, reshape
 from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape, whole
-from probe_tui.parsers.model.view_steps import UNPADDED, Cut, Permute, Reshape, Step, Steps, Tokens
+from probe_tui.parsers.model.view_steps import UNPADDED, Cut, Permute, Reshape, Step, Steps, Tokens, Trim
 
 
 class Part(NamedTuple):
@@ -81,6 +81,9 @@ class Part(NamedTuple):
                     array = cut(array, with_span(whole(before), axis % len(before), start, stop))
                 case Cut(axis):
                     array = gather(array, _indices(step, before, np.arange(after[axis])), axis % len(before))
+                case Trim(count):
+                    start = _first_kept(step, before)
+                    array = cut(array, with_span(whole(before), 1, start, start + abs(count)))
                 case Reshape():
                     array = reshape(array, after)
                 case Permute(axes):
@@ -101,6 +104,9 @@ class Part(NamedTuple):
                     places = np.ravel_multi_index(tuple(index), before)
                 case Permute(axes):
                     places = np.ravel_multi_index(tuple(index[at] for at in np.argsort(axes)), before)
+                case Trim():
+                    index[1] = index[1] + _first_kept(step, before)
+                    places = np.ravel_multi_index(tuple(index), before)
                 case Tokens():
                     width = math.prod(before[2:])
                     places = _token_rows(step, before, self.tensor.kept)[index[0]] * width + places % width
@@ -116,6 +122,8 @@ def _shape_after(step: Step, shape: Shape, kept: Array | None) -> Shape:
         case Cut(axis, start, stop, groups) if axis < len(shape) and not shape[axis] % groups:
             if start < stop <= shape[axis] // groups:
                 return with_length(shape, axis % len(shape), (stop - start) * groups)
+        case Trim(count) if len(shape) > 1 and 0 < abs(count) <= shape[1]:
+            return with_length(shape, 1, abs(count))
         case Reshape(lengths):
             return np.broadcast_to(0, math.prod(shape)).reshape(lengths).shape  # which works out a -1
         case Permute(axes) if sorted(axes) == list(range(len(shape))):
@@ -125,6 +133,10 @@ def _shape_after(step: Step, shape: Shape, kept: Array | None) -> Shape:
         ):
             return (len(_token_rows(step, shape, kept)), *shape[2:])
     raise ValueError(step)
+
+
+def _first_kept(step: Trim, shape: Shape) -> int:
+    return 0 if step.count_kept > 0 else shape[1] + step.count_kept
 
 
 def _indices(step: Cut, shape: Shape, kept: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from probe_tui.core.views.base import with_length
 from probe_tui.core.views.operations import join, reshape
 from probe_tui.parsers.model.blocks import Block
-from probe_tui.parsers.model.calls import SAVED, Calls
+from probe_tui.parsers.model.calls import MODULE, Calls
 from probe_tui.parsers.model.dtypes import is_float
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.slots import Role, Slot, Slots
@@ -70,19 +70,23 @@ def _by_name(slots: list[Slot]) -> list[list[Slot]]:
 def _by_call(block: Block, slots: list[Slot]) -> tuple[list[list[Slot]], Calls | None]:
     """The slots that correspond in all passes, and the calls of the first."""
     calls = list(block.calls)
-    ends = [index for index, call in enumerate(calls) if call.parent < 0 and not call.traits & SAVED]
-    ends = [index for index in ends if calls[index].signature == calls[ends[-1]].signature]
-    if len(ends) < 2 or block.slots.gradient.any():
+    kinds = [(call.module, call.signature) for call in calls]
+    counts = Counter(kinds)
+    # An encoder runs once, and a shared activation twice in each pass.
+    repeats = Counter(counts[kind] for kind, call in zip(kinds, calls, strict=True) if call.traits & MODULE)
+    passes = max(
+        (count for count in repeats if count > 1), key=lambda count: repeats[count] / count, default=1
+    )
+    if passes == 1 or block.slots.gradient.any():
         return [[slot] for slot in slots], None
-    first: dict[tuple[str, int], int] = {}
-    seen: Counter[str] = Counter()
+    first: dict[tuple[tuple[str, str], int], int] = {}
+    seen: Counter[tuple[str, str]] = Counter()
     place, kept = [], list[int]()
-    for index, call in enumerate(calls):
-        seen[call.signature] += 1
-        place.append(first.setdefault((call.signature, seen[call.signature]), len(kept)))
+    for index, kind in enumerate(kinds):
+        in_each_pass = counts[kind] if counts[kind] % passes else counts[kind] // passes
+        place.append(first.setdefault((kind, seen[kind] % in_each_pass), len(kept)))
         kept += [index] * (place[-1] == len(kept))
-        if index in ends:
-            seen.clear()
+        seen[kind] += 1
     groups: defaultdict[tuple[int, str], list[Slot]] = defaultdict(list)
     for slot in slots:
         at = place[slot.call] if slot.call >= 0 else -1

@@ -80,7 +80,12 @@ def _sides(golden: Block, test: Block) -> tuple[Side, Side]:
     """One side's names may follow no known custom. Then the other's tell that both are checkpoints."""
     sets = [block for block in (golden, test) if not block.is_trace]
     has_weights = any(are_weights(block.slots.name.tolist()) for block in sets)
-    return Side(golden, has_weights and not golden.is_trace), Side(test, has_weights and not test.is_trace)
+    ours, theirs = (Side(block, has_weights and not block.is_trace) for block in (golden, test))
+    # A server with static shapes pads further than golden. A test with fewer tokens has lost some.
+    for batch, tokens in theirs.batches - ours.batches:
+        shorter = [count for size, count in ours.batches - theirs.batches if size == batch and count < tokens]
+        theirs.padded_from[batch, tokens] = max(shorter, default=0)
+    return ours, theirs
 
 
 def _with_extras(by_name: Pairing) -> Pairing:

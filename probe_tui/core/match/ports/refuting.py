@@ -15,7 +15,9 @@ from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.model.slots import Role
 
 _NEIGHBOURS = 8  # k and v still agree after a wrong q, so the very next ones cannot tell
-_JUMP = 40  # times the distance of the pairs before: below this, rounding could hide a fault's effect
+# In units of the distance of the pairs before.
+_JUMP = 12  # below this, rounding would hide a fault's effect on the pairs after it
+_FAR = 40  # below this, half of the usual rise must do
 _SURELY_SAME = 0.02
 _RISE = 4  # a fault lifts the pairs after it this many times above those before
 _LEAST_LEVEL = 1e-6
@@ -52,8 +54,9 @@ def _follow(ordered: list[Match], matches: Matches, outputs: Container[Tensor]) 
         eps = eps_of(match.golden, match.test, *(other.test for other in after))
         level = max(median(before[-_NEIGHBOURS:] or [0.0]), eps / 2, _LEAST_LEVEL)
         jumps = match.distance > _limit(match, level, matches)
+        rise = _RISE if match.distance > _FAR * level else _RISE / 2
         templates = match.golden.layer.template, match.test.layer.template
-        spreads = jumps and templates not in unlike and _spreads(match, after, _RISE * level, matches)
+        spreads = jumps and templates not in unlike and _spreads(match, after, rise * level, matches)
         stands = match.is_certain or match.golden.tensor in outputs
         stands = stands or (
             match.ground == Ground.NAME and matches.samples.is_wiped(match.golden, match.test)
@@ -99,7 +102,12 @@ def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -
     around = None if match.golden.tensor.kind.is_gradient else golden.around(slots[0])
     if around is not None and matches.of(around) and not is_off([around]):
         return False
-    # An encoder's last tensors reach the output, but not the decoder's first ones.
+    # An encoder's last tensors reach the calls that take them, and the output, but not the decoder's start.
+    takers = (
+        slot for slot in slots[1:] if golden.slots[slot].role == Role.INPUT and golden.weights_beside(slot)
+    )
+    if any(is_off(results(slot)) for slot in takers):
+        return True
     if match.ground == Ground.VALUE and match.golden.layer.number is None and is_off(find_outputs(golden)):
         return True
     return 2 * sum(other.distance > noise for other in after) >= len(after)

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from probe_tui.core.match.names import (
@@ -21,6 +22,8 @@ from probe_tui.parsers.model.calls import MODULE, PARAMETER_GRADIENTS
 from probe_tui.parsers.model.dtypes import is_float, is_integer
 from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
 from probe_tui.parsers.model.slots import Role, Slot
+
+_USUAL = 3  # tensors
 
 
 class Kind(NamedTuple):
@@ -56,6 +59,7 @@ class Side:
         self.block, self.slots, self.calls = block, list(block.slots), list(block.calls)
         self.is_checkpoint = is_checkpoint
         self.names = [self._plain_name(slot) for slot in self.slots]
+        self.padded_from: dict[Shape, int] = {}  # by batch and tokens: the other run's fewer tokens
         self.name_templates: list[str] = []
         self.layers = self._layers()
         self.slot_in_layer: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by template and number
@@ -74,6 +78,12 @@ class Side:
         self.groups: defaultdict[int | str, list[int]] = defaultdict(list)
         for index in self.tensor_of:
             self.groups[self.group_of(index)].append(index)
+
+    @cached_property
+    def batches(self) -> set[Shape]:
+        """The usual first two axes of its hidden states."""
+        counts = Counter(tensor.shape[:2] for tensor in self.results() if len(tensor.shape) == 3)
+        return {axes for axes, count in counts.items() if count >= _USUAL}
 
     def results(self, is_gradient: bool = False) -> list[Tensor]:
         """The floats that the forward pass computed, or the backward pass."""
@@ -103,12 +113,19 @@ class Side:
         return next((self.tensor_of[other] for other in group if self.slots[other].role == Role.OUTPUT), None)
 
     def group_of(self, index: int) -> int | str:
-        """Its call. In a set: the module of a weight, or the tuple that an output is part of."""
+        """Its call. In a set: the module of a weight, or the tuple or dict that an output is part of."""
         slot, name = self.slots[index], self.names[index]
         if slot.call >= 0:
             return slot.call
         stem = name[: max(name.rfind("."), name.rfind("/"), 0)]
-        return stem if self.is_checkpoint or name[len(stem) + 1 :].isdigit() else f"{name}."
+        if self.is_checkpoint or name[len(stem) + 1 :].isdigit():
+            return stem
+        return f"{stem}/" if name[len(stem) :].startswith("/") else f"{name}."
+
+    def weights_beside(self, slot: int) -> list[Tensor]:
+        """Those of its call."""
+        tensors = (self.tensor_of[other] for other in self.groups[self.group_of(slot)])
+        return [tensor for tensor in tensors if tensor.kind.is_weight]
 
     def is_weight_gradient(self, index: int) -> bool:
         call = self.slots[index].call
@@ -123,6 +140,9 @@ class Side:
             self.calls[slot.call].module if slot.call >= 0 else name
             for slot, name in zip(self.slots, self.names, strict=True)
         ]
+        # `dump` numbers a repeated name from its second time on.
+        repeated = {path.partition("#")[0] for path in paths if "#" in path}
+        paths = [_numbered(path, repeated) for path in paths] if repeated else paths
         distinct = list(dict.fromkeys(paths))
         layer_of = dict(zip(distinct, find_layers(distinct), strict=True))
         seen: defaultdict[tuple[str, str], int] = defaultdict(int)
@@ -179,3 +199,8 @@ class Side:
         if names_output(self.names[index]):
             return 3, 0
         return 0 if FIRST_OF_A_MODEL.search(self.names[index]) else 2, 0
+
+
+def _numbered(name: str, repeated: set[str]) -> str:
+    stem, slash, item = name.partition("/")
+    return f"{name}#1" if name in repeated else f"{stem}#1{slash}{item}" if stem in repeated else name
