@@ -24,6 +24,8 @@ TESTS = (
     "exactness",
     "ranks",
     "kinds",
+    "ports",
+    "checkpoints",
 )
 # These bound the cost of a run, or only have to be large. No verdict depends on their value.
 BOUNDS = (

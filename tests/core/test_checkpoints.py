@@ -150,6 +150,27 @@ def test_quantised_weights_are_ranked_by_their_error():
     )
 
 
+def noisy(golden, names, size):
+    random = np.random.default_rng(5)
+    noise = {name: random.standard_normal(golden[name].shape) * golden[name].std() * size for name in names}
+    return golden | {name: golden[name] + values.astype("float32") for name, values in noise.items()}
+
+
+@pytest.mark.parametrize(("count", "size", "listed"), [(5, 0.1, 0), (6, 0.1, 6), (16, 0.4, 10), (16, 0.7, 0)])
+def test_only_many_weights_that_are_still_alike_are_ranked(count, size, listed):
+    golden = weights()
+    names = [name for name in golden if "layers" in name and "norm" not in name][:count]
+    comparison = check(golden, noisy(golden, names, size))
+    is_ranked = "as after quantisation" in first_line(comparison)
+    assert not comparison.passed and len(comparison.suspects) * is_ranked == listed
+
+
+@pytest.mark.parametrize(("equal", "passes"), [(2, True), (4, False)])
+def test_equal_weights_show_that_the_others_were_not_computed(equal, passes):
+    golden = weights()
+    assert check(golden, noisy(golden, list(golden)[equal:], 2e-5)).passed == passes
+
+
 def test_an_8_bit_weight_is_multiplied_by_its_scale():
     golden = weights(1)
     whole, step = rounded(golden["layers.0.up.weight"], 127)

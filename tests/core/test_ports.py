@@ -313,3 +313,11 @@ def test_repeated_names_of_dump_are_layers(tmp_path):
     )
     suspect = check(tmp_path / "golden", tmp_path / "bad").suspects[0]
     assert (suspect.name, suspect.test_name) == ("layers.0.mix", "a")
+
+
+def test_a_scaled_tensor_pairs_with_its_partner_and_not_with_its_norm():
+    # The norm's eps lets a little of the factor through.
+    golden, test = reference(), port(table={(None,): lambda x: x * 24}, ln={(0,): lambda x: x * 1.001})
+    test = {"near": noise(golden["embed"]) * 0.3 + golden["embed"]} | test
+    suspect = check(golden, test).suspects[0]
+    assert (suspect.name, suspect.test_name) == ("embed", "table")

@@ -253,3 +253,13 @@ def test_the_decode_calls_may_lie_inside_one_call():
     comparison = probe_tui.compare_models(Model(), Generator(), IDS, jobs=0)
     assert comparison.passed
     assert comparison.filter("module:layers.1 role:output")[0].layout == "the test's 4 calls joined"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_factor_that_the_next_norm_hides_is_blamed_where_it_starts(dtype):
+    engine = Engine().to(dtype)
+    table = engine.table.forward
+    engine.table.forward = lambda ids: table(ids) * 6
+    comparison = against(engine)
+    assert comparison.suspects[0].module == "embed"
+    assert "test = golden × " in comparison.as_dict()["summary"]

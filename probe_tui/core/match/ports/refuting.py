@@ -10,7 +10,7 @@ from statistics import median
 
 from probe_tui.core.match.ports.matches import Ground, Match, Matches
 from probe_tui.core.match.ports.outputs import find_outputs
-from probe_tui.core.match.ports.samples import SAME, eps_of
+from probe_tui.core.match.ports.samples import SAME, SURELY_SAME, eps_of, is_scaled
 from probe_tui.core.match.ports.tensors import Tensor
 from probe_tui.parsers.model.slots import Role
 
@@ -18,7 +18,6 @@ _NEIGHBOURS = 8  # k and v still agree after a wrong q, so the very next ones ca
 # In units of the distance of the pairs before.
 _JUMP = 12  # below this, rounding would hide a fault's effect on the pairs after it
 _FAR = 40  # below this, half of the usual rise must do
-_SURELY_SAME = 0.02
 _RISE = 4  # a fault lifts the pairs after it this many times above those before
 _LEAST_LEVEL = 1e-6
 
@@ -84,7 +83,7 @@ def _limit(match: Match, level: float, matches: Matches) -> float:
     rivals = (other for other in matches.of(match.test.tensor) if other.test.cut == match.test.cut)
     if any(_RISE * other.distance < match.distance for other in rivals):  # it is clearly another's partner
         return _RISE * level
-    return max(_RISE * level, min(max(_JUMP * level, _SURELY_SAME), SAME))
+    return max(_RISE * level, min(max(_JUMP * level, SURELY_SAME), SAME))
 
 
 def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -> bool:
@@ -103,10 +102,12 @@ def _spreads(match: Match, after: list[Match], noise: float, matches: Matches) -
     if around is not None and matches.of(around) and not is_off([around]):
         return False
     # An encoder's last tensors reach the calls that take them, and the output, but not the decoder's start.
-    takers = (
-        slot for slot in slots[1:] if golden.slots[slot].role == Role.INPUT and golden.weights_beside(slot)
-    )
-    if any(is_off(results(slot)) for slot in takers):
+    takers = [slot for slot in slots[1:] if golden.slots[slot].role == Role.INPUT]
+    if any(is_off(results(slot)) for slot in takers if golden.weights_beside(slot)):
+        return True
+    # A norm hides a factor from its branch. The layer around them adds the tensor back, and shows it.
+    samples = map(matches.samples.of, (match.golden, match.test))
+    if is_scaled(*samples) and any(is_off(results(slot)) for slot in takers):
         return True
     if match.ground == Ground.VALUE and match.golden.layer.number is None and is_off(find_outputs(golden)):
         return True

@@ -13,7 +13,7 @@ from probe_tui.parsers.model.lazy import Array
 
 SAMPLE_SIZE = 192
 # Distances. Rounding to bf16 gives 0.002, and unrelated tensors are about 0.6 apart.
-SAME, RELATED = 0.25, 0.45
+SURELY_SAME, SAME, RELATED = 0.02, 0.25, 0.45
 _LARGEST = 6e4  # masks differ between dtypes beyond this
 _LEAST_DISTINCT = 3
 
@@ -92,6 +92,12 @@ def eps_of(*parts: Part) -> float:
 def is_telling(sample: Array) -> bool:
     """Ones, zeros and masks look alike wherever they turn up."""
     return len(np.unique(sample)) >= _LEAST_DISTINCT
+
+
+def is_scaled(golden: Array, test: Array) -> bool:
+    """Whether the two agree once they are brought to one size."""
+    ours, theirs = (sample / (usual_size(sample) or 1) for sample in (golden, test))
+    return bool(distances(ours, theirs[None], 0)[0] < SURELY_SAME)
 
 
 def distances(golden: Array, tests: Array, eps: float) -> Array:

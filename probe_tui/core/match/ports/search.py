@@ -16,9 +16,11 @@ from probe_tui.core.match.ports.parts import Part
 from probe_tui.core.match.ports.samples import (
     SAME,
     SAMPLE_SIZE,
+    SURELY_SAME,
     Samples,
     distances,
     eps_of,
+    is_scaled,
     is_telling,
     usual_size,
 )
@@ -73,14 +75,18 @@ def _near_ones(golden: list[Part], test: list[Part], samples: Samples) -> Iterat
     our_samples, their_samples = (
         np.array([samples.of(parts[0]) for parts in side]) for side in (ours, theirs)
     )
-    is_float, eps = golden[0].tensor.kind.is_float, eps_of(*golden, *test)
+    limit, eps = SAME * golden[0].tensor.kind.is_float, eps_of(*golden, *test)
     for parts, sample, listed in zip(
         ours, our_samples, _short_lists(our_samples, their_samples), strict=True
     ):
-        for index, distance in zip(
-            listed, distances(sample, their_samples[listed], eps).tolist(), strict=True
-        ):
-            if distance <= SAME * is_float and any(_may_pair(parts[0], other) for other in theirs[index]):
+        found = distances(sample, their_samples[listed], eps).tolist()
+        near = [(distance, index) for distance, index in zip(found, listed, strict=True) if distance <= limit]
+        if near and min(near)[0] > 2 * SURELY_SAME:
+            # A tensor that is off by a factor is far from its partner, and may be nearer to its own norm.
+            scaled = (index for index in listed if is_scaled(sample, their_samples[index]))
+            near = [(min(near)[0], index) for index in islice(scaled, 1)] or near
+        for distance, index in near:
+            if any(_may_pair(parts[0], other) for other in theirs[index]):
                 yield _Near(distance, parts, theirs[index])
 
 
