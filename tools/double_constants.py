@@ -35,6 +35,7 @@ BOUNDS = (
     "_FLAT_WIDTH",
     "_SAMPLE",
     "_MOST",
+    "_LISTED",
     "NONFINITE",
 )
 
