@@ -35,7 +35,6 @@ BOUNDS = (
     "_FLAT_WIDTH",
     "_SAMPLE",
     "_MOST",
-    "_LISTED",
     "NONFINITE",
 )
 

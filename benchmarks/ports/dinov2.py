@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from flax import linen, traverse_util
 from safetensors.numpy import save_file
-from study import Bug, hooked, keyed, pictures
+from study import Bug, hooked, keyed, pictures, save_first_outputs
 from torch import Tensor
 from transformers import AutoModel
 
@@ -146,8 +146,7 @@ class Dinov2:
     def golden(self, path: Path) -> Tensor:
         with hooked(self.reference) as outputs:
             final = self.reference(self.images).last_hidden_state
-        firsts = {name: value[0] if isinstance(value, tuple) else value for name, value in outputs.items()}
-        np.savez(path, **{name: value.numpy() for name, value in firsts.items()})
+        save_first_outputs(path, outputs)
         return final
 
     def test(self, path: Path, bug: str, dtype: torch.dtype) -> Tensor:

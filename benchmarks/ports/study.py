@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -80,6 +81,12 @@ def hooked(model: nn.Module) -> Iterator[dict[str, Any]]:
             if name:
                 hooks.enter_context(module.register_forward_hook(partial(keep, name)))
         yield outputs
+
+
+def save_first_outputs(path: Path, outputs: dict[str, Any]) -> None:
+    """An .npz file holds no tuples."""
+    firsts = {name: value[0] if isinstance(value, tuple) else value for name, value in outputs.items()}
+    np.savez(path, **{name: value.numpy() for name, value in firsts.items()})
 
 
 def pictures(height: int, width: int) -> Tensor:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 from flax import linen, traverse_util
-from study import Bug, hooked, keyed, pictures
+from study import Bug, hooked, keyed, pictures, save_first_outputs
 from torch import Tensor, nn
 from transformers import SwinConfig, SwinForImageClassification
 
@@ -178,8 +178,7 @@ class Swin:
     def golden(self, path: Path) -> Tensor:
         with hooked(self.reference) as outputs:
             logits = self.reference(self.images).logits
-        firsts = {name: value[0] if isinstance(value, tuple) else value for name, value in outputs.items()}
-        np.savez(path, **{name: value.numpy() for name, value in firsts.items()})
+        save_first_outputs(path, outputs)
         return logits
 
     def test(self, path: Path, bug: str, dtype: torch.dtype) -> Tensor:

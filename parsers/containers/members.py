@@ -1,5 +1,6 @@
 """What a container is given, and what it gives back."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import BinaryIO, NamedTuple
 
@@ -42,6 +43,16 @@ class Contents(NamedTuple):
 
 def join_key(*parts: str) -> str:
     return "/".join(part for part in parts if part)
+
+
+def distinct(name: str, taken: Counter[str]) -> str:
+    """`name`, then `name#2` and `name#3`."""
+    free = name
+    while free in taken:
+        taken[name] += 1
+        free = f"{name}#{taken[name]}"
+    taken[free] = 1
+    return free
 
 
 def array_member(key: str, build: Callable[[], LazyArray]) -> Member:

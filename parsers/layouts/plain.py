@@ -17,7 +17,7 @@ from probe_tui.parsers.containers import (
     linked_files,
     read_contents,
 )
-from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors, read_shard_index
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
@@ -284,11 +284,7 @@ def _split_ending(name: str) -> tuple[str, str]:
 def _distinct(slots: list[Slot], taken: Counter[str]) -> list[Slot]:
     """Number the slots whose name is in use, so that none hides another."""
     for slot in slots:
-        name = slot.name
-        while slot.name in taken:
-            taken[name] += 1
-            slot.name = f"{name}#{taken[name]}"
-        taken[slot.name] = 1
+        slot.name = distinct(slot.name, taken)
     return slots
 
 

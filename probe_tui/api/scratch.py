@@ -11,8 +11,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from probe_tui.core.options import as_run
 from probe_tui.parsers.containers.elements import c_strides
 from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.members import distinct
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.layouts.memory import LABEL, HeldRun, HeldSource
@@ -20,7 +22,6 @@ from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import name_of
 from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.model.slots import Slot, Slots
-from probe_tui.parsers.registry import open_run
 
 _ALIGNMENT = 64
 
@@ -48,10 +49,8 @@ class Scratch:
         return Path(folder)
 
     def run_of(self, side: str, value: Any) -> Run:
-        if isinstance(value, Run):
-            return value
-        if isinstance(value, str | PathLike):
-            return open_run(value)
+        if isinstance(value, Run | str | PathLike):
+            return as_run(value)
         try:
             path = self.new_folder() / side
             with path.open("wb") as file:
@@ -73,13 +72,13 @@ def _remove(folder: str, owner: int) -> None:
 
 
 def _copy(side: str, value: Any, file: IO[bytes]) -> Block:
-    from probe_tui.recording.leaves import Opaque, as_leaf, distinct, take_apart
+    from probe_tui.recording.leaves import Opaque, as_leaf, as_text, take_apart
 
     slots, notices = [], []
     taken: Counter[str] = Counter()
     for key, part in take_apart(value):
         # An array by itself pairs with any other, as a lone .npy file does.
-        slot = Slot(distinct(key or "array", taken), "tensors", LABEL, key=None if key else "")
+        slot = Slot(distinct(as_text(key) or "array", taken), "tensors", LABEL, key=None if key else "")
         leaf = as_leaf(f"{side} {slot.name}", part)
         if isinstance(leaf, np.ndarray):
             start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.errors import DumpError, ProbeError
 from probe_tui.parsers.layouts.dump.index import (
     FORMAT_NAME,
@@ -21,7 +21,7 @@ from probe_tui.parsers.layouts.dump.index import (
     read_index,
 )
 from probe_tui.parsers.model.dtypes import name_of
-from probe_tui.recording.leaves import Leaf, Opaque, as_text, distinct
+from probe_tui.recording.leaves import Leaf, Opaque, as_text
 
 
 class DumpFolder:
@@ -51,7 +51,7 @@ class DumpFolder:
         return self._read_header() != self._header
 
     def add(self, name: str, leaves: Sequence[tuple[str, Leaf]]) -> None:
-        name = distinct(name, self._calls)
+        name = distinct(as_text(name), self._calls)
         for key, leaf in leaves:
             entry = {"name": distinct(join_key(name, as_text(key)), self._names)}
             if not isinstance(leaf, np.ndarray):

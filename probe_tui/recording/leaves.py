@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -112,13 +111,3 @@ def _as_array(value: Any) -> Array:
 def as_text(value: object) -> str:
     """Without the lone surrogates that no file can hold."""
     return str(value).encode(errors="backslashreplace").decode()
-
-
-def distinct(name: str, taken: Counter[str]) -> str:
-    """`name`, then `name#2` and `name#3`."""
-    free = name = as_text(name)
-    while free in taken:
-        taken[name] += 1
-        free = f"{name}#{taken[name]}"
-    taken[free] = 1
-    return free

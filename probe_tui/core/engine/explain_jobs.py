@@ -14,8 +14,8 @@ from probe_tui.core.explain.from_statistics import explain_statistics
 from probe_tui.core.explain.location import Locate
 from probe_tui.core.explain.logits import MAX_VOCABULARY, CompareLogits, names_logits
 from probe_tui.core.flow.copies import tensor_keys
+from probe_tui.core.judge.blame import MAX_SUSPECTS
 from probe_tui.core.measure.values import Figures
-from probe_tui.core.report.reasons import MAX_SUSPECTS
 from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Figure, Verdict

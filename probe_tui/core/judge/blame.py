@@ -7,6 +7,8 @@ from enum import Enum, auto
 from probe_tui.core.flow.producers import Flow
 from probe_tui.core.table.table import Table
 
+MAX_SUSPECTS = 10
+
 
 class Blame(Enum):
     CALL = auto()  # it turned good inputs into a bad output

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probe_tui.core.judge.blame import Blame, Lead
+from probe_tui.core.judge.blame import MAX_SUSPECTS, Blame, Lead
 from probe_tui.core.match.names import names_weight
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
@@ -11,7 +11,6 @@ from probe_tui.parsers.model.slots import Role
 
 _MANY = 6
 _RELATED = 0.5  # another model's weights are further off
-_LISTED = 10
 
 
 def ranked_weights(table: Table) -> Array:
@@ -38,7 +37,7 @@ def with_ranking(table: Table, leads: list[Lead]) -> tuple[list[Lead], int]:
     replaced = np.isin([lead.row for lead in leads], rows) | np.isin([lead.alias for lead in leads], rows)
     if not replaced.any():
         return leads, len(leads)
-    ranking = [Lead(row, Blame.RANKED, row, others=len(rows) - 1) for row in rows[:_LISTED].tolist()]
+    ranking = [Lead(row, Blame.RANKED, row, others=len(rows) - 1) for row in rows[:MAX_SUSPECTS].tolist()]
     at = int(replaced.argmax())
     rest = [lead for lead, is_replaced in zip(leads, replaced, strict=True) if not is_replaced]
     return rest[:at] + ranking + rest[at:], len(rest) + 1

@@ -41,15 +41,14 @@ def read_sets(table: Measurements, levels: Levels, eps: Array, is_far: Array, sa
     for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar, is_off):
         # A quantised checkpoint is noisy too, but its norms are left as they were.
         is_partly_equal = (~is_off[rows]).mean() > _LEAST_EQUAL
-        has_weights = are_weights(table.name.take(rows).tolist())
-        if is_partly_equal and has_weights and not said_computed:
+        if is_partly_equal and not said_computed and are_weights(table.name.take(rows).tolist()):
             continue
         order, turn = find_order(table, rows, levels.typical[rows], is_far[rows])
         # Where the file tells the order, many tensors that are off in any way show that too.
         has_spread = is_off if order == Order.FILE and is_off[rows].sum() >= 2 * _LEAST_TAIL else is_noisy
         tail = has_spread[rows][turn >= turn[is_off[rows]].min()]
         sets.is_computed[rows] |= 2 * is_noisy[rows].sum() > len(rows)
-        is_port = table.is_port[rows[0]] and not has_weights
+        is_port = table.is_port[rows[0]] and not are_weights(table.name.take(rows).tolist())
         if sets.is_computed[rows[0]] or is_port or (tail.sum() >= _LEAST_TAIL and 2 * tail.sum() > len(tail)):
             sets.order[rows], sets.turn[rows] = order, turn
     return sets

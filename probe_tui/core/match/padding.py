@@ -13,7 +13,6 @@ from probe_tui.core.phrases import counted
 from probe_tui.core.views.operations import blank
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.blocks import Block
-from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.dtypes import is_float, is_integer
 from probe_tui.parsers.model.lazy import SLAB_ELEMENTS, Array, Shape
 from probe_tui.parsers.model.slots import Role, Slot
@@ -75,9 +74,7 @@ def leave_out_padding(pairing: Pairing) -> Pairing:
     if not padding:
         return pairing
     pairs, golden, test = pairing.pairs.copy(), pairing.golden, pairing.test
-    for row in np.flatnonzero(
-        take(np.isin(np.arange(len(pairing.golden_block.slots)), list(padding)), pairs.golden, False)
-    ).tolist():
+    for row in np.flatnonzero(np.isin(pairs.golden, list(padding))).tolist():
         ours, theirs, shape = golden.array[row], test.array[row], golden.shape[row]
         if not (ours and theirs and shape) or ours.printed or theirs.printed or shape != test.shape[row]:
             continue

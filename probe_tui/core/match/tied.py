@@ -25,8 +25,8 @@ def pair_tied_weights(pairing: Pairing) -> Pairing:
         (pairing.test, pairs.test, pairs.golden),
     ):
         may_tie = slots.name.map(lambda name: may_be_tied(name) and names_weight(name)) & (own >= 0)
+        twins = np.flatnonzero(may_tie & is_paired)[:_MOST_TRIED].tolist()
         for row in np.flatnonzero(may_tie & (other < 0))[:_MOST_TRIED].tolist():
-            twins = np.flatnonzero(may_tie & is_paired)[:_MOST_TRIED].tolist()
             if (twin := next((t for t in twins if _look_equal(slots[row], slots[t])), None)) is not None:
                 other[row], pairs.note[row] = other[twin], f"tied: {slots.name[row]} is {slots.name[twin]}"
                 pairs.found[row] = replace(

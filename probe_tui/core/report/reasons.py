@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probe_tui.core.judge.allowance import LIMIT
-from probe_tui.core.judge.blame import Blame, Diagnosis, Lead
+from probe_tui.core.judge.blame import MAX_SUSPECTS, Blame, Diagnosis, Lead
 from probe_tui.core.judge.op_table import PRODUCTS, op_kind
 from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.judge.ranking import ranked_weights
@@ -21,7 +21,6 @@ from probe_tui.parsers.model.calls import COLLECTIVE, MODULE, PARAMETER_GRADIENT
 from probe_tui.parsers.model.signatures import argument_name
 from probe_tui.parsers.model.slots import Role
 
-MAX_SUSPECTS = 10
 _TF32 = "that is the size of TF32 rounding: if a run used it, pass --precision tf32"
 _FIGURES = {Figure.SLOPE: " in golden's own direction"} | {
     figure: f" in its {name}" for figure, name in FIGURE_NAMES.items() if name.startswith("worst")
