@@ -68,7 +68,7 @@ def _recognise(registry: Registry, path: str | PathLike[str], name: str | None) 
         location.stat()
         for tried, candidate in _attempts(registry, location, name):
             if (format := registry.get(tried)) and (run := format.find_run(candidate)):
-                run = replace(run, format=format.name, format_version=format.version)
+                run = replace(run, format=format.name, format_version=format.version, is_forced=bool(name))
                 notices = notices_with_surroundings(run, registry.specific_formats())
                 wrapper = None if candidate == location else location
                 return replace(run, notices=notices, wrapper=wrapper, loose_files=())

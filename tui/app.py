@@ -1,8 +1,8 @@
 """The explorer: wires the widgets to a scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from textual import events, on
 from textual.app import App, ComposeResult
@@ -12,27 +12,27 @@ from textual.filter import LineFilter
 from textual.widgets import Static
 
 from probe_tui.core.engine.scan import Scan
-from probe_tui.core.query.filter import Filter
+from probe_tui.core.query.filter import Filter, parse_filter
 from probe_tui.core.query.modules import module_of
-from probe_tui.core.query.selection import Identity, Scope, Selection, find_row, identity
+from probe_tui.core.query.selection import Scope, Selection, identity
 from probe_tui.core.report.headline import headline
 from probe_tui.core.report.results import Results
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.patterns import SlowPatternError
+from probe_tui.tui import aims
 from probe_tui.tui.background import Latest
 from probe_tui.tui.commands.moving import show_suspect
+from probe_tui.tui.commands.viewing import sort_by
 from probe_tui.tui.glyphs import wants_ascii
-from probe_tui.tui.keys import COMMANDS, LAST_HINTS, OVERVIEW_HINTS, TABLE_HINTS, TREE_HINTS
+from probe_tui.tui.keys import COMMANDS, hints_for, may_merge
+from probe_tui.tui.listings import Lister
 from probe_tui.tui.listings.base import Listing
-from probe_tui.tui.listings.rows import RowListing
-from probe_tui.tui.listings.settings import SettingsListing
-from probe_tui.tui.listings.trend import TrendListing
-from probe_tui.tui.names import Shortener
 from probe_tui.tui.overview import Overview
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.panes.detail import Detail
 from probe_tui.tui.styles import BAD, WARNING
 from probe_tui.tui.terminal import AsciiFilter
+from probe_tui.tui.trail import Place, Spot, Trail
 from probe_tui.tui.typeahead import Typeahead
 from probe_tui.tui.widgets.banner import Banner
 from probe_tui.tui.widgets.bottom import Bottom
@@ -43,6 +43,12 @@ from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
 _POLL_SECONDS = 0.05
 
 
+class _Prepared(NamedTuple):
+    results: Results
+    listing: Listing
+    aimed: int | None = None
+
+
 class Explorer(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -50,29 +56,37 @@ class Explorer(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "quit", priority=True),
+        Binding("ctrl+z", "suspend_process", priority=True),
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
     commands = COMMANDS
 
-    def __init__(self, scan: Scan, view: str = "tensors", row_filter: Filter | None = None) -> None:
+    def __init__(
+        self, scan: Scan, view: str = "tensors", row_filter: str = "", at: str | None = None
+    ) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
         self.set_reactive(App.theme, "ansi-dark")  # assigning it would parse the styles twice
         self.animation_level = "none"
-        self.scan, self.results, self.view = scan, scan.results, view
-        self.selection = Selection(filter=row_filter or Filter())
-        self.filter_history: list[str] = []
-        self.has_moved = False  # until the user moves, the cursor stays on top while rows come in
-        self.columns: dict[str, dict[str, bool]] = {}  # by view: what the user turned on or off
+        self.scan, self.results = scan, scan.results
+        self.trail = Trail()
+        self.lister = Lister(view, self.trail)
+        self.selection = Selection(filter=parse_filter(row_filter, self.trail.is_bookmarked))
+        self.histories: dict[str, list[str]] = {"filter": [], "expression": []}
+        self.variables: dict[str, Any] = {}  # of the Python prompt
         self.arrangement = "table" if view == "settings" else "split"
-        self.by_module = self.follows_suspect = False
-        self._awaited: Identity | None = None  # the row to go back to once a new scan has it
+        self.by_module = self.explains_suspect = self.has_moved = False
+        self.shows_tree: bool | None = None  # None: if it offers a choice
+        self._aim: aims.Aim | None = aims.top_suspect if at is None else aims.named(at)
+        self._at, self._is_placed = (
+            at,
+            False,
+        )  # until it is placed, the cursor stays on top while rows come in
         self._ascii = [AsciiFilter()] if wants_ascii() else []
-        self._shorten = Shortener(())
-        self._lister, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
-        self._typeahead = Typeahead(self, self._take_typed)
+        self._preparer, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
+        self._typeahead = Typeahead(self, self._take_typed, self._may_merge)
         self.banner = Banner(scan.runs, self.results)
         self.scopes = ScopeTree()
-        self.table = RowTable(self._list(self.results))
+        self.table = RowTable(self.lister.make(self.results, self.selection))
         self.upper = Horizontal(self.scopes, self.table, id="upper")
         self.detail = Detail()
         self.overview = Overview(self.results)
@@ -81,22 +95,16 @@ class Explorer(App[None]):
     @property
     def busy(self) -> bool:
         """Whether anything on screen is still to change without a key."""
-        workers = (self.exporter, self.replayer, self.detail.pane, self._typeahead)
+        workers = (self._preparer, self.exporter, self.replayer, self.detail, self.overview, self._typeahead)
         return not self.results.progress.done or any(worker.busy for worker in workers)
 
     def compose(self) -> ComposeResult:
-        yield self.banner
-        yield self.upper
-        yield self.detail
-        yield self.overview
-        yield Static(id="floor")
-        yield self.bottom
+        yield from (self.banner, self.upper, self.detail, self.overview, Static(id="floor"), self.bottom)
 
     def on_mount(self) -> None:
-        self._grow_tree()
-        self._show(self.table.listing, None)
-        self.arrange(self.arrangement)
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+        self.arrange(self.arrangement)
+        self._take(_Prepared(self.results, self.table.listing, self._aim and self._aim(self.results)))
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -112,7 +120,11 @@ class Explorer(App[None]):
         self.bottom.hush()
         await super().on_event(event)
 
+    def _may_merge(self, action: str) -> bool:
+        return len(self.screen_stack) == 1 and self.bottom.question is None and may_merge(action)
+
     def action_command(self, index: int) -> None:
+        self.bottom.hush()
         try:
             COMMANDS[index].run(self)
         except ProbeError as error:
@@ -130,93 +142,122 @@ class Explorer(App[None]):
         self.upper.display = arrangement in ("split", "table")
         self.detail.display = arrangement in ("split", "detail")
         self.overview.display = arrangement == "overview"
+        self._grow_tree()
         if arrangement == "overview":
-            self.overview.show(self.results)
+            self.overview.show(self.results, self.table.row)
             self.overview.enter()
         else:
             self.table.screen.set_focus(self.detail.pane if arrangement == "detail" else self.table)
 
     def regroup(self, by_module: bool) -> None:
-        self.by_module = by_module
+        self.by_module, self.shows_tree = by_module, None
         self.scopes.clear("Modules" if by_module else "Runs")
         self.scopes.set_class(by_module, "modules")
         self._grow_tree()
         self.select(scope=Scope())
-        if self.table.row is not None and self.has_moved:
+        if self.table.row is not None and self._is_placed:
             self.scopes.unfold_to(self._home(self.table.row))
 
     def restart(self, scan: Scan) -> None:
         """Go on with another scan, and come back to the same row."""
+        self._aim, self._at = aims.top_suspect, None
         if self.table.row is not None and self.has_moved:
-            self._awaited = identity(self.results.table, self.table.row)
+            self._aim = aims.same_row(Spot.of(self.results.table, self.table.row))
         self.scan.close()
-        self.scan, self.has_moved = scan.start(), False
-        self._lister.cancel()
-        self._take(scan.results, self._list(scan.results))
+        self.scan, self._is_placed = scan.start(), False
+        self._preparer.cancel()
+        self.lister.forget_folds()
+        self.detail.drop_hand_pair()
+        self._take(_Prepared(scan.results, self.lister.make(scan.results, self.selection)))
         self._poller.resume()
 
     def select(self, keep_row: bool = True, **changes: Any) -> None:
         before, self.selection = self.selection, replace(self.selection, **changes)
-        self._lister.cancel()
+        self._preparer.cancel()
         try:
-            listing = self._list(self.results)
+            listing = self.lister.make(self.results, self.selection)
         except SlowPatternError as error:
             if "filter" in changes:  # the prompt stays open, and shows why
                 self.selection = before
                 raise
             self._drop_filter(error)
             return
-        self._show(listing, self.table.row if keep_row and self.has_moved else None)
+        self._show(listing, keep_row)
 
-    def go_to(self, row: int) -> None:
-        """Put a row under the cursor, leaving the tree node and the filter only if they hide it."""
-        self.has_moved, self.follows_suspect, self._awaited = True, False, None
-        if self.arrangement == "overview" or self.view == "settings":
+    def preview(self, row_filter: Filter, shown: Callable[[], None]) -> None:
+        """Like `select`, but no key waits for it."""
+        results, selection = self.results, replace(self.selection, filter=row_filter)
+
+        def show(listing: Listing) -> None:
+            self.selection = selection
+            self._show(listing, keep_row=True)
+            shown()
+
+        self._preparer.submit(lambda _: self.lister.make(results, selection), show, lambda _: None)
+
+    def jump_to(self, row: int) -> str:
+        """`go_to`, with a way back."""
+        if (current := self.table.row) is not None and current != row:
+            self.trail.jumps.append(
+                Place(Spot.of(self.results.table, current), self.selection, self.lister.view)
+            )
+        return self.go_to(row)
+
+    def go_to(self, row: int) -> str:
+        """Put a row under the cursor. Returns, in words, what had to give way for that."""
+        self._stop_aiming()
+        if self.arrangement == "overview" or self.lister.view == "settings":
             self.arrange("split")
-        if not isinstance(self.table.listing, RowListing):
-            self.view = "tensors"
+        if self.lister.view in ("trend", "settings"):
+            self.lister.view = "tensors"
             self.select()
-        if self.table.listing.index_of(row) is None:
+        cleared = ""
+        if not self.selection.scope.holds(self.results.table, row):
             home = ancestry(self._home(row))
             scope = home[min(len(home), len(ancestry(self.selection.scope))) - 1]
             self.scopes.reveal(scope)
-            self.select(scope=scope)
-        if self.table.listing.index_of(row) is None:
+            self.select(scope=self.scopes.scope)
+        if not self.table.go_to(row):
             self.select(filter=Filter(), failing_only=False)
-        self.table.place_cursor(self.table.listing.index_of(row) or 0, centre=True)
+            self.table.go_to(row)
+            cleared = "The filter hid this row, and was cleared. Ctrl+O brings it back."
+            self.bottom.say(cleared, WARNING)
         self._show_row()
+        return cleared
 
     def describe_view(self) -> str:
-        if self.view == "settings":
+        view, selection = self.lister.view, self.selection
+        if view == "settings":
             return "settings view"
-        selection = self.selection
-        parts = [
-            describe_scope(selection.scope._replace(step=None) if self.view == "trend" else selection.scope)
-        ]
-        parts += [f"{self.view} view"] * (self.view != "tensors")
+        parts = [describe_scope(selection.scope._replace(step=None) if view == "trend" else selection.scope)]
+        parts += [f"{view} view"] * (view != "tensors")
         parts += ["failing only"] * selection.failing_only
         parts += [f"filter: {selection.filter.text}"] * bool(selection.filter.tests)
         return ", ".join(parts)
 
     @on(CursorList.Moved, "ScopeTree")
     def _enter_scope(self) -> None:
-        scope, self.follows_suspect = self.scopes.scope, False
+        scope, self._aim, self.explains_suspect = self.scopes.scope, None, False
         self.scan.focus(*(None if n is None or n < 0 else n for n in (scope.step, scope.rank)))
         self.select(scope=scope)
 
     @on(CursorList.Moved, "RowTable")
     def _follow_cursor(self) -> None:
-        self.has_moved, self.follows_suspect, self._awaited = True, False, None
+        self._stop_aiming()
         self._show_row()
 
+    @on(RowTable.HeaderClicked)
+    def _sort(self, event: RowTable.HeaderClicked) -> None:
+        sort_by(self, event.column)
+
     @on(events.DescendantFocus)
+    @on(Detail.Changed)
     def _show_hints(self) -> None:
-        own: tuple[tuple[str, str], ...] = TREE_HINTS if self.scopes.has_focus else TABLE_HINTS
-        if self.detail.has_focus_within:
-            own = (*self.detail.pane.key_hints, ("Esc", "back"), *TABLE_HINTS[:1])
-        elif self.arrangement == "overview":
-            own = OVERVIEW_HINTS
-        self.bottom.show_hints((*own, *LAST_HINTS))
+        self.bottom.show_hints(hints_for(self))
+
+    def _stop_aiming(self) -> None:
+        self.has_moved = self._is_placed = True
+        self._aim, self.explains_suspect = None, False
 
     def _home(self, row: int) -> Scope:
         """The innermost node of the tree that holds a row."""
@@ -232,68 +273,65 @@ class Explorer(App[None]):
         self.scopes.grow(tallies, tallies)
         if len(tallies) == 1 and not self.by_module:
             self.scopes.announce(self.scan.places)
-
-    def _list(self, results: Results) -> Listing:
-        if self.view == "settings":
-            return SettingsListing(results)
-        if self.view == "trend":
-            return TrendListing(results, self.selection, self._shorten)
-        return RowListing(results, self.selection, self.view, self._shorten, self.columns.get(self.view, {}))
+        has_choice = (categories := self.scopes.categories) is None or len(categories) > 1
+        self.scopes.display = has_choice if self.shows_tree is None else self.shows_tree
 
     def _poll(self) -> None:
         if self.scan.error is not None:
             raise self.scan.error
         results = self.scan.results
-        if results is not self.results and not self._lister.busy:
-            self._lister.submit(
+        if results is not self.results and not self._preparer.busy:
+            self._preparer.submit(
                 lambda _: self._prepare(results),
-                lambda made: (
-                    self._take(results, made) if isinstance(made, Listing) else self._drop_filter(made)
-                ),
+                lambda made: self._take(made) if isinstance(made, _Prepared) else self._drop_filter(made),
                 lambda problem: self.bottom.say(problem, BAD),
             )
 
-    def _prepare(self, results: Results) -> Listing | SlowPatternError:
-        self._shorten = Shortener(results.table.name.values)
+    def _prepare(self, results: Results) -> _Prepared | SlowPatternError:
         if self.by_module:
             _ = results.module_tallies
         headline(results)  # which it remembers
         try:
-            return self._list(results)
+            listing = self.lister.make(results, self.selection)
         except SlowPatternError as error:  # on names that came in after the filter was set
             return error
+        aimed = (aim := self._aim) and aim(results)
+        listing.warm_up(aimed)
+        return _Prepared(results, listing, aimed)
 
     def _drop_filter(self, error: SlowPatternError) -> None:
         self.select(filter=Filter())
         self.bottom.say(f"The filter was cleared: {error}", BAD)
 
-    def _take(self, results: Results, listing: Listing) -> None:
-        self.results = results
-        if results.progress.done:
+    def _take(self, prepared: _Prepared) -> None:
+        self.results, listing, aimed = prepared
+        done = self.results.progress.done
+        if done:
             self._poller.pause()
-        self.banner.show(results)
+        self.banner.show(self.results)
         self._grow_tree()
-        row = self.table.row if self.has_moved else None
-        if self._awaited is not None and (row := find_row(results.table, self._awaited)) is not None:
-            self.has_moved, self._awaited = True, None
-        self._show(listing, row)
+        self._show(listing, keep_row=True)
+        if self._aim and done and aimed is None and self._at is not None:
+            self.bottom.say(f"--at: no row is named {self._at}", WARNING)
+            aimed = aims.top_suspect(self.results)
+        if self._aim and aimed is not None and not self.detail.is_in_use and self.table.go_to(aimed):
+            self._is_placed = True
+            self._show_row()
         if self.arrangement == "overview":
-            self.overview.show(results)
-        elif self.follows_suspect and self.bottom.question is None:
+            self.overview.show(self.results, self.table.row)
+        elif self.explains_suspect and self.bottom.question is None:
             show_suspect(self)
 
-    def _show(self, listing: Listing, row: int | None) -> None:
-        narrowed = self.selection.filter.tests or self.selection.failing_only
-        empty = (
-            "No row matches. Esc clears the filter."
-            if narrowed and self.view != "settings"
-            else listing.when_empty
-        )
-        self.table.show(
-            listing, row, self.describe_view(), empty if self.results.progress.done else "Reading…"
-        )
+    def _show(self, listing: Listing, keep_row: bool) -> None:
+        empty = listing.when_empty if self.results.progress.done else "Reading…"
+        if self.selection.is_narrowed and self.lister.view != "settings" and self.results.progress.done:
+            empty = "No row matches. Esc clears the filter."
+        keeps = keep_row and self._is_placed
+        index = listing.index_after(self.table.listing, self.table.cursor) if keeps else None
+        self.table.show(listing, index, self.describe_view(), empty)
         self._show_row()
 
     def _show_row(self) -> None:
         row, series = self.table.row, self.table.listing.series_at(self.table.cursor)
         self.detail.show(None if row is None else Subject(self.scan, self.results, row, series))
+        self._show_hints()

@@ -9,6 +9,8 @@ from probe_tui.core.phrases import number
 from probe_tui.tui.styles import QUIET, fit, plain
 
 LABEL_WIDTH = 9
+EIGHTHS = " ▁▂▃▄▅▆▇█"
+SHADES = "░▒▓█"
 
 
 class Canvas:
@@ -42,11 +44,16 @@ class Canvas:
 def spaced_labels(labels: dict[int, str], width: int) -> str:
     """Each at its cell, leaving out those that would touch."""
     axis = ""
-    for x, label in sorted(labels.items()):
+    for x, label in sorted(item for item in labels.items() if item[1]):
         start = min(x, width - len(label))
         if not axis or start > len(axis) + (len(label) > 1):
             axis = axis.ljust(start) + label
     return axis
+
+
+def bar(halves: int) -> str:
+    """One that lies on its side. Full blocks would look like a gap in the cursor's line."""
+    return "━" * (halves // 2) + "╸" * (halves % 2)
 
 
 def plot_width(width: int) -> int:

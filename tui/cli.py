@@ -20,7 +20,7 @@ _NUMPY_BYTES = 1 << 27  # with less, its BLAS library ends the process with stat
 
 _EXAMPLES = """\b
 Examples:
-  probe-tui run_a run_b                    explore; n goes to the next failure
+  probe-tui run_a run_b                    explore; it opens on the fault
   probe-tui run_a run_b --report           the verdict, without the explorer
   probe-tui run_a run_b --filter failing --export failing.csv
   probe-tui fp32/ bf16/ --precision bf16 --step 0-3 --json
@@ -50,7 +50,8 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     "--export",
     type=click.Path(),
     metavar="FILE",
-    help="Write the view to a .csv or .xlsx file, or to - for stdout; or its pairing to a .map file.",
+    help="Write the view to a .csv or .xlsx file, or to - for stdout; the finding to a .md file; "
+    "or the pairing to a .map file.",
 )
 @click.option(
     "--plots", type=click.Path(), metavar="DIR", help="Write a PNG for each line of the trend view."
@@ -62,6 +63,7 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     help="The table to show or export.",
 )
 @click.option("--filter", "row_filter", metavar="EXPR", default="", help="Show or export only these rows.")
+@click.option("--at", metavar="NAME", help="Open on this row. Before it may stand step:N and rank:N.")
 @click.option("--step", "steps", metavar="1,5-9", help="Compare only these steps.")
 @click.option("--rank", "ranks", metavar="0-7", help="Compare only these ranks.")
 @click.option(
@@ -120,6 +122,7 @@ def main(
     plots: str | None,
     view: str,
     row_filter: str,
+    at: str | None,
     dump_format: str | None,
     no_cache: bool,
     **choices: Any,
@@ -151,14 +154,14 @@ def main(
         from probe_tui.core.query.filter import parse_filter
         from probe_tui.parsers.registry import open_run
 
-        parsed_filter = parse_filter(row_filter)
+        parse_filter(row_filter)  # a mistake in it is told before any work
         runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
         if choices["noise"] is not None:
             choices["noise"] = open_run(choices["noise"], dump_format)
         if headless:
             from probe_tui.tui.headless import Outputs, run_headless
 
-            outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter)
+            outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter, at)
             with remembering_interrupts():
                 status = run_headless(runs, outputs, **choices)
             sys.exit(status)
@@ -167,7 +170,7 @@ def main(
         from probe_tui.tui.launch import explore
 
         scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)
-        explore(scan, view, parsed_filter)
+        explore(scan, view, row_filter, at)
     except ProbeError as error:
         _give_up(str(error))
     except Exception as error:  # uncaught, it would exit with 1, which says that a row fails

@@ -1,8 +1,6 @@
 """The command without the explorer: report, JSON and export."""
 
-import io
 import json
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +9,13 @@ from typing import Any
 import click
 
 from probe_tui import Run, compare
+from probe_tui.core.api import rows_named
 from probe_tui.core.phrases import counted
 from probe_tui.core.printable import printable
 from probe_tui.core.report.export import check_export_path
 from probe_tui.core.report.plots import check_plot_folder
 from probe_tui.parsers.model.notices import LossNotice
-from probe_tui.tui.glyphs import to_ascii, wants_ascii
-from probe_tui.tui.streams import tell, writing_stdout
+from probe_tui.tui.streams import print_report, tell, writing_stdout
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,7 @@ class Outputs:
     plots: str | None
     view: str
     row_filter: str
+    at: str | None
 
 
 def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
@@ -48,9 +47,12 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
             comparison.filter(outputs.row_filter).export(sys.stdout.buffer, view=outputs.view)
     elif outputs.export is not None:
         rows = comparison.filter(outputs.row_filter)
+        is_finding = Path(outputs.export).suffix.lower() == ".md"
+        if is_finding and outputs.at is not None:
+            rows = rows_named(comparison, outputs.at)
         rows.export(outputs.export, view=outputs.view)
         if shows_progress:
-            tell(f"Exported {counted(len(rows), 'row')} to {outputs.export}")
+            tell(f"Exported {'the finding' if is_finding else counted(len(rows), 'row')} to {outputs.export}")
     if outputs.plots is not None:
         pictures = comparison.filter(outputs.row_filter).plot(outputs.plots)
         if shows_progress:
@@ -59,7 +61,7 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
         if outputs.json:
             click.echo(json.dumps(comparison.as_dict(), indent=2, allow_nan=False))
         elif outputs.report:
-            _print_report(comparison.report(), comparison.passed)
+            print_report(comparison.report(), "green" if comparison.passed else "red")
     if comparison.passed and not (outputs.json or outputs.report):  # nothing else would mention them
         for notice in comparison.as_dict()["notices"]:
             if isinstance(notice, LossNotice):
@@ -69,13 +71,3 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
 
 def _show_progress(fraction: float) -> None:
     tell(f"\rcomparing {fraction:4.0%}", newline=False)
-
-
-def _print_report(report: str, passed: bool) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if wants_ascii():
-        report = to_ascii(report.replace("→", "->"))
-    first, *middle, last = report.split("\n")
-    colour = None if os.environ.get("NO_COLOR") else "green" if passed else "red"
-    click.echo("\n".join([click.style(first, bold=True), *middle, click.style(last, colour, bold=True)]))

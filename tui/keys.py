@@ -1,9 +1,11 @@
 """Every command with its key: the one table behind the bindings, the help and the palette."""
 
+from collections.abc import Sequence
 from functools import partial
 
-from probe_tui.tui.commands import exporting, moving, python, reading, replay, settings, viewing
-from probe_tui.tui.commands.host import Command
+from probe_tui.tui.commands import by_hand, exporting, moving, outside, reading, replay, settings, viewing
+from probe_tui.tui.commands.host import Command, Host
+from probe_tui.tui.listings.calls import CallListing
 
 
 def _pane(number: int, name: str, help: str = "") -> Command:
@@ -32,45 +34,79 @@ COMMANDS = (
     Command("Find", "s", moving.next_suspect, "the top suspect; again for the next"),
     Command("Find", "n", moving.next_failing, "next, previous failing tensor", "n N", "next failing tensor"),
     Command("Find", "N", partial(moving.next_failing, backwards=True), "", name="previous failing tensor"),
+    *_neighbours("( )", "layer"),
     *_neighbours("< >", "rank"),
     *_neighbours("{ }", "step"),
-    Command("Find", "0", viewing.toggle_overview, "overview"),
+    Command("Find", "ctrl+o", moving.jump_back, "back to before the last jump", "Ctrl+O"),
+    Command("Find", "0", viewing.toggle_overview, "overview, with maps of the layers"),
     Command("Table", "/", viewing.ask_filter, "filter"),
     Command("Table", "f", viewing.toggle_failing, "failing rows only"),
+    Command("Table", "a", viewing.toggle_flat, "all tensors in a flat list"),
     Command("Table", "o", viewing.ask_sort, "sort"),
     Command("Table", "c", viewing.ask_columns, "choose columns"),
     Command("Table", "v", viewing.next_view, "view: tensors, ratio, trend, settings"),
     Command("Table", "m", viewing.toggle_modules, "group the tree by module"),
-    Command("Table", "e", exporting.ask_export, "export the rows shown"),
+    Command("Table", "T", viewing.toggle_tree, "hide or show the tree"),
     _pane(1, "Diff", "Diff, Stats, Ratio, Trend, Call"),
     *map(_pane, (2, 3, 4, 5), ("Stats", "Ratio", "Trend", "Call")),
     Command("Detail", "z", viewing.zoom, "zoom the pane; again, the table"),
+    Command("Detail", "b", viewing.toggle_bars, "Diff: pick a bar; Enter slices there"),
     Command("Detail", "w", viewing.next_worst, "Diff: the next-worst element"),
-    Command("Detail", "d", viewing.next_diff_mode, "Diff: change what is shown"),
+    Command("Detail", "d", viewing.next_diff_mode, "Diff: one layer, the map, the bits"),
     Command("Detail", ":", viewing.ask_index, "Diff: go to an index, slice or key"),
     Command("Detail", "[", partial(viewing.turn_slice, slices=-1), "Diff: another slice", "[ ]",
             "previous slice"),
     Command("Detail", "]", partial(viewing.turn_slice, slices=1), "", name="next slice"),
-    Command("Detail", "r", replay.replay_call, "replay the call: which side is wrong?"),
-    Command("Detail", "x", replay.ask_script, "write a script that reproduces it"),
+    Command("Try", "space", by_hand.toggle_bookmark, "bookmark the row", "Space"),
+    Command("Try", "P", by_hand.compare_with_bookmark, "the bookmark's golden against this test"),
+    Command("Try", "=", by_hand.ask_expression, "compare through an expression: test.T"),
+    Command("Try", "t", settings.ask_tolerances, "tolerances"),
+    Command("Try", "r", replay.replay_call, "replay the call: which side is wrong?"),
+    Command("Try", "p", outside.open_prompt, "a Python prompt with this pair"),
+    Command("Try", "E", outside.open_editor, "open the call site in your editor"),
+    Command("Share", "e", exporting.ask_export, "export the rows shown"),
+    Command("Share", "Y", exporting.copy_finding, "copy the finding"),
+    Command("Share", "y", exporting.copy_snippet, "copy a snippet that loads the pair"),
+    Command("Share", "x", replay.ask_script, "write a script that reproduces the call"),
     Command("Move", "enter", moving.drill_in, "drill in", "Enter"),
     Command("Move", "escape", moving.go_back, "go back, or clear the filter", "Esc"),
-    Command("Other", "t", settings.ask_tolerances, "tolerances"),
     Command("Other", "R", settings.reload, "reload the dumps"),
-    Command("Other", "p", python.open_prompt, "a Python prompt with this pair"),
-    Command("Other", "y", python.copy_snippet, "copy a snippet that loads it"),
     Command("Other", "!", reading.show_notices, "notices about the dumps"),
     Command("Other", "ctrl+p", reading.show_palette, "all commands, by name", "Ctrl+P"),
     Command("Other", "?", reading.show_help, "help"),
     Command("Other", "q", lambda app: app.exit(), "quit", "q, Ctrl+C"),
 )
 
-TABLE_HINTS = (
-    ("n", "next failing"), ("s", "suspects"), ("/", "filter"), ("e", "export"), ("0", "overview"),
-    ("p", "python"), ("z", "zoom"), ("f", "failing"), ("o", "sort"), ("v", "view"), ("m", "modules"),
-    ("t", "tolerances"),
+_TABLE_HINTS = (
+    ("n", "next failing"), ("/", "filter"), ("0", "overview"), ("v", "view"), ("e", "export"), ("b", "bars"),
+    ("( )", "layer"), ("s", "suspects"), ("=", "try"), ("p", "python"), ("Y", "copy"), ("z", "zoom"),
+    ("f", "failing"), ("o", "sort"),
 )
-TREE_HINTS = (("Enter", "to the table"), ("← →", "fold"), ("m", "modules"), ("n", "next failing"))
-OVERVIEW_HINTS = (("Enter", "go there"), ("Tab", "next part"), ("arrows", "move"), ("Esc", "back"))
-LAST_HINTS = (("?", "help"), ("q", "quit"))
+_TREE_HINTS = (("Enter", "to the table"), ("← →", "fold"), ("m", "modules"), ("T", "hide"))
+_OVERVIEW_HINTS = (("Enter", "go there"), ("Tab", "next part"), ("arrows", "move"), ("Esc", "back"))
 # fmt: on
+
+_MERGED = frozenset(f"command({at})" for at, command in enumerate(COMMANDS) if command.keys in "nN()<>{}[]")
+
+
+def may_merge(action: str) -> bool:
+    """Whether it only moves, so that nobody misses its steps being drawn."""
+    return action in _MERGED or action.startswith(("move(", "page(", "sideways("))
+
+
+def hints_for(app: Host) -> Sequence[tuple[str, str]]:
+    """For the last line of the screen, the most useful first."""
+    own: Sequence[tuple[str, str]] = _TABLE_HINTS
+    if app.detail.has_focus_within:
+        own = (*app.detail.pane.key_hints, ("Esc", "back"), _TABLE_HINTS[0])
+    elif app.arrangement == "overview":
+        own = _OVERVIEW_HINTS
+    elif app.scopes.has_focus:
+        own = _TREE_HINTS
+    elif app.detail.hand_pair is not None:
+        own = (("Esc", "the row's own pair"), ("=", "try"), ("b", "bars"), ("p", "python"))
+    elif isinstance(app.table.listing, CallListing):
+        own = (*own[:6], ("← →", "fold"), ("a", "flat list"), *own[6:])
+    elif app.lister.is_flat:
+        own = (*own[:6], ("a", "calls"), *own[6:])
+    return (*own, ("?", "help"), ("q", "quit"))

@@ -1,13 +1,14 @@
 """Runs the explorer on the terminal. As a whole process, it also sets the interpreter up for itself."""
 
 import asyncio
+import contextlib
 import gc
 import signal
 import sys
 
 from probe_tui.core.engine.scan import Scan
-from probe_tui.core.query.filter import Filter
 from probe_tui.tui.app import Explorer
+from probe_tui.tui.streams import print_report
 
 _SWITCH_SECONDS = 0.0005
 
@@ -44,10 +45,14 @@ def run_explorer(app: Hosted, loop: asyncio.AbstractEventLoop | None = None) -> 
         app.scan.close()
     if app.failure is not None:
         raise app.failure
+    from probe_tui.core.report.failure import farewell
+
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        print_report(farewell(app.results, app.table.row), None)
 
 
-def explore(scan: Scan, view: str, row_filter: Filter) -> None:
-    app = _Launched(scan, view, row_filter)
+def explore(scan: Scan, view: str, row_filter: str, at: str | None) -> None:
+    app = _Launched(scan, view, row_filter, at)
     run_explorer(app)
     if app.return_code:
         raise SystemExit(2)

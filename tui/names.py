@@ -6,17 +6,10 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from probe_tui.core.query.naming import ABBREVIATIONS
+
 _WORD = re.compile(r"[^./]+")
 _PARTS = re.compile(r"[^./]*[./]|[^./]+")
-_ABBREVIATIONS = {
-    "forward": "fwd",
-    "backward": "bwd",
-    "input": "in",
-    "output": "out",
-    "kwargs": "kw",
-    "parameters": "param",
-    "parameters_grad": "grad",
-}
 _SAMPLE = 4000
 
 
@@ -33,11 +26,10 @@ class Shortener:
         parts = _PARTS.findall(name)
         words = [part.rstrip("./") for part in parts]
         parts = [
-            part.replace(word, _ABBREVIATIONS.get(word, word))
-            for part, word in zip(parts, words, strict=True)
+            part.replace(word, ABBREVIATIONS.get(word, word)) for part, word in zip(parts, words, strict=True)
         ]
         droppable = [
-            i for i, word in enumerate(words[:-1]) if not word.isdigit() and word not in _ABBREVIATIONS
+            i for i, word in enumerate(words[:-1]) if not word.isdigit() and word not in ABBREVIATIONS
         ]
         # A class name repeats what its attribute says, so capitalised words go first. The rarest word stays.
         droppable.sort(key=lambda i: (not words[i][:1].isupper(), -self._names_with[words[i]], i))

@@ -1,5 +1,6 @@
 """The standard streams, which may be closed, full or sent elsewhere without changing the exit status."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import TextIO
 import click
 
 from probe_tui.parsers.errors import ProbeError, describe
+from probe_tui.tui.glyphs import to_ascii, wants_ascii
 
 
 def replace_closed_streams() -> None:
@@ -26,6 +28,19 @@ def tell(message: str, newline: bool = True) -> None:
         click.echo(message, nl=newline, err=True)
     except OSError:
         _discard(sys.stderr)
+
+
+def print_report(report: str, last_colour: str | None) -> None:
+    """Its first line is bold."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if wants_ascii():
+        report = to_ascii(report.replace("→", "->"))
+    lines = report.split("\n")
+    lines[0] = click.style(lines[0], bold=True)
+    if last_colour is not None:
+        lines[-1] = click.style(lines[-1], None if os.environ.get("NO_COLOR") else last_colour, bold=True)
+    click.echo("\n".join(lines))
 
 
 @contextmanager

@@ -1,8 +1,13 @@
-"""The palette: the terminal's own 16 colours, which suit light and dark backgrounds alike."""
+"""The palette, which suits light and dark backgrounds alike, and pieces of styled text."""
 
+from typing import Any
+
+from rich.cells import cell_len
+from rich.style import Style
 from rich.text import Text
 
 from probe_tui.core.printable import printable
+from probe_tui.core.query.tally import Tally
 from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
 
@@ -10,9 +15,10 @@ QUIET = "dim"
 KEY = "bold cyan"
 GOOD = "green"
 BAD = "red"
-WARNING = "yellow"
+# The terminal's own yellow is unreadable on white, so these two are mid-tones of its 256 colours.
+WARNING = "color(130)"
+GOLDEN = "color(136)"
 ALARM = "magenta"
-GOLDEN = "yellow"
 TEST = "cyan"
 CURSOR = "reverse"
 
@@ -30,9 +36,32 @@ def badge(verdict: Verdict, failing: bool, words: str = "") -> Text:
     return Text.assemble((f"{SYMBOLS[verdict]} {words}".rstrip(), verdict_style(verdict, failing)))
 
 
+def failing_badge(tally: Tally) -> Text:
+    """The worst verdict with its own count, as the banner gives it, and then the other failing rows."""
+    worst = tally.failing_of(tally.worst)
+    others = f"+{tally.failing - worst:,}" * (tally.failing > worst)
+    return badge(tally.worst, bool(worst), f"{worst:,}{others}" * bool(worst))
+
+
 def plain(text: str, style: str = "") -> Text:
     """Text from a dump: never markup, and never an escape sequence."""
     return Text.assemble((printable(text), style))
+
+
+def clickable(text: Text, *target: str | int | tuple[int, int], start: int = 0) -> Text:
+    """A click on it reaches its widget's `clicked`, wherever the text ends up in a line."""
+    text.stylize(Style.from_meta({"target": target}), start)
+    return text
+
+
+def target_at(line: Text, x: int) -> tuple[tuple[Any, ...], int] | None:
+    """What a click on this cell of a line means, and how far into that text it is."""
+    for span in line.spans:
+        if isinstance(span.style, Style) and (target := span.style.meta.get("target")):
+            start = cell_len(line.plain[: span.start])
+            if start <= x < cell_len(line.plain[: span.end]):
+                return target, x - start
+    return None
 
 
 def fit(text: Text | str, width: int, right: bool = False) -> Text:

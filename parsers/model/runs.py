@@ -63,3 +63,4 @@ class Run:
     owns_arrays: bool = field(default=False, repr=False)  # its layout reports the array files that it skips
     is_stand_in: bool = field(default=False, repr=False)  # as a noise run: golden's code, not the test's
     loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump
+    is_forced: bool = field(default=False, repr=False)  # the user named its format

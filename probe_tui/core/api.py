@@ -113,7 +113,7 @@ class Rows(Sequence[Row]):
         """Write to a path, atomically, or as CSV to an open binary file."""
         sheet = make_sheet(view, self._table, self._numbers, self._results.settings)
         if isinstance(target, str | PathLike):
-            export(sheet, Path(target), self._results.dumps)
+            export(sheet, Path(target), self._results, self._results.most_telling(self._numbers))
         else:
             write_csv(sheet, target)
 
@@ -170,3 +170,11 @@ class Outcome:
         __tracebackhide__ = True  # pytest then points at the caller's line
         if not self.passed:
             raise AssertionError(failure_message(self._scan.results))
+
+
+def rows_named(outcome: Outcome, name: str) -> Rows:
+    """The one row that `--at` picks."""
+    results = outcome._scan.results
+    if (row := results.row_named(name)) is None:
+        raise ProbeError(f"--at: no row is named {name}")
+    return Rows(results, np.array([row]), outcome._scratch)

@@ -45,6 +45,12 @@ class Numbers:
             spans.append((first, last))
         return cls(tuple(spans))
 
+    def __str__(self) -> str:
+        return ",".join(
+            str(first) if first == last else f"{first}-{'' if last == _OPEN_END else last}"
+            for first, last in self.spans
+        )
+
     def __contains__(self, number: int) -> bool:
         return any(first <= number <= last for first, last in self.spans)
 

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from textual.screen import Screen
 
 from probe_tui.core.engine.scan import Scan
+from probe_tui.core.query.filter import Filter
 from probe_tui.core.query.selection import Selection
 from probe_tui.core.report.results import Results
 from probe_tui.tui.background import Latest
+from probe_tui.tui.listings import Lister
 from probe_tui.tui.overview import Overview
 from probe_tui.tui.panes.detail import Detail
+from probe_tui.tui.trail import Trail
 from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.table import RowTable
 from probe_tui.tui.widgets.tree import ScopeTree
@@ -38,10 +41,12 @@ class Host(Protocol):
     has_moved: bool
 
     # Commands change these themselves.
-    view: str
-    columns: dict[str, dict[str, bool]]
-    filter_history: list[str]
-    follows_suspect: bool
+    lister: Lister
+    trail: Trail
+    histories: dict[str, list[str]]  # by prompt
+    variables: dict[str, Any]
+    explains_suspect: bool  # the reason is shown again whenever the top suspect changes
+    shows_tree: bool | None
 
     # The widgets, and the threads for slow work.
     scopes: ScopeTree
@@ -57,7 +62,9 @@ class Host(Protocol):
     def action_command(self, index: int) -> None: ...
     def require_row(self) -> int: ...
     def describe_view(self) -> str: ...
-    def go_to(self, row: int) -> None: ...
+    def go_to(self, row: int) -> str: ...
+    def jump_to(self, row: int) -> str: ...
+    def preview(self, row_filter: Filter, shown: Callable[[], None]) -> None: ...
     def select(self, keep_row: bool = True, **changes: Any) -> None: ...
     def arrange(self, arrangement: str) -> None: ...
     def regroup(self, by_module: bool) -> None: ...

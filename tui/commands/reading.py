@@ -1,5 +1,7 @@
 """Pages to read: the help, and the notices."""
 
+from itertools import accumulate
+
 from rich.text import Text
 
 from probe_tui.core.table.columns import Verdict, label
@@ -10,11 +12,12 @@ from probe_tui.tui.styles import BAD, KEY, badge, plain
 from probe_tui.tui.widgets.popups import Picker, Reader
 
 _MOVES = (
-    ("arrows, hjkl", "move; fold and unfold the tree"),
+    ("arrows, hjkl", "move; fold and unfold"),
     ("g G, PgUp PgDn", "first, last; a page"),
     ("Tab", "the next pane"),
-    ("h l", "in the table: more columns"),
+    ("h l", "in a flat list: more columns"),
     ("H L, ^ $", "in Diff: ten columns; the ends"),
+    ("Ctrl+Z", "to the shell; fg comes back"),
 )
 _VERDICTS = {
     Verdict.IDENTICAL: "equal values",
@@ -32,10 +35,12 @@ _MARKS = (
     ("◀", "the fault starts here"),
     ("!", "after + - ≠: this one fails"),
     ("*", "a value beyond the budget"),
+    ("◆", "bookmarked"),
 )
 _FILTERS = (
     ("attn", "the name contains it"),
-    ("name:*.weight", "a wildcard"),
+    ("layers.*.mlp", "a module, with a wildcard"),
+    ("name:*.weight", "a column, with a wildcard"),
     ("/layer_\\d+/", "a regular expression"),
     ("step:1-3 rank:0", "all terms must hold"),
     ("rel_l2>1e-3", "any numeric column"),
@@ -59,7 +64,8 @@ def show_help(app: Host) -> None:
 
     def write(width: int) -> list[Text]:
         blocks = [[plain(title, "bold"), *grid(rows, (0, 1)), Text()] for title, rows in sections.items()]
-        half = (len(blocks) + 1) // 2
+        lengths = list(accumulate(map(len, blocks)))
+        half = 1 + min(range(len(blocks)), key=lambda at: abs(2 * lengths[at] - lengths[-1]))
         columns = [[line for block in part for line in block][:-1] for part in (blocks[:half], blocks[half:])]
         return side_by_side(columns, width)
 

@@ -74,7 +74,8 @@ def ask_script(app: Host) -> None:
             write(path)
 
     def ask(suggestion: str) -> None:
-        app.bottom.ask(Question("to", f"Write a script that reproduces {name}.", choose, suggestion))
+        purpose = f"Write a script that reproduces {name}."
+        app.bottom.ask(Question("to", purpose, choose, suggestion, is_suggestion=True))
 
     names = (f"reproduce{f'-{n}' * (n > 1)}.py" for n in count(1))
     ask(next(free for free in names if not Path(free).exists()))

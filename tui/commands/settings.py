@@ -60,7 +60,9 @@ def _parse(text: str, options: Options) -> Options:
 def reload(app: Host) -> None:
     old = app.scan
     golden, test, noise = (
-        run if run is None or isinstance(run, HeldRun) else open_run(run.wrapper or run.path, run.format)
+        run
+        if run is None or isinstance(run, HeldRun)
+        else replace(open_run(run.wrapper or run.path, run.format), is_forced=run.is_forced)
         for run in (old.golden, old.test, old.options.noise)
     )
     assert golden is not None

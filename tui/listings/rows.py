@@ -1,5 +1,6 @@
 """What the table shows in the tensors and ratio views: which columns fit, and how a cell reads."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,17 +8,18 @@ import numpy as np
 from rich.text import Text
 
 from probe_tui.core.phrases import number
-from probe_tui.core.query.cells import cell, is_text, numbers
-from probe_tui.core.query.ratios import marked_columns, marks
+from probe_tui.core.query.cells import cell, cells, is_text, numbers
+from probe_tui.core.query.notes import name_nonfinite
+from probe_tui.core.query.ratios import RATIO_BAND, marked_columns, marks
 from probe_tui.core.query.selection import Selection
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, make_sheet
 from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.setup import Task
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.tui.listings.base import Listing
+from probe_tui.tui.listings.base import Listing, Marks
 from probe_tui.tui.names import Shortener
-from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, fit, plain, verdict_style
+from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, clickable, fit, plain, verdict_style
 
 
 class Column(NamedTuple):
@@ -49,10 +51,10 @@ _RATIOS = (
     _NAME,
     Column("golden_max", "golden max", 10, 3),
     Column("test_max", "test max", 9, 3),
-    Column("ratio_max", "max ×", 7),
-    Column("ratio_min", "min ×", 7),
-    Column("ratio_mean", "mean ×", 7, 1),
-    Column("ratio_norm", "norm ×", 7),
+    Column("ratio_max", "max ×", 8),
+    Column("ratio_min", "min ×", 8),
+    Column("ratio_mean", "mean ×", 8, 1),
+    Column("ratio_norm", "norm ×", 8),
     Column("test_dtype", "dtype", 8, 4),
     Column("marks", "marks", 24, 2),
 )
@@ -74,8 +76,9 @@ _DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
         "ratio": (*_ONE_RUN, Column("marks", "marks", 24)),
     },
 }
-_EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
-_NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that it is given
+EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
+_NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that other columns give way for
+_SAMPLE = 1000  # rows
 
 
 class RowListing(Listing):
@@ -86,12 +89,13 @@ class RowListing(Listing):
         view: str,
         shorten: Shortener,
         chosen: Mapping[str, bool],
+        marked: Marks,
     ) -> None:
         """`chosen` holds the columns that the user turned on or off."""
         self._table = table = results.table
         self._selection, self._view, self._shorten = selection, view, shorten
         self.rows: Array = selection.rows(table)
-        self.size = len(self.rows)
+        self._marks, self._sample = marked, self.rows[:: max(1, len(self.rows) // _SAMPLE)]
         columns = _DEFAULT_COLUMNS[table.setup.task][view]
         if table.setup.replayed_runs:  # each call has a row in both runs
             columns = (*_PLACE, Column("category", "run", 6), *columns[len(_PLACE) :])
@@ -105,18 +109,23 @@ class RowListing(Listing):
         after_name = self._columns.index(_NAME) + 1
         self._columns[after_name:after_name] = wanted
         self._skipped = 0
-        self._starts = {row for s in results.suspects if s.is_source for row in (s.row, s.focus)}
-        self._longest_name = max(map(len, table.name.values[:4000]))
+        self._name_share = 40 if view == "ratio" else 68  # percent
+        self._longest_name = max(map(len, table.name.take(self._sample).tolist()), default=0)
         self._layouts: dict[int, list[Column]] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
 
     @property
     def column_names(self) -> list[str]:
         return [column.name for column in self._columns]
 
-    def scroll_sideways(self, columns: int) -> None:
+    def move_sideways(self, index: int, direction: int) -> int:
         after_name = len(self._columns) - self._columns.index(_NAME) - 1
-        self._skipped = max(0, min(self._skipped + columns, after_name - 1))
+        self._skipped = max(0, min(self._skipped + direction, after_name - 1))
         self._layouts.clear()
+        return index
 
     def row_at(self, index: int) -> int | None:
         return int(self.rows[index]) if index < self.size else None
@@ -128,33 +137,60 @@ class RowListing(Listing):
     def sheet(self) -> Sheet:
         return make_sheet(self._view, self._table, self.rows)
 
-    def heading(self, width: int) -> Text:
+    def heading(self, width: int, top: int) -> Text:
         line = Text("   ")
         for column in self._layout(width):
             arrow = ("↓" if self._selection.descending else "↑") * (column.name == self._selection.sort)
             title = plain(arrow + column.title, "bold" if arrow else QUIET)
-            line += fit(title, column.width, not is_text(column.name)) + " "
+            line += clickable(fit(title, column.width, not is_text(column.name)), "sort", column.name) + " "
         return line
 
     def line(self, index: int, width: int) -> Text:
         table, row = self._table, int(self.rows[index])
         verdict, failing = Verdict(table.verdict[row]), bool(table.failing[row])
-        marked = (
-            marked_columns(int(marks(table, self.rows[index : index + 1])[0]))
-            if self._view == "ratio"
-            else ()
-        )
+        bits = int(marks(table, self.rows[index : index + 1])[0]) if self._view == "ratio" else 0
         # These verdicts can pass or fail, and colour alone must not say which.
-        flag = "◀" if row in self._starts else "!" if failing and verdict in _EXCUSABLE else " "
-        line = badge(verdict, failing) + plain(f"{flag} ", f"bold {BAD}")
-        for column in self._layout(width):
+        flag = "◀" if row in self._marks.starts else "!" if failing and verdict in EXCUSABLE else " "
+        line = badge(verdict, failing) + plain(flag, f"bold {BAD}") + self._marks.bookmark(row)
+        columns = self._layout(width)
+        if words := self._instead_of_ratios(row):
+            at = next(at for at, column in enumerate(columns) if column.name.startswith("ratio_"))
+            ratios = [column for column in columns if column.name.startswith("ratio_")]
+            room = sum(column.width + 1 for column in ratios) - 1
+            columns = [*columns[:at], Column("", "", room), *columns[at + len(ratios) :]]
+        for column in columns:
+            if not column.name:
+                line += (
+                    fit(plain(words, f"bold {WARNING}" if bits else QUIET), column.width, right=True) + " "
+                )
+                continue
             text = self._cell(column, row)
-            if column.name in marked:
+            if text and column.name in marked_columns(bits):
                 text = plain(f"{text.plain}!" if len(text) < column.width else text.plain, f"bold {WARNING}")
+            elif column.name.startswith("ratio_") and self._is_noise(column.name, row):
+                text = plain(f"~{text.plain}" if len(text) < column.width else text.plain, QUIET)
             elif column.name == "verdict" or (column.name == "error" and failing):
                 text.stylize(verdict_style(verdict, failing))
             line += fit(text, column.width, not is_text(column.name)) + " "
         return line
+
+    def _instead_of_ratios(self, row: int) -> str:
+        """A row that one run lacks has none, but may be the very one that overflows."""
+        sides = [side for side in self._table.sides if side.present[row]]
+        if self._view != "ratio" or len(sides) == len(self._table.sides) or not self._shows_ratios:
+            return ""
+        largest = float(sides[0].magnitude(row))
+        size = name_nonfinite(sides[0].nonfinite[row]) or ("" if math.isnan(largest) else number(largest))
+        return f"only {sides[0].name}" + f": {size}" * bool(size)
+
+    @property
+    def _shows_ratios(self) -> bool:
+        return not self._skipped and "ratio_max" in self.column_names
+
+    def _is_noise(self, name: str, row: int) -> bool:
+        """Whether a ratio is off, yet unmarked, as that of two values near zero is."""
+        ratio = cell(self._table, name, row)
+        return isinstance(ratio, float) and abs(ratio / self._table.scale[row] - 1) > RATIO_BAND
 
     def _cell(self, column: Column, row: int) -> Text:
         name, table = column.name, self._table
@@ -163,7 +199,7 @@ class RowListing(Listing):
         value = cell(table, name, row)
         if name in ("name", "test_name"):
             return plain(self._shorten(str(value), column.width))
-        if name == "note" and row in self._starts:
+        if name == "note" and row in self._marks.starts:
             return plain(str(value or "starts here"), f"bold {BAD}")
         if name.endswith("_shape"):
             if table.scalar[row]:  # it has no shape, and its value says more
@@ -174,7 +210,11 @@ class RowListing(Listing):
         if isinstance(value, str | bool):
             return plain(str(value).lower() if isinstance(value, bool) else value)
         if value is not None and (name.startswith("ratio_") or name in ("cosine", "similarity")):
-            return plain(f"{value:.{column.width - 4}f}" if 0.01 <= abs(value) < 10 else number(value, 2))
+            return plain(
+                f"{value:.{3 if name.startswith('ratio_') else 4}f}"
+                if 0.01 <= abs(value) < 10
+                else number(value, 2)
+            )
         text = number(value)
         if len(text) > column.width and value is not None:
             text = number(float(value), 2)
@@ -199,6 +239,8 @@ class RowListing(Listing):
             return bool(self._table.is_port.any())
         if name == "golden_shape":
             return bool(self._table.golden.shape.is_set.any())
+        if name in ("note", "marks") and self.size <= _SAMPLE:
+            return any(cells(self._table, name, self.rows))
         statistic = name.replace("ratio_", "golden_")
         return is_text(name) or name == "budget" or not np.isnan(numbers(self._table, statistic)).all()
 
@@ -218,7 +260,10 @@ class RowListing(Listing):
             def spare() -> int:
                 return width - 3 - sum(column.width + 1 for column in columns)
 
-            wanted = min(self._longest_name, max(_NAME_WIDTHS[0], min(width * 2 // 5, _NAME_WIDTHS[1])))
+            wanted = min(
+                self._longest_name,
+                max(_NAME_WIDTHS[0], min(width * self._name_share // 100, _NAME_WIDTHS[1])),
+            )
             optional = [c for c in columns if c.need and c.name != self._selection.sort]
             for column in sorted(optional, key=lambda column: column.need):
                 optional.remove(column)

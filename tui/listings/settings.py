@@ -15,15 +15,18 @@ class SettingsListing(Listing):
     def __init__(self, results: Results) -> None:
         self._results = results
         self._titles = [side.label or "value" for side in results.table.sides]
-        self.size = len(results.settings)
         self._longest_name = max((len(setting.name) for setting in results.settings), default=7)
         self._shorten = Shortener([setting.name for setting in results.settings])
+
+    @property
+    def size(self) -> int:
+        return len(self._results.settings)
 
     def sheet(self) -> Sheet:
         table = self._results.table
         return make_sheet("settings", table, table.order[:0], self._results.settings)
 
-    def heading(self, width: int) -> Text:
+    def heading(self, width: int, top: int) -> Text:
         return plain(f"  {self._columns(('setting', *self._titles), width).plain}", QUIET)
 
     def line(self, index: int, width: int) -> Text:

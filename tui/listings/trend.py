@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from probe_tui.core.phrases import number
+from probe_tui.core.phrases import number, short_number
 from probe_tui.core.query.selection import Selection
-from probe_tui.core.query.trend import Series, Trend
+from probe_tui.core.query.trend import EQUAL_SIGNS, Series, Trend
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, trend_sheet
 from probe_tui.core.report.wording import SYMBOLS
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import BAD, QUIET, badge, fit, plain
@@ -24,10 +24,17 @@ class TrendListing(Listing):
         # A trend of one step is none, so the tree's choice of step does not apply.
         self._rows = replace(selection, scope=selection.scope._replace(step=None)).rows(self._table)
         self._trend = Trend(self._table, self._rows)
-        self.size = len(self._trend)
         self._longest_name = max(7, *map(len, self._table.name.values[:4000]))
         self._rank_width = len(str(self._table.rank.max(initial=0)))
         self._first_step = 0
+        signs = self._rows[self._table.evidence[self._rows] == Evidence.SIGNS]
+        self._has_errors = bool(
+            (self._table.failing[signs] & (self._table.similarity[signs] > EQUAL_SIGNS)).any()
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self._trend)
 
     def sheet(self) -> Sheet:
         return trend_sheet(self._table, self._trend)
@@ -45,12 +52,14 @@ class TrendListing(Listing):
     def series_at(self, index: int) -> Series | None:
         return self._trend[index] if index < self.size else None
 
-    def scroll_sideways(self, columns: int) -> None:
-        self._first_step = max(0, min(self._first_step + columns, len(self._trend.steps) - 1))
+    def move_sideways(self, index: int, direction: int) -> int:
+        self._first_step = max(0, min(self._first_step + direction, len(self._trend.steps) - 1))
+        return index
 
-    def heading(self, width: int) -> Text:
+    def heading(self, width: int, top: int) -> Text:
         name_width, steps = self._layout(width)
         figure = self._trend[0].figure if self.size else ""
+        figure += " (e: error)" * self._has_errors
         title = fit(f"{figure} by step{' (← →)' * (len(steps) < len(self._trend.steps))}", name_width)
         titles = "".join(f"{step if step >= 0 else '':>{_CELL - 1}} " for step in steps)
         return plain(f"  {'r':>{self._rank_width}} {title.plain}{titles}", QUIET)
@@ -73,6 +82,10 @@ class TrendListing(Listing):
             if (place := places.get(step)) is not None:
                 value, fails = float(series.values[place]), bool(len(failing) and failing[place])
                 text = f"{value:.4f}" if series.figure == "similarity" else number(value, 2)
+                if (
+                    fails and series.figure == "similarity" and value > EQUAL_SIGNS
+                ):  # equal signs do not fail it; its statistics do
+                    text = f"e {short_number(float(table.error[series.rows[place]]))}".replace("e-0", "e-")
                 if value != value and len(series.rows):
                     text = SYMBOLS[Verdict(table.verdict[series.rows[place]])]
             line += plain(f"{text:>{_CELL - 1}}{'*' if fails else ' '}", BAD if fails else "")

@@ -1,6 +1,7 @@
-"""What the overview's three parts share."""
+"""What the overview's parts share."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
 
@@ -27,6 +28,11 @@ class Part(Document):
     def row(self) -> int | None:
         raise NotImplementedError
 
+    @property
+    def indices(self) -> Mapping[int, int]:
+        """Where in that row's tensor, by axis."""
+        return {}
+
     def show(self, results: Results) -> None:
         self.results = results
         self.rewrite()
@@ -37,6 +43,11 @@ class Part(Document):
 
     def action_move(self, lines: int) -> None:
         self.y += lines
+        self.rewrite()
+
+    def clicked(self, target: tuple[Any, ...], offset: int) -> None:
+        self.y, cell_width = target
+        self.x = offset // cell_width
         self.rewrite()
 
     def on_focus(self) -> None:

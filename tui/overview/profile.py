@@ -12,7 +12,7 @@ from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.overview.base import Part, within
-from probe_tui.tui.styles import BAD, CURSOR, GOOD, KEY, QUIET, plain
+from probe_tui.tui.styles import BAD, CURSOR, GOOD, KEY, QUIET, clickable, plain
 
 _WIDEST_STRETCH = 3
 
@@ -51,6 +51,8 @@ class ErrorProfile(Part):
         steps = table.step[profile.rows]
         starts = np.flatnonzero(np.diff(steps, prepend=-1)).tolist()
         lines = canvas.lines("step" * bool(starts), {x * spread: str(steps[x]) for x in starts})
+        for text in lines:
+            clickable(text, 0, spread, start=width - plot_width(width))
         return [self._suspect_marks(profile, spread, width), *lines, self._status(profile)]
 
     def _suspect_marks(self, profile: Profile, spread: int, width: int) -> Text:

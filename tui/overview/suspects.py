@@ -5,7 +5,7 @@ from rich.text import Text
 from probe_tui.core.report.wording import place
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.overview.base import Part, within
-from probe_tui.tui.styles import BAD, CURSOR, KEY, QUIET, plain
+from probe_tui.tui.styles import BAD, CURSOR, KEY, QUIET, clickable, plain
 
 
 class SuspectList(Part):
@@ -23,18 +23,21 @@ class SuspectList(Part):
         lines: list[Text] = []
         for index, suspect in enumerate(suspects):
             chosen = index == self.y
-            if chosen:
-                start = len(lines)
+            start = len(lines)
             style = CURSOR if chosen and self.has_focus else f"bold {BAD * suspect.is_source}"
             title = Shortener([suspect.title])(suspect.title, max(4, width - 3))
             lines.append(plain(f"{index + 1} ", KEY) + plain(title, style))
             where = "  ".join(filter(None, (place(table, suspect.row), table.call_site[suspect.row])))
-            for text, text_style in ((suspect.reason, ""), (where, QUIET)):
+            # A low pane may cut the reason short, so its key fact comes first there.
+            is_long = len(suspect.reason) > (height - 2) * (width - 8)
+            for text, text_style in ((suspect.brief * is_long, "bold"), (suspect.reason, ""), (where, QUIET)):
                 lines += [
                     Text("  ") + line
                     for line in plain(text, text_style).wrap(self.app.console, max(1, width - 2))
                     if text
                 ]
+            for line in lines[start:]:
+                clickable(line, index, width)
             if chosen:
                 self.top = min(start, max(self.top, len(lines) - height))
         if results.first_difference is not None:

@@ -6,12 +6,11 @@ from probe_tui.core.query.overview import VerdictMap, verdict_map
 from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
-from probe_tui.tui.charts import spaced_labels
+from probe_tui.tui.charts import SHADES, spaced_labels
 from probe_tui.tui.overview.base import Part, within
-from probe_tui.tui.styles import CURSOR, QUIET, fit, plain, verdict_style
+from probe_tui.tui.styles import CURSOR, QUIET, clickable, fit, plain, verdict_style
 
-_SHADES = "░▒▓█"
-_WIDEST_CELL = 7
+_WIDEST_CELL = 10
 
 
 def _span(axis: str, bounds: tuple[int, int]) -> str:
@@ -43,9 +42,12 @@ class VerdictGrid(Part):
         labels = {x * cell: str(first) for x, (first, _) in enumerate(pooled.steps) if first >= 0}
         lines = [plain(f"{'step':>{margin}} {spaced_labels(labels, width - margin - 1)}", QUIET)]
         for y, (first, last) in enumerate(pooled.ranks):
-            cells = (self._cell(pooled, x, y, cell) for x in range(len(pooled.steps)))
+            cells = Text.assemble(*(self._cell(pooled, x, y, cell) for x in range(len(pooled.steps))))
             lines.append(
-                Text.assemble((f"{f'r{max(first, 0)}' if last >= 0 else '':>{margin}} ", QUIET), *cells)
+                Text.assemble(
+                    (f"{f'r{max(first, 0)}' if last >= 0 else '':>{margin}} ", QUIET),
+                    clickable(cells, y, cell),
+                )
             )
         failing, total = pooled.failing[self.y, self.x], pooled.total[self.y, self.x]
         place = ", ".join(
@@ -61,9 +63,9 @@ class VerdictGrid(Part):
             verdict, failing = Verdict(table.verdict[row]), int(pooled.failing[y, x])
             text, style = SYMBOLS[verdict], verdict_style(verdict, bool(failing))
             if failing and len(f"{text} {failing}") < width:
-                text += f" {failing}"
+                text = f"{failing} fail" if len(f"{failing} fail") < width else str(failing)
             elif failing:  # the darker, the larger the share that fails
-                text = _SHADES[(len(_SHADES) * failing - 1) // pooled.total[y, x]] * max(1, width - 1)
+                text = SHADES[(len(SHADES) * failing - 1) // pooled.total[y, x]] * max(1, width - 1)
         if self.has_focus and (x, y) == (self.x, self.y):
             return fit(plain(text.replace("█", "▓").ljust(max(1, width - 1)), f"{style} {CURSOR}"), width)
         return fit(plain(text, style), width)

@@ -10,7 +10,7 @@ from probe_tui.core.engine.scan import Scan
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.trend import Series
 from probe_tui.core.report.results import Results
-from probe_tui.core.table.columns import Verdict
+from probe_tui.core.table.columns import PairedBy, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.styles import GOLDEN, TEST, fit
 from probe_tui.tui.widgets.lines import Document, Lines
@@ -50,13 +50,18 @@ class Subject:
         """Whether arrays that were read for `other` are still right."""
         if other is None or other.scan is not self.scan or other.row != self.row:
             return False
+        if PairedBy.HAND in (self.table.paired_by[self.row], other.table.paired_by[other.row]):
+            return other.results is self.results
         return other.verdict == self.verdict and other["budget"] == self["budget"]
 
 
 class Pane(Lines):
     tab = ""
-    key_hints: Sequence[tuple[str, str]] = ()
     subject: Subject | None = None
+
+    @property
+    def key_hints(self) -> tuple[tuple[str, str], ...]:
+        return ()
 
     @property
     def busy(self) -> bool:

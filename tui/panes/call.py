@@ -1,5 +1,6 @@
 """Call: the selected call's inputs and outputs, where they came from, its modules, and its stacks."""
 
+import re
 from collections.abc import Mapping
 
 from rich.text import Text
@@ -19,6 +20,7 @@ from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
 from probe_tui.tui.styles import BAD, GOLDEN, QUIET, badge, plain
 
+_LEVEL = re.compile(r"\.(?![0-9]+(?:\.|$))")  # a number stays with the word before it
 _MAX_SLOTS = 200
 _ROWS_BEFORE = 4
 _MAX_PATH_PARTS = 3
@@ -84,9 +86,9 @@ def _modules(table: Table, row: int) -> str:
     call = int(table.parent[row])
     while call >= 0 and call not in seen and len(rows := table.rows_of_call(call, near=row)):
         seen.add(call)
-        names.append(f"{table.module[rows[0]].rpartition('.')[2]} ({table.op[rows[0]]})".lstrip())
+        names.append(f"{_LEVEL.split(table.module[rows[0]])[-1]} ({table.op[rows[0]]})".lstrip())
         call = int(table.parent[rows[0]])
-        outermost = table.module[rows[0]].rpartition(".")[0]
+        outermost = ".".join(_LEVEL.split(table.module[rows[0]])[:-1])
     if not names:
         return table.module[row]
     return f"{outermost}.".lstrip(".") + " › ".join(reversed(names))

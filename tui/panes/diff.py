@@ -1,7 +1,8 @@
-"""Diff: the values of any slice, opened at the worst element, beside a map of the error."""
+"""Diff: the error along each axis, then the values of any slice beside a map of their error."""
 
+from collections.abc import Callable, Mapping
 from itertools import zip_longest
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -11,9 +12,10 @@ from probe_tui.core.detail.plane import Plane
 from probe_tui.core.table.columns import Verdict
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.background import Latest
+from probe_tui.tui.panes.bars import Bars
 from probe_tui.tui.panes.base import DocumentPane, Subject, side_by_side
-from probe_tui.tui.panes.bit_view import BIT_LINES, draw_bits
-from probe_tui.tui.panes.diff_layout import GAP, Layout, lay_out, modes_of, scroll
+from probe_tui.tui.panes.bit_view import draw_bits
+from probe_tui.tui.panes.diff_layout import GAP, LEAST_VALUES, Layout, lay_out, modes_of, scroll
 from probe_tui.tui.panes.diff_passes import HeatMaps, Index, WorstWalk
 from probe_tui.tui.panes.figures import (
     difference_table,
@@ -24,16 +26,17 @@ from probe_tui.tui.panes.figures import (
     verdict_line,
 )
 from probe_tui.tui.panes.heat_map import draw_heat
-from probe_tui.tui.panes.value_grid import Viewport, describe_cursor, draw_grid, read_viewport
+from probe_tui.tui.panes.value_grid import CELL, Viewport, describe_cursor, draw_grid, read_viewport
 from probe_tui.tui.styles import BAD, KEY, QUIET, fit, plain
 from probe_tui.tui.widgets.lines import FAR
 
-_LEAST_BODY = 4  # lines that a long note leaves to the values and the cursor's element
+_VALUE_HINTS = (("b", "bars"), ("d", "show"), ("w", "worst"), (":", "go to"), ("[ ]", "slice"))
+_BAR_HINTS = (("Enter", "slice there"), ("arrows", "pick a bar"), ("b", "values"))
+_ROOMY = 16  # lines, from which the bars stay whatever else is shown
 
 
 class DiffPane(DocumentPane):
     tab = "Diff"
-    key_hints = (("d", "show"), ("w", "worst"), (":", "go to"), ("[ ]", "slice"))
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right,l", "sideways(1)"),
         Binding("left,h", "sideways(-1)"),
@@ -43,21 +46,30 @@ class DiffPane(DocumentPane):
         Binding("circumflex_accent", f"sideways({-FAR})"),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, keys_changed: Callable[[], object]) -> None:
         super().__init__()
+        self._keys_changed = keys_changed
         self._reader = Latest(self)
         self._maps = HeatMaps(self, self.rewrite)
         self._walk = WorstWalk(self, self._walked)
+        self._bars = Bars(self, self._lay_out_again)
         self._pair: OpenPair | None = None
         self._plane: Plane | None = None
         self._view: Viewport | None = None
         self._shown: Layout | None = None  # what `_view` was read for
+        self._aim: tuple[int, Mapping[int, int]] | None = None
         self._problem = ""
         self._mode = "all"
 
     @property
     def busy(self) -> bool:
-        return self._reader.busy or self._maps.reader.busy or self._walk.reader.busy
+        return any(
+            part.busy for part in (self._reader, self._maps.reader, self._walk.reader, self._bars.reader)
+        )
+
+    @property
+    def key_hints(self) -> tuple[tuple[str, str], ...]:
+        return _BAR_HINTS if self.is_on_bars else _VALUE_HINTS
 
     @property
     def plane(self) -> Plane:
@@ -70,6 +82,10 @@ class DiffPane(DocumentPane):
         return self._pair is not None and self._pair.is_keyed
 
     @property
+    def is_on_bars(self) -> bool:
+        return self._bars.has_cursor
+
+    @property
     def page_lines(self) -> int:
         return self._shown.rows if self._shown else super().page_lines
 
@@ -79,18 +95,21 @@ class DiffPane(DocumentPane):
         if not unchanged:
             self._pair = self._plane = self._view = self._shown = None
             self._problem, self.top = "", 0
+            for part in (self._maps, self._walk, self._bars):
+                part.reset()
             self._reader.cancel()
-            self._maps.reset()
-            self._walk.reset()
             if subject is not None:
-                table, row, tolerance = subject.table, subject.row, subject.scan.options.tolerance
-                self._reader.submit(lambda _: open_pair(table, row, tolerance), self._opened, self._failed)
+                self._reader.submit(lambda _: _open(subject), self._opened, self._failed)
         elif self._plane is not None:  # a note may have come, or a map been given up while out of sight
-            self.go_to(self._plane)
+            self.go_to(self._aimed(self._plane))
         if not self._reader.busy:  # otherwise the last picture stays for a moment, which flickers less
             self.rewrite()
         else:
             self.set_timer(0.1, self._admit_delay)
+
+    def aim_at(self, row: int, indices: Mapping[int, int]) -> None:
+        """Slice there, once this row is shown."""
+        self._aim = (row, indices) if indices else None
 
     def go_to(self, plane: Plane) -> None:
         pair, before, subject = self._pair, self._view, self.subject
@@ -98,7 +117,9 @@ class DiffPane(DocumentPane):
         self._plane = plane
         width = max(1, self.size.width - 2)
         height = self.size.height - len(self._heading(subject, plane, width)) - 1
-        layout = lay_out(pair, plane, self._mode, subject.titles, width, height)
+        wants_bars = self._mode == "all" or self.is_on_bars or height >= _ROOMY
+        bars = self._bars.lines if wants_bars else 0
+        layout = lay_out(pair, plane, self._mode, subject, bars, width, height)
         rows = scroll(before.rows if before else None, plane.row, layout.rows, plane.height)
         columns = scroll(before.columns if before else None, plane.column, layout.columns, plane.width)
         self._reader.submit(
@@ -110,6 +131,7 @@ class DiffPane(DocumentPane):
     def go_to_text(self, text: str) -> None:
         plane = self.plane
         assert self._pair is not None
+        self._bars.has_cursor = False
         self.go_to(plane.parse(self._pair.key_to_index(text)))
 
     def next_mode(self) -> None:
@@ -117,6 +139,7 @@ class DiffPane(DocumentPane):
         assert self._pair is not None
         modes = modes_of(self._pair)
         self._mode = modes[(modes.index(self._mode if self._mode in modes else "all") + 1) % len(modes)]
+        self._bars.has_cursor = False
         self.go_to(plane)
 
     def next_worst(self) -> None:
@@ -124,59 +147,105 @@ class DiffPane(DocumentPane):
         assert self._pair is not None and self.subject is not None
         if self.subject.verdict == Verdict.IDENTICAL:
             raise ProbeError("No element differs")
+        self._bars.has_cursor = False
         self._walk.step(self._pair, plane.cursor)
 
+    def put_cursor_on_bars(self, on_bars: bool) -> None:
+        if on_bars and not self._bars.lines and not (self._pair is None and self._reader.busy):
+            raise ProbeError("This row has no error to show along an axis")
+        self._bars.has_cursor = on_bars
+        self._lay_out_again()
+        self._keys_changed()
+
+    def slice_at_bar(self) -> None:
+        if self._plane is not None and (indices := self._bars.indices(self._plane.shape)) is not None:
+            self._plane = self._plane.at(self._bars.place_in_slice(self._plane.cursor)).sliced(indices)
+            self.put_cursor_on_bars(False)
+
+    def clicked(self, target: tuple[Any, ...], offset: int) -> None:
+        if (plane := self._plane) is None:
+            return
+        kind, *place = target
+        if kind == "bar":
+            self._bars.point_at(place[0], offset)
+            self.slice_at_bar()
+            return
+        if kind == "cell":
+            row, column = place[0], place[1] + offset // CELL
+        else:
+            row, column = place[offset // place[0] + 1]
+        self._plane = plane.moved(row - plane.row, column - plane.column)
+        self.put_cursor_on_bars(False)
+
     def action_move(self, lines: int) -> None:
-        if self._plane is None:
+        if self.is_on_bars:
+            self._bars.move(lines, 0)
+            self.rewrite()
+        elif self._plane is None:
             super().action_move(lines)
         else:
             self.go_to(self._plane.moved(lines, 0))
 
     def action_sideways(self, columns: int) -> None:
-        if self._plane is not None:
+        if self.is_on_bars:
+            self._bars.move(0, columns)
+            self.rewrite()
+        elif self._plane is not None:
             self.go_to(self._plane.moved(0, columns))
 
     def on_resize(self) -> None:
-        if self._plane is not None:
-            self.go_to(self._plane)
+        self._lay_out_again()
+
+    def on_blur(self) -> None:
+        if self.is_on_bars and not self.has_focus:
+            self.put_cursor_on_bars(False)
 
     def on_hide(self) -> None:
         if not self.display:
             self.on_unmount()
 
     def on_unmount(self) -> None:
-        self._maps.reader.cancel()
-        self._walk.reader.cancel()
+        for part in (self._maps, self._walk, self._bars):
+            part.reader.cancel()
 
     def write(self, subject: Subject, width: int, height: int) -> list[Text]:
         view, layout = self._view, self._shown
         if view is None or layout is None:
-            return [*self.wrap(verdict_line(subject), width), *self._instead_of_values(subject, width)]
-        lines = [*self._heading(subject, view.plane, width), *self._body(view, layout, width)]
+            heading = [*self.wrap(verdict_line(subject), width), *pairing_lines(subject)]
+            return [*heading, *self._instead_of_values(subject, width)]
+        lines = [*self._heading(subject, view.plane, width), *self._bars.draw(subject, layout.bars, width)]
+        lines += self._body(view, layout, width)
         element, *errors = describe_cursor(view)
         status = self._walk.status(view.plane.cursor)
-        lines.append(flow([element, *([plain(status, KEY)] if status else []), *errors], width)[0])
+        phrases = [
+            element,
+            *([plain(status, KEY)] if status else []),
+            *self._bars.row_sums(view.plane),
+            *errors,
+        ]
+        lines.append(self._bars.status(view.pair) or flow(phrases, width)[0])
         if layout.bits:
-            bits = draw_bits(view, subject.titles, width)
-            lines += bits[:BIT_LINES] if layout.height else bits or [plain("No bits to show.", QUIET)]
+            lines += draw_bits(view, subject.titles, width) or [plain("No bits to show.", QUIET)]
         return lines
 
     def _heading(self, subject: Subject, plane: Plane, width: int) -> list[Text]:
         """The verdict and the slice, with the note between them if it fits, and otherwise below."""
-        where = plain(f"  {plane.label} of {'×'.join(map(str, plane.shape)) or 'a scalar'}", QUIET)
-        room, verdict = width - where.cell_len, verdict_line(subject)
+        assert self._pair is not None
+        shape = (self._pair.golden or self._pair.test or plane).shape
+        where = plain(f"  {plane.label} of {'×'.join(map(str, shape)) or 'a scalar'}", QUIET)
         how = [fit(line, width) for line in pairing_lines(subject)]
+        if self._pair.how:
+            where += plain(f"; {self._pair.how}", QUIET)
+        room, verdict = width - where.cell_len, verdict_line(subject)
         if verdict.cell_len <= room:
             return [fit(verdict, room) + where, *how]
-        note = self.wrap(plain(subject["note"], "bold"), width)
-        return [
-            fit(judgement(subject), room) + where,
-            *[*how, *note][: max(0, self.size.height - 1 - _LEAST_BODY)],
-        ]
+        is_in_the_bars = self._bars.lines and subject["note"] == subject.table.location[subject.row]
+        note = [] if is_in_the_bars else self.wrap(plain(subject["note"], "bold"), width)
+        spare = self.size.height - 2 - LEAST_VALUES - min(1, self._bars.lines)
+        return [fit(judgement(subject), room) + where, *[*how, *note][: max(0, spare)]]
 
     def _body(self, view: Viewport, layout: Layout, width: int) -> list[Text]:
-        groups = [(layer,) for layer in layout.layers] if layout.stacked else [layout.layers]
-        values = [line for layers in groups if layers for line in draw_grid(view, layers)]
+        values = draw_grid(view, layout.layers, layout.interleaved) if layout.layers else []
         if not layout.map_width:
             return values
         heat = self._maps.get(view.plane)
@@ -199,23 +268,34 @@ class DiffPane(DocumentPane):
             lines.append(plain("The dump holds no values for this tensor.", QUIET))
         return lines
 
+    def _lay_out_again(self) -> None:
+        if self._plane is not None:
+            self.go_to(self._plane)
+
+    def _aimed(self, plane: Plane) -> Plane:
+        aim, self._aim = self._aim, None
+        return plane.sliced(aim[1]) if aim and self.subject and aim[0] == self.subject.row else plane
+
     def _admit_delay(self) -> None:
         if self._reader.busy:
             self.rewrite()
 
-    def _opened(self, pair: OpenPair) -> None:
+    def _opened(self, opened: tuple[OpenPair, Index]) -> None:
         assert self.subject is not None
+        pair, place = opened
         self._pair, self._problem = pair, "; ".join(pair.problems)
         if pair.has_values:
-            place = place_to_open(self.subject.table, self.subject.row, pair.shape)
-            self.go_to(Plane.through(pair.shape, place))
+            self._bars.open(self.subject, pair)
+            self.go_to(self._aimed(Plane.through(pair.shape, place)))
         else:
             self.rewrite()
 
     def _read(self, view: Viewport, layout: Layout) -> None:
         self._view, self._shown = view, layout
-        if layout.map_width and self.display:
-            self._maps.request(view.pair, view.plane)
+        if self.display:
+            self._bars.request()
+            if layout.map_width:
+                self._maps.request(view.pair, view.plane)
         self.rewrite()
 
     def _walked(self, index: Index | None) -> None:
@@ -227,4 +307,10 @@ class DiffPane(DocumentPane):
     def _failed(self, problem: str) -> None:
         self._plane = self._view = self._shown = None
         self._problem = problem
+        self._bars.reset()
         self.rewrite()
+
+
+def _open(subject: Subject) -> tuple[OpenPair, Index]:
+    pair = open_pair(subject.table, subject.row, subject.scan.options.tolerance)
+    return pair, place_to_open(subject.table, subject.row, pair) if pair.has_values else ()

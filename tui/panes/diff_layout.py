@@ -1,28 +1,31 @@
-"""Shares the Diff pane's room between the values, the heat map and the bits."""
+"""Shares the Diff pane's room between the bars, the values and the map."""
 
 from dataclasses import dataclass
 
 from probe_tui.core.detail.overlay import OpenPair
 from probe_tui.core.detail.plane import Plane
-from probe_tui.tui.panes.bit_view import BIT_LINES
-from probe_tui.tui.panes.value_grid import CELL, label_width
+from probe_tui.core.table.columns import Verdict
+from probe_tui.tui.panes.base import Subject
+from probe_tui.tui.panes.value_grid import CELL, LAYER_WIDTH, label_width
 
 MODES = ("all", "diff", "rel", "golden", "test", "map", "bits")
 GAP = 2
-_MAP_WIDTH = 38  # holds the legend in one line
+LEAST_VALUES = 4  # lines: the column numbers, and one row of golden, test and their difference
+_MAP_WIDTH = 36
 _LOWEST_MAP = 6  # four rows, the ruler and the legend
-_BITS_FROM_HEIGHT = 12
+_ENOUGH_COLUMNS = 7
 
 
 @dataclass(frozen=True)
 class Layout:
-    layers: tuple[str, ...]  # none while the map or the bits have the pane to themselves
-    stacked: bool
-    rows: int
-    columns: int
-    map_width: int
-    height: int  # of the values and the map
-    bits: bool
+    bars: int  # lines
+    layers: tuple[str, ...] = ()  # none while the map or the bits have the pane to themselves
+    interleaved: bool = False  # a line for each layer of a row, in place of the layers side by side
+    rows: int = 1
+    columns: int = 1
+    map_width: int = 0
+    height: int = 0  # of the values and the map
+    bits: bool = False
     map_below: bool = False
 
 
@@ -36,35 +39,36 @@ def modes_of(pair: OpenPair) -> list[str]:
     return [mode for mode in MODES if mode not in useless]
 
 
-def lay_out(pair: OpenPair, plane: Plane, mode: str, titles: list[str], width: int, height: int) -> Layout:
-    modes = modes_of(pair)
-    mode = mode if mode in modes else "all"
+def lay_out(
+    pair: OpenPair, plane: Plane, mode: str, subject: Subject, bars: int, width: int, height: int
+) -> Layout:
+    mode = mode if mode in modes_of(pair) else "all"
+    bars = max(0, min(bars, height - LEAST_VALUES))
+    height = max(2, height - bars)
     if mode == "bits":
-        return Layout((), False, 1, 1, 0, 0, True)
-    bits = "bits" in modes and height >= _BITS_FROM_HEIGHT
-    height = max(2, height - BIT_LINES * bits)
+        return Layout(bars, bits=True)
     if mode == "map":
-        return Layout((), False, max(1, height - 2), 1, width, height, bits, map_below=True)
-    layers = _layers(pair, mode, titles)
-    margin = label_width(pair, plane)
-    stacked = len(layers) * (plane.height + 1) <= height and (
-        margin + len(layers) * (plane.width * CELL + 1) > width - _MAP_WIDTH - GAP
-    )
-    abreast = 1 if stacked else len(layers)
+        return Layout(bars, rows=max(1, height - 2), map_width=width, height=height, map_below=True)
+    layers, margin = _layers(pair, mode, subject.titles), label_width(pair, plane)
+    interleaved = len(layers) > 1 and margin + len(layers) * (plane.width * CELL + 1) > width
+    margin += LAYER_WIDTH * interleaved
+    abreast, lines_a_row = (1, len(layers)) if interleaved else (len(layers), 1)
+    rows = max(1, (height - 1) // lines_a_row)
 
     def columns_within(room: int) -> int:
         return min(plane.width, ((room - margin) // abreast - 1) // CELL)
 
-    # The map takes spare lines first, and width only where that leaves two columns of values.
+    # The map takes spare lines first, and width only where the values keep enough.
+    columns = max(1, columns_within(width))
+    if subject.verdict == Verdict.IDENTICAL or plane.height * plane.width == 1:
+        return Layout(bars, layers, interleaved, rows, columns, 0, height)
     beside = columns_within(width - max(_MAP_WIDTH, width // 4) - GAP)
-    spare = height - (plane.height + 1) * (len(layers) if stacked else 1)
-    if beside < plane.width and spare >= _LOWEST_MAP:
-        columns = max(1, columns_within(width))
-        return Layout(layers, stacked, height - 1, columns, width, height, bits, map_below=True)
-    mapped = beside >= min(2, plane.width) and plane.height * plane.width > 1
-    columns = max(1, beside if mapped else columns_within(width))
-    map_width = width - margin - abreast * (columns * CELL + 1) - GAP if mapped else 0
-    return Layout(layers, stacked, height - 1, columns, map_width, height, bits)
+    if beside < plane.width and height - 1 - plane.height * lines_a_row >= min(_LOWEST_MAP, plane.height + 2):
+        return Layout(bars, layers, interleaved, rows, columns, width, height, map_below=True)
+    if beside < min(_ENOUGH_COLUMNS, plane.width) or height < LEAST_VALUES:
+        return Layout(bars, layers, interleaved, rows, columns, 0, height)
+    map_width = width - margin - abreast * (beside * CELL + 1) - GAP
+    return Layout(bars, layers, interleaved, rows, beside, map_width, height)
 
 
 def _layers(pair: OpenPair, mode: str, titles: list[str]) -> tuple[str, ...]:

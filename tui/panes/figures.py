@@ -8,11 +8,11 @@ from probe_tui.core.phrases import number
 from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import STATISTICS, TALLIES, Figure, Verdict
 from probe_tui.tui.listings.rows import compact_shape
-from probe_tui.tui.panes.base import Subject, grid
-from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, badge, plain
+from probe_tui.tui.panes.base import Subject, grid, widest
+from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, WARNING, badge, plain
 
 _DIFFERENCE_FIGURES = (
-    *("max_abs", "max_rel", "rel_l2", "cosine", "similarity", "worst_index"),
+    *("max_abs", "rel_l2", "cosine", "max_rel", "similarity", "worst_index"),
     *("worst_row", "worst_row_error", "input_error", "growth"),
 )
 
@@ -27,10 +27,12 @@ def pairing_lines(subject: Subject) -> list[Text]:
     """Which tensor of the test this is, and what was done to it. Nothing if the name tells."""
     way, layout = subject["paired_by"], subject["layout"]
     if not way or not (
-        layout or way in ("value", "map") or (subject.table.is_port[subject.row] and way != "name")
+        layout or way in ("value", "map", "hand") or (subject.table.is_port[subject.row] and way != "name")
     ):
         return []
-    line = plain(f"paired by {way}", QUIET) + plain(f"  {layout}" * bool(layout), KEY)
+    line = plain(f"paired by {way}", f"bold {WARNING}" if way == "hand" else QUIET) + plain(
+        f"  {layout}" * bool(layout), KEY
+    )
     if subject["test_name"] != subject["name"]:
         line += plain("  with ", QUIET) + plain(subject["test_name"], TEST)
     return [line]
@@ -57,13 +59,17 @@ def side_table(subject: Subject) -> list[Text]:
     return grid(rows) if len(rows) > 1 else []
 
 
-def flat_side_table(subject: Subject) -> list[Text]:
-    """A line a side, for a low pane."""
+def flat_side_table(subject: Subject, width: int) -> list[Text]:
+    """A line a side, for a low pane. To fit, it gives fewer digits, and then leaves out the shape."""
     rows = _side_rows(subject)
-    return grid(list(zip(*rows, strict=True))) if len(rows) > 1 else []
+    short = _side_rows(subject, digits=3)
+    for chosen in (rows, short, [row for row in short if row[0].plain != "shape"]):
+        if widest(lines := grid(list(zip(*chosen, strict=True)))) <= width:
+            break
+    return lines if len(rows) > 1 else []
 
 
-def _side_rows(subject: Subject) -> list[list[Text]]:
+def _side_rows(subject: Subject, digits: int = 5) -> list[list[Text]]:
     sides, table = subject.sides, subject.table
     rows: list[list[Text]] = [[Text(), *(plain(title, style) for _, title, style in sides)]]
     scalar = table.scalar[subject.row]
@@ -76,7 +82,7 @@ def _side_rows(subject: Subject) -> list[list[Text]]:
             continue
         if name == "shape":
             values = [compact_shape(value) for value in values]
-        texts = [value if isinstance(value, str) else number(value, 5) for value in values]
+        texts = [value if isinstance(value, str) else number(value, digits) for value in values]
         if any(texts):
             title = name if name != "text" else "value" if scalar else "checksum"
             rows.append(

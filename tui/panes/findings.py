@@ -19,7 +19,8 @@ def passing_tolerance(found: Survey) -> Text:
         return Text("No tolerance passes a NaN or Inf that the other side lacks.")
     if found.is_exact:
         return Text("No tolerance applies: integers must be equal.")
-    flags = (("--rtol", errors.rtol), ("--atol", errors.atol))
+    # From 1 on, an rtol would pass any test that is too small, and comes only from elements near zero.
+    flags = (("--rtol", errors.rtol if errors.rtol < 1 else math.inf), ("--atol", errors.atol))
     choices = [plain(f"{flag} {value:.2g}", KEY) for flag, value in flags if math.isfinite(value)]
     if not choices:
         return Text("No tolerance is large enough.")
@@ -27,7 +28,8 @@ def passing_tolerance(found: Survey) -> Text:
         "The printed cells pass" if pair.is_printed else "The shared keys pass" if pair.is_keyed else "Passes"
     )
     line = Text(f"{who} with ") + Text(" or ").join(choices)
-    return line + plain("  (no --rtol: golden has zeros)", QUIET) if math.isinf(errors.rtol) else line
+    why = "golden has zeros" if math.isinf(errors.rtol) else "it would have to be 1 or more"
+    return line + plain(f"  (no --rtol: {why})", QUIET) if errors.rtol >= 1 else line
 
 
 def nonfinite_places(subject: Subject, found: Survey) -> list[Text]:
@@ -61,6 +63,19 @@ def range_table(subject: Subject, found: Survey) -> list[Text]:
                 shares = [_share(zero, ""), *(_share(share, WARNING) for share in fates)]
                 rows.append([plain(name), plain(title, style), *shares])
     return grid(rows, (0, 1))
+
+
+def range_losses(subject: Subject, found: Survey) -> list[Text]:
+    """The same in a few words, and only what would be lost."""
+    phrases = []
+    for name in () if found.is_exact else FORMATS:
+        fates = [found.sides[side].shares(name)[1:] for side, _, _ in subject.sides if side in found.sides]
+        for words, *shares in zip(("→ 0", "subnormal", "overflow"), *fates, strict=True):
+            if any(shares):
+                phrases.append(
+                    Text.assemble((f"in {name} ", QUIET), _share(max(shares), WARNING), f" {words}")
+                )
+    return phrases
 
 
 def _share(share: float, style: str) -> Text:

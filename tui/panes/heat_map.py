@@ -1,16 +1,18 @@
 """Draws the error over a whole slice, in shades that need no colour."""
 
+from itertools import groupby
+
 from rich.text import Text
 
-from probe_tui.core.detail.heat import HIGH, LOW, MIDDLE, NAN_OR_INF, Heat
-from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, WITHIN, OpenPair
+from probe_tui.core.detail.heat import Heat
+from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, UNKNOWN, WITHIN, OpenPair
 from probe_tui.core.detail.plane import Plane
-from probe_tui.core.phrases import number
+from probe_tui.core.phrases import short_number
+from probe_tui.tui.charts import SHADES
 from probe_tui.tui.panes.figures import flow
-from probe_tui.tui.styles import ALARM, BAD, GOOD, KEY, QUIET, fit, plain
+from probe_tui.tui.styles import ALARM, BAD, GOOD, KEY, QUIET, clickable, fit, plain
 
-_GLYPHS = {UNKNOWN: "?", EQUAL: "·", WITHIN: "░", LOW: "▒", MIDDLE: "▓", HIGH: "█", NAN_OR_INF: "!"}
-_STYLES = {UNKNOWN: QUIET, EQUAL: QUIET, WITHIN: GOOD, NAN_OR_INF: f"bold {ALARM}"}
+_SIZELESS = {UNKNOWN: ("?", QUIET), EQUAL: ("·", QUIET), NONFINITE: ("!", f"bold {ALARM}")}
 _WIDEST_CELL = 4
 
 
@@ -25,7 +27,7 @@ def draw_heat(heat: Heat, pair: OpenPair, plane: Plane, width: int, height: int)
         legend = flow(_legend(small, pair), width, " ")
         if len(legend) <= legend_lines:
             break
-    shades: list[int] = small.shades.reshape(-1).tolist()
+    shades = list(zip(small.level.reshape(-1).tolist(), small.shades.reshape(-1).tolist(), strict=True))
     across = -(-len(shades) // rows) if folded else len(small.column_starts)
     y, x = small.cell_of(plane.row, plane.column)
     y, x = divmod(y, across) if folded else (y, x)
@@ -37,9 +39,17 @@ def draw_heat(heat: Heat, pair: OpenPair, plane: Plane, width: int, height: int)
         label = (
             "" if pair.is_keyed and plane.row_axis == 0 else str(small.row_starts[start if folded else line])
         )
-        cells = (_swatch(shade, pair, stretch) for shade in shades[start : start + across])
+        cells = Text()
+        for swatch, run in groupby(_swatch(*cell, pair) for cell in shades[start : start + across]):
+            cells.append(swatch[0] * stretch * len(list(run)), swatch[1])
+        if folded:
+            places = [(row, 0) for row in small.row_starts[start : start + across].tolist()]
+        else:
+            places = [(int(small.row_starts[line]), column) for column in small.column_starts.tolist()]
         edge = fit(plain(label, QUIET), margin - 1, right=True)
-        lines.append(Text.assemble(edge, ("▶" if line == y else " ", KEY), *cells))
+        lines.append(
+            Text.assemble(edge, ("▶" if line == y else " ", KEY), clickable(cells, "map", stretch, *places))
+        )
     return lines + legend
 
 
@@ -52,20 +62,23 @@ def _ruler(length: int, cursor: int, last: str) -> Text:
     return Text.assemble((cells[:cursor], QUIET), ("↓", KEY), (cells[cursor + 1 :], QUIET))
 
 
-def _swatch(shade: int, pair: OpenPair, length: int = 1) -> tuple[str, str]:
-    return _GLYPHS[shade] * length, _STYLES.get(shade, "" if pair.is_lone else BAD)
+def _swatch(level: int, shade: int, pair: OpenPair) -> tuple[str, str]:
+    """The shade tells the size, and the colour whether that is within the budget."""
+    return _SIZELESS.get(level) or (SHADES[shade], "" if pair.is_lone else GOOD if level == WITHIN else BAD)
 
 
 def _legend(heat: Heat, pair: OpenPair) -> list[Text]:
     """Only the shades that are in the picture."""
-    words = {UNKNOWN: "unknown", EQUAL: "0", WITHIN: "ok", NAN_OR_INF: "NaN/Inf"}
-    words |= {shade: f"≤{number(bound, 2)}" for shade, bound in enumerate(heat.bounds, LOW)}
+    words = {UNKNOWN: "unknown", EQUAL: "0", NONFINITE: "NaN/Inf"}
+    sizes = [f"≤{short_number(bound)}" for bound in heat.bounds]
     title = "|value|" if pair.is_lone else "|error|"
     if not pair.has_numbers:
         title = "signs" if pair.signs else "text"
-        words |= {EQUAL: "−/0", HIGH: "+"} if pair.is_lone else {EQUAL: "equal", HIGH: "unequal"}
-    present = sorted(set(heat.shades.reshape(-1).tolist()))
+        words[EQUAL], sizes[-1] = ("−/0", "+") if pair.is_lone else ("equal", "unequal")
+    levels = set(heat.level.reshape(-1).tolist())
+    shades = set(heat.shades[(heat.level == WITHIN) | (heat.level == BEYOND)].tolist())
     return [
         plain(title, QUIET),
-        *(Text.assemble(_swatch(shade, pair), f" {words[shade]}") for shade in present),
+        *(Text.assemble(_SIZELESS[level], f" {words[level]}") for level in sorted(levels & words.keys())),
+        *(Text(f"{SHADES[shade]} {sizes[shade]}") for shade in sorted(shades)),
     ]

@@ -5,10 +5,10 @@ from rich.text import Text
 from probe_tui.core.detail.element_errors import Errors
 from probe_tui.core.detail.survey import Survey, bar_heights
 from probe_tui.core.phrases import number
+from probe_tui.tui.charts import EIGHTHS
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.styles import BAD, GOOD, QUIET, fit, plain
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
 _MARGIN = 8
 _WIDEST_BAR = 3
 
@@ -50,7 +50,7 @@ def error_histogram(errors: Errors, failing: bool, width: int, lines: int) -> li
 def _bars(title: str, heights: list[int], lines: int, style: str) -> list[Text]:
     return [
         fit(plain("" if y else title, style), _MARGIN)
-        + plain("".join(_EIGHTHS[max(0, min(8, height - 8 * y))] for height in heights), style)
+        + plain("".join(EIGHTHS[max(0, min(8, height - 8 * y))] for height in heights), style)
         for y in reversed(range(lines))
     ]
 

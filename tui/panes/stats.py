@@ -13,15 +13,19 @@ from probe_tui.tui.panes.figures import (
     difference_table,
     flat_side_table,
     flow,
+    judgement,
     side_table,
     verdict_line,
 )
-from probe_tui.tui.panes.findings import nonfinite_places, passing_tolerance, range_table
+from probe_tui.tui.panes.findings import nonfinite_places, passing_tolerance, range_losses, range_table
 from probe_tui.tui.panes.histograms import error_histogram, value_histograms
-from probe_tui.tui.styles import BAD, QUIET, plain
+from probe_tui.tui.styles import BAD, QUIET, fit, plain
 
 _ROOMY = (110, 16)  # from this width and height on, the tables stand upright and side by side
 _TALLEST_BARS = 6
+_LOWEST_CHARTS = 3
+_MAIN_FIGURES = 4
+_MORE = "  z shows more"
 _GAP = 3
 
 
@@ -69,14 +73,26 @@ class StatsPane(DocumentPane):
                 *remarks,
             ]
             return [*lines, Text(), *self._charts(subject, width, height - len(lines) - 1)]
-        flat = flat_side_table(subject)
+        flat = flat_side_table(subject, width)
         lines += flat if widest(flat) <= width else side_table(subject)
         rest = [*flow(difference_phrases(subject), width), *ranges]
-        charts = self._charts(subject, width, height - len(lines + remarks + rest))
-        has_nonfinite = found is not None and bool(nonfinite_places(subject, found))
-        if not has_nonfinite and len(lines + charts) <= height < len(lines + remarks + charts):
-            return [*lines, *charts, *remarks, *rest]  # or the remarks would push the axis out of sight
-        return [*lines, *remarks, *charts, *rest]
+        if len(lines + remarks + rest) + _LOWEST_CHARTS > height:
+            return self._condensed(subject, [judgement(subject), *flat], width, height)
+        return [*lines, *remarks, *self._charts(subject, width, height - len(lines + remarks + rest)), *rest]
+
+    def _condensed(self, subject: Subject, lines: list[Text], width: int, height: int) -> list[Text]:
+        """What fits without scrolling. The minor figures give way first, and then the charts."""
+        found, remarks = self._found, list(filter(None, self._remarks(subject)))
+        lines += [line for remark in flow(remarks, width) for line in self.wrap(remark, width)]
+        charts = self._charts(subject, width, _LOWEST_CHARTS)
+        charts *= len(lines + charts) < height
+        losses = range_losses(subject, found) if found else []
+        phrases = difference_phrases(subject)
+        figures = flow([*phrases[:_MAIN_FIGURES], *losses, *phrases[_MAIN_FIGURES:]], width)
+        room = max(1, height - len(lines + charts))
+        if len(figures) > room and lines[0].cell_len + len(_MORE) <= width:
+            lines[0] = fit(lines[0], width - len(_MORE)) + plain(_MORE, QUIET)
+        return [*lines, *figures[:room], *charts]
 
     def _remarks(self, subject: Subject) -> list[Text]:
         found = self._found

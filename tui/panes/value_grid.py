@@ -10,9 +10,10 @@ from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, WITHIN, Open
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.phrases import number
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.tui.styles import ALARM, BAD, CURSOR, GOLDEN, QUIET, TEST, fit, plain
+from probe_tui.tui.styles import ALARM, BAD, CURSOR, GOLDEN, QUIET, TEST, clickable, fit, plain
 
 CELL = 10  # a space, eight characters and a mark
+LAYER_WIDTH = 6
 DIVIDER = "│"
 _STYLES = {"golden": GOLDEN, "value": GOLDEN, "test": TEST}
 _LEVEL_STYLES = {BEYOND: BAD, NONFINITE: f"bold {ALARM}"}
@@ -62,16 +63,27 @@ def label_width(pair: OpenPair, plane: Plane) -> int:
     )
 
 
-def draw_grid(view: Viewport, layers: tuple[str, ...]) -> list[Text]:
-    """A heading, then a line a row, with the layers side by side."""
-    blocks = [_draw_layer(view, layer) for layer in layers]
-    labels = ["key" if view.keys else "", *map(str, view.keys or view.rows)]
-    current = view.plane.row - view.rows.start + 1
-    return [
-        Text.assemble(fit(plain(f"{text} ", "bold" if y == current else QUIET), view.margin, right=True))
-        + plain(DIVIDER, QUIET).join([Text(), *parts])
-        for y, (text, *parts) in enumerate(zip(labels, *blocks, strict=True))
-    ]
+def draw_grid(view: Viewport, layers: tuple[str, ...], interleaved: bool) -> list[Text]:
+    """A heading, and then each row: its layers side by side, or one above the other."""
+    blocks, divider = [_draw_layer(view, layer) for layer in layers], plain(DIVIDER, QUIET)
+
+    def label(text: object, is_current: bool = False) -> Text:
+        return fit(plain(f"{text} ", "bold" if is_current else QUIET), view.margin, right=True)
+
+    corner = label("key" if view.keys else "")
+    if interleaved:
+        lines = [corner + " " * LAYER_WIDTH + divider + _heading(view, "")]
+    else:
+        lines = [corner + divider.join([Text(), *(_heading(view, layer) for layer in layers)])]
+    for row, name, *parts in zip(view.rows, view.keys or view.rows, *blocks, strict=True):
+        edge = label("" if view.plane.row_axis is None else name, row == view.plane.row)
+        if not interleaved:
+            lines.append(edge + divider.join([Text(), *parts]))
+            continue
+        for layer, part in zip(layers, parts, strict=True):
+            lines.append(edge + fit(plain(layer, _STYLES.get(layer, QUIET)), LAYER_WIDTH) + divider + part)
+            edge = label("")
+    return lines
 
 
 def _draw_layer(view: Viewport, layer: str) -> list[Text]:
@@ -85,7 +97,7 @@ def _draw_layer(view: Viewport, layer: str) -> list[Text]:
     }[layer]
     values, known, levels = view.flat(values), view.flat(known), view.flat(patch.level)
     computed = layer in ("diff", "rel")
-    lines = [_heading(view, layer)]
+    lines = []
     for y, row in enumerate(view.rows):
         line = Text()
         for x, column in enumerate(view.columns):
@@ -104,7 +116,7 @@ def _draw_layer(view: Viewport, layer: str) -> list[Text]:
             cell = fit(text, CELL - 1, right=True) + mark
             cell.stylize(CURSOR if under_cursor else style)
             line += cell
-        lines.append(line)
+        lines.append(clickable(line, "cell", row, view.columns.start))
     return lines
 
 

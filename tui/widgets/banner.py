@@ -44,7 +44,7 @@ class Banner(Lines):
 
     def _wrapped(self, width: int) -> list[Text]:
         width = max(width - 2, 20)
-        hint = Text.assemble("  ", ("s", KEY), " go there") if self._results.tally.failing else Text()
+        hint = Text.assemble("  ", ("s", KEY), " why") if self._results.tally.failing else Text()
         lines = list(self._headline.wrap(self.app.console, width))
         colon = self._headline.plain.find(": ") + 1
         if len(lines) > 1 and 0 < colon <= width and len(self._headline) - colon + hint.cell_len <= width:

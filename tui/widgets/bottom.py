@@ -27,6 +27,9 @@ class Question:
     text: str = ""
     history: Sequence[str] = ()
     complete: Callable[[str], list[str]] | None = None  # the ways in which the last word could go on
+    is_suggestion: bool = False  # typing replaces `text`
+    typed: Callable[[str], None] | None = None  # told of each change
+    given_up: Callable[[], None] | None = None
 
 
 class _Mistake(Highlighter):
@@ -45,7 +48,7 @@ class Hints(Lines):
 
 class Bottom(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss"),
+        Binding("escape", "give_up"),
         Binding("up", "recall(-1)"),
         Binding("down", "recall(1)"),
         Binding("tab", "complete"),
@@ -57,11 +60,11 @@ class Bottom(Vertical):
         self.question: Question | None = None
         self._hints = Hints()
         self._message = Static(id="message")
-        self._label = Label()
+        self._label, self._status = Label(), Label()
         self._mistake = _Mistake()
         self._input = Input(compact=True, select_on_focus=False, highlighter=self._mistake)
         self._input.cursor_blink = False
-        self._line = Horizontal(self._label, self._input, id="question")
+        self._line = Horizontal(self._label, self._input, self._status, id="question")
         self._message.display = self._line.display = self._input.can_focus = False
         self._came_from: Widget | None = None
         self._recalled = 0
@@ -88,11 +91,24 @@ class Bottom(Vertical):
         self.question, self._recalled = question, len(question.history)
         self._label.update(plain(f"{question.label} ", KEY))
         self._line.display = self._input.can_focus = True
+        self._status.update("")
         self._type(question.text)
+        if question.is_suggestion:
+            self._input.select_all()
         self.say(question.help, QUIET)
         self.screen.set_focus(self._input)
 
-    def action_dismiss(self) -> None:
+    def show_status(self, status: str) -> None:
+        """At the end of the input line."""
+        self._status.update(plain(status, "bold"))
+
+    def action_give_up(self) -> None:
+        question = self.question
+        self._close()
+        if question is not None and question.given_up is not None:
+            question.given_up()
+
+    def _close(self) -> None:
         self.question = None
         self.screen.set_focus(self._came_from)
         self._line.display = self._input.can_focus = False
@@ -120,9 +136,11 @@ class Bottom(Vertical):
         self._input.cursor_position = len(text)
 
     @on(Input.Changed)
-    def _offer_completions(self) -> None:
+    def _follow_typing(self) -> None:
         self._mistake.span = (0, 0)
         if self.question is not None:
+            if self.question.typed is not None:
+                self.question.typed(self._input.value)
             words = "  ".join(way.rpartition(" ")[2] for way in self._completions()[:12])
             self.say(f"Tab: {words}" if words else self.question.help, QUIET)
 
@@ -131,11 +149,11 @@ class Bottom(Vertical):
         question = self.question
         if question is None:
             return
-        self.action_dismiss()
+        self._close()
         try:
             question.answer(self._input.value)
         except ProbeError as error:
-            self.ask(replace(question, text=self._input.value))
+            self.ask(replace(question, text=self._input.value, is_suggestion=False))
             self.say(str(error), BAD)
             if isinstance(error, FilterError):
                 self._mistake.span = (error.start, error.end)

@@ -1,6 +1,6 @@
 """Widgets that draw only the lines in view, so that their length costs nothing."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.style import Style
 from rich.text import Text
@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from probe_tui.tui.styles import CURSOR, fit
+from probe_tui.tui.styles import CURSOR, fit, target_at
 
 _WHEEL_LINES = 3
 FAR = 1 << 62
@@ -68,6 +68,9 @@ class Scrolling(Lines, can_focus=True):
     def on_mouse_scroll_up(self) -> None:
         self.action_move(-_WHEEL_LINES)
 
+    def clicked(self, target: tuple[Any, ...], offset: int) -> None:
+        """On text that `clickable` has marked."""
+
     def on_focus(self) -> None:
         self.refresh()
 
@@ -88,6 +91,9 @@ class CursorList(Scrolling):
         @property
         def control(self) -> Widget:
             return self.source
+
+        def can_replace(self, message: Message) -> bool:
+            return isinstance(message, CursorList.Moved) and message.source is self.source
 
     cursor = 0
     top = 0
@@ -137,9 +143,20 @@ class CursorList(Scrolling):
         self.post_message(self.Moved(self))
 
     def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset is not None and offset.y >= self.header_lines:
-            self.action_move(self.top + offset.y - self.header_lines - self.cursor)
+        if (offset := event.get_content_offset(self)) is None:
+            return
+        index = self.top + offset.y - self.header_lines
+        if offset.y < self.header_lines:
+            line = self.heading(offset.y, self.size.width - 1)
+        elif index < self.count:
+            line = self.item(index, self.size.width - 1)
+            self.action_move(index - self.cursor)
+        else:
+            return
+        if found := target_at(line, offset.x - 1):
+            self.clicked(*found)
+        elif event.chain > 1 and offset.y >= self.header_lines:
+            self.app.simulate_key("enter")
 
     def on_resize(self) -> None:
         self.place_cursor(self.cursor)
@@ -175,6 +192,15 @@ class Document(Scrolling):
     def action_move(self, lines: int) -> None:
         self.top = max(0, min(self.top + lines, len(self.lines) - self.size.height))
         self.refresh()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None or self.top + offset.y >= len(self.lines):
+            return
+        if found := target_at(self.lines[self.top + offset.y], offset.x - 1):
+            self.clicked(*found)
+            if event.chain > 1:
+                self.app.simulate_key("enter")
 
     def on_resize(self) -> None:
         self.rewrite()

@@ -1,9 +1,10 @@
 """The table of the current view."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
+from textual.message import Message
 from textual.strip import Strip
 
 from probe_tui.tui.listings.base import Listing
@@ -20,6 +21,11 @@ class RowTable(CursorList):
     ]
     header_lines = 1
 
+    class HeaderClicked(Message):
+        def __init__(self, column: str) -> None:
+            super().__init__()
+            self.column = column
+
     def __init__(self, listing: Listing) -> None:
         super().__init__()
         self.listing = listing
@@ -34,24 +40,47 @@ class RowTable(CursorList):
     def row(self) -> int | None:
         return self.listing.row_at(self.cursor)
 
-    def show(self, listing: Listing, row: int | None, title: str, empty_text: str) -> None:
-        """Keep `row` under the cursor, and on the same line of the screen, if the listing has it."""
+    def show(self, listing: Listing, index: int | None, title: str, empty_text: str) -> None:
+        """The cursor goes to `index`, and stays on its line of the screen."""
         line = self.cursor - self.top
         self.listing, self._empty_text = listing, empty_text
         self._drawn.clear()
         self.border_title = plain(title)
-        index = (None if row is None else listing.index_of(row)) or 0
-        self.top = max(0, index - line)
-        self.place_cursor(index)
+        self.top = max(0, (index or 0) - line)
+        self.place_cursor(index or 0)
+
+    def go_to(self, row: int) -> bool:
+        """Whether the listing has the row."""
+        line, size = self.cursor - self.top, self.count
+        if (index := self.listing.index_of(row)) is None:
+            return False
+        self._drawn.clear()
+        if size != self.count:  # it was unfolded, so that the old lines are no guide
+            self.top = index - max(line, self.page_lines * 2 // 3)
+        self.place_cursor(index, centre=True)
+        return True
 
     def place_cursor(self, index: int, centre: bool = False) -> None:
         super().place_cursor(index, centre)
-        self.border_subtitle = f"{min(self.cursor + 1, self.count):,}/{self.count:,}"
+        self.border_subtitle = self.listing.counter(self.cursor)
 
-    def action_sideways(self, columns: int) -> None:
-        self.listing.scroll_sideways(columns)
+    def action_sideways(self, direction: int) -> None:
+        self._redraw_at(self.listing.move_sideways(self.cursor, direction))
+
+    def toggle(self) -> None:
+        self.listing.toggle(self.cursor)
+        self._redraw_at(self.cursor)
+
+    def _redraw_at(self, index: int) -> None:
         self._drawn.clear()
-        self.refresh()
+        self.place_cursor(index)
+        self.moved()
+
+    def clicked(self, target: tuple[Any, ...], offset: int) -> None:
+        if target[0] == "sort":
+            self.post_message(self.HeaderClicked(target[1]))
+        else:
+            self.toggle()
 
     def render_line(self, y: int) -> Strip:
         """A cursor key changes two lines; the others are drawn as they were."""
@@ -65,7 +94,7 @@ class RowTable(CursorList):
         return self._drawn[key]
 
     def heading(self, y: int, width: int) -> Text:
-        return self.listing.heading(width)
+        return self.listing.heading(width, self.top)
 
     def item(self, index: int, width: int) -> Text:
         return self.listing.line(index, width)

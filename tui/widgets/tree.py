@@ -1,20 +1,22 @@
 """The step / rank / category tree, with verdict counts."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from probe_tui.core.query.modules import lineage
+from probe_tui.core.query.naming import ABBREVIATIONS
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.tally import Tally
-from probe_tui.core.table.columns import Verdict
-from probe_tui.tui.styles import QUIET, badge, fit, plain
+from probe_tui.tui.styles import QUIET, clickable, failing_badge, fit, plain
 from probe_tui.tui.widgets.lines import CursorList
 
 ROOT = Scope()
 _OPEN_UP_TO = 40  # lines; a larger tree starts folded
+_ROOM_FOR_COUNTS = 14
+_SHORT = {**ABBREVIATIONS, "gradients": "grad"}
 
 
 def ancestry(scope: Scope) -> list[Scope]:
@@ -61,6 +63,14 @@ class ScopeTree(CursorList):
         self._unfolded_by_default = {ROOT}
         self._shown: list[tuple[Scope, int]] = [(ROOT, 0)]
         self._tallies: Mapping[Scope, Tally] = {}
+
+    @property
+    def categories(self) -> list[Scope] | None:
+        """If the tree has one branch, all that there is to choose from."""
+        node = ROOT
+        while len(below := self._below.get(node, [])) == 1 and below[0].category is None:
+            node = below[0]
+        return below if node.module is None and all(scope.category is not None for scope in below) else None
 
     @property
     def count(self) -> int:
@@ -111,13 +121,21 @@ class ScopeTree(CursorList):
         scope, depth = self._shown[index]
         arrow = " " if scope not in self._below else "▾" if scope in self._open else "▸"
         tally = self._tallies.get(scope)
-        count = badge(Verdict.PENDING, False)
-        if tally is not None and tally.total:
-            count = badge(tally.worst, bool(tally.failing), f"{tally.failing:,}" if tally.failing else "")
-        if tally is not None and width >= 26:
-            count = fit(count, max(count.cell_len, 7)) + fit(plain(f"{tally.total:,}", QUIET), 7, right=True)
-        name = plain(f"{' ' * depth}{arrow} {node_name(scope)}")
-        return Text.assemble(fit(name, width - count.cell_len - 2), " ", count)
+        count = failing_badge(tally or Tally())
+        name = f"{' ' * depth}{arrow} {node_name(scope)}"
+        if self.has_class("slim"):
+            name = node_name(scope)
+            if width < _ROOM_FOR_COUNTS:
+                name, count = _SHORT.get(name, name), count[:1]
+        elif tally is not None and width >= 26:
+            count = fit(count, max(count.cell_len, 8)) + fit(plain(f"{tally.total:,}", QUIET), 7, right=True)
+        line = Text.assemble(fit(name, width - count.cell_len - 2), " ", count)
+        if scope in self._below and not self.has_class("slim"):
+            return line[:depth] + clickable(line[depth : depth + 2], "fold") + line[depth + 2 :]
+        return line
+
+    def clicked(self, target: tuple[Any, ...], offset: int) -> None:
+        self.action_toggle_node()
 
     def action_unfold(self) -> None:
         if self.scope in self._open:
@@ -158,5 +176,9 @@ class ScopeTree(CursorList):
                 yield from self._walk(child, depth + 1)
 
     def _lay_out(self, current: Scope) -> None:
-        self._shown = list(self._walk(ROOT, 0))
+        categories = self.categories
+        self.set_class(categories is not None, "slim")
+        self._shown = (
+            list(self._walk(ROOT, 0)) if categories is None else [(s, 0) for s in (ROOT, *categories)]
+        )
         self.place_cursor(next((i for i, (scope, _) in enumerate(self._shown) if scope == current), 0))

@@ -1,4 +1,4 @@
-"""The bits of one element on both sides."""
+"""The bits of one element, as each side stores them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,35 +11,53 @@ from probe_tui.parsers.model.dtypes import is_float
 @dataclass(frozen=True)
 class Bits:
     dtype: str
-    fields: str  # what the groups of digits are
-    digits: tuple[str, ...]  # a text a side, with a space between groups
-    steps: int | None  # how many representable numbers apart two finite floats are
+    fields: tuple[str, ...]  # of a float: its sign, exponent and mantissa
+    rank: int | None  # of a finite float, among all that its dtype can hold
 
     @property
-    def differing(self) -> list[int]:
-        """Positions in `digits`."""
-        return [at for at, (a, b) in enumerate(zip(self.digits[0], self.digits[-1], strict=True)) if a != b]
+    def digits(self) -> str:
+        return " ".join(self.fields)
+
+    def differing(self, other: "Bits") -> list[int]:
+        """Positions in `digits`. Both have one dtype."""
+        return [at for at, (a, b) in enumerate(zip(self.digits, other.digits, strict=True)) if a != b]
+
+    def steps_to(self, other: "Bits") -> int | None:
+        """How many representable numbers apart two finite floats are."""
+        return None if self.rank is None or other.rank is None else abs(self.rank - other.rank)
 
 
-def bits_of(elements: list[Any]) -> Bits | None:
-    """Two dtypes are shown in one that holds both. None for what is neither a real float nor an integer."""
-    dtype = _common_dtype([np.asarray(element).dtype for element in elements])
-    if dtype is None:
+def bits_of(element: Any) -> Bits | None:
+    """None for what is neither a real float nor an integer."""
+    value = np.asarray(element)
+    dtype = value.dtype
+    if dtype.kind not in "iu" and not _is_real_float(dtype):
         return None
-    with np.errstate(all="ignore"):
-        values = [np.asarray(element).astype(dtype) for element in elements]
-    codes = [int(value.view(f"u{dtype.itemsize}")) for value in values]
+    code = int(value.view(f"u{dtype.itemsize}"))
     if dtype.kind in "iu":
-        digits = tuple(f"{code:0{8 * dtype.itemsize}b}" for code in codes)
-        return Bits(dtype.name, "two's complement" if dtype.kind == "i" else "unsigned", digits, None)
-
+        return Bits(dtype.name, (f"{code:0{8 * dtype.itemsize}b}",), None)
     exponent, mantissa = _field_widths(dtype)
-    sign_bit = 1 << (exponent + mantissa)
-    texts = [f"{code:0{1 + exponent + mantissa}b}" for code in codes]
-    digits = tuple(f"{text[0]} {text[1 : 1 + exponent]} {text[1 + exponent :]}" for text in texts)
-    ranks = [sign_bit - code if code & sign_bit else code for code in codes]
-    steps = abs(ranks[0] - ranks[-1]) if all(np.isfinite(value) for value in values) else None
-    return Bits(dtype.name, "sign, exponent, mantissa", digits, steps)
+    sign_bit, text = 1 << (exponent + mantissa), f"{code:0{1 + exponent + mantissa}b}"
+    rank = sign_bit - code if code & sign_bit else code
+    fields = text[0], text[1 : 1 + exponent], text[1 + exponent :]
+    return Bits(dtype.name, fields, rank if np.isfinite(value) else None)
+
+
+def in_one_dtype(golden: Any, test: Any) -> tuple[Any, Any] | None:
+    """Two floats in the dtype with fewer digits, in which their bits can be compared."""
+    values = np.asarray(golden), np.asarray(test)
+    if values[0].dtype == values[1].dtype:
+        return values
+    if not all(_is_real_float(value.dtype) for value in values):
+        return None
+    coarser = min((value.dtype for value in values), key=lambda dtype: _field_widths(dtype)[1])
+    with np.errstate(all="ignore"):
+        ours, theirs = (value.astype(np.float64).astype(coarser) for value in values)
+    return ours, theirs
+
+
+def _is_real_float(dtype: np.dtype[Any]) -> bool:
+    return is_float(dtype.name) and dtype.kind != "c" and dtype.itemsize <= 8
 
 
 def _field_widths(dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -50,15 +68,3 @@ def _field_widths(dtype: np.dtype[Any]) -> tuple[int, int]:
 
         info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return int(info.nexp), int(info.nmant)
-
-
-def _common_dtype(dtypes: list[np.dtype[Any]]) -> np.dtype[Any] | None:
-    floats = [is_float(dtype.name) and dtype.kind != "c" and dtype.itemsize <= 8 for dtype in dtypes]
-    if dtypes and all(floats):
-        if len(set(dtypes)) == 1:
-            return dtypes[0]
-        return np.dtype(np.float32 if max(dtype.itemsize for dtype in dtypes) <= 4 else np.float64)
-    if dtypes and all(dtype.kind in "iu" for dtype in dtypes):
-        common = np.result_type(*dtypes)
-        return common if common.kind in "iu" else None
-    return None

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probe_tui.core.detail.overlay import BEYOND, NONFINITE, OpenPair
+from probe_tui.core.detail.overlay import OpenPair
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.sweep import Cancelled, grade, never, windows
 from probe_tui.parsers.model.lazy import Array
 
-# The levels of `pair`, with BEYOND split in three.
-LOW, MIDDLE, HIGH, NAN_OR_INF = range(BEYOND, BEYOND + 4)
+SHARES = (0.1, 0.25, 0.5, 1.0)  # of the largest error: the most that each shade stands for
 # Finer than any terminal, so that a resize reads nothing again.
 _FINE_COLUMNS, _FINE_CELLS = 512, 1 << 17
 
@@ -25,17 +24,18 @@ class Heat:
     error: Array
 
     @property
-    def bounds(self) -> tuple[float, float, float]:
-        """The largest error that counts as LOW, MIDDLE and HIGH."""
+    def bounds(self) -> list[float]:
         peak = float(self.error.max())
-        return peak / 10, peak / 2, peak
+        return [share * peak for share in SHARES]
 
     @property
     def shades(self) -> Array:
-        low, middle, peak = self.bounds
-        beyond = LOW + np.digitize(self.error, (low, middle), right=True) if peak else HIGH
-        return np.where(
-            self.level == NONFINITE, NAN_OR_INF, np.where(self.level == BEYOND, beyond, self.level)
+        """By size alone, whatever the level. Signs and texts have no size, and get the darkest."""
+        bounds = self.bounds
+        return (
+            np.digitize(self.error, bounds[:-1], right=True)
+            if bounds[-1]
+            else self.level * 0 + len(SHARES) - 1
         )
 
     def shrunk(self, rows: int, columns: int) -> "Heat":

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +12,10 @@ from probe_tui.core.measure.rows import Grid
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
-from probe_tui.core.views.operations import reshape
+from probe_tui.core.views.operations import permute, reshape
 from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.model.dtypes import widen
-from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, shape_of, whole
+from probe_tui.parsers.model.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape, Window, shape_of, whole
 
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
@@ -55,6 +55,7 @@ class OpenPair:
     scale: float
     allowed: Tolerance  # what one element may be off by
     signs: bool = False  # the arrays only say which elements are above zero
+    how: str = ""  # the sides' own shapes, where they differ, and what was done about it
 
     @property
     def is_lone(self) -> bool:
@@ -164,9 +165,15 @@ def _read(array: LazyArray | None, window: Window) -> tuple[Array, Array]:
     return values, known
 
 
-def _is_reshaped(golden: LazyArray, test: LazyArray) -> bool:
-    """With other axes, the elements meet only in their order."""
-    return len(golden.shape) != len(test.shape) and golden.size == test.size and golden.row_keys is None
+def _laid_over(golden: LazyArray, test: LazyArray) -> tuple[LazyArray, str]:
+    """A test of another shape, as it best meets golden, and some words on that."""
+    theirs = "×".join(map(str, test.shape)) or "a scalar"
+    if golden.size != test.size or golden.row_keys is not None:
+        return test, f"test is {theirs}"
+    if sorted(golden.shape) == sorted(test.shape):
+        axes = np.argsort(test.shape, kind="stable")[np.argsort(np.argsort(golden.shape, kind="stable"))]
+        return permute(test, tuple(axes.tolist())).resolve(), f"test is {theirs}, shown transposed"
+    return reshape(test, golden.shape).resolve(), f"test is {theirs}, shown reshaped"
 
 
 def _is_overshadowed(table: Table, row: int) -> bool:
@@ -175,11 +182,20 @@ def _is_overshadowed(table: Table, row: int) -> bool:
     return bool(table.failing[row] and is_hidden and table.worst_row[row] >= 0)
 
 
-def place_to_open(table: Table, row: int, shape: Shape) -> tuple[int, ...]:
-    """The element with the largest gap, or the start of the worst row where that gap is only rounding."""
-    if _is_overshadowed(table, row) and table.numel[row] == math.prod(shape):
-        return tuple(map(int, np.unravel_index(Grid.of(shape).start_of(int(table.worst_row[row])), shape)))
-    return tuple(json.loads(table.worst_index[row] or "[]"))
+def place_to_open(table: Table, row: int, pair: OpenPair) -> tuple[int, ...]:
+    """The element with the largest gap, or the worst of the worst row where that gap is only rounding."""
+    if not _is_overshadowed(table, row) or table.numel[row] != math.prod(pair.shape):
+        return tuple(json.loads(table.worst_index[row] or "[]"))
+    grid = Grid.of(pair.shape)
+    flat = grid.start_of(int(table.worst_row[row]))
+    if math.prod(grid) == table.numel[row] and grid.groups * grid.features <= SLAB_ELEMENTS:
+        sample, position = divmod(int(table.worst_row[row]), grid.positions)
+        window = (slice(sample, sample + 1), slice(0, grid.groups), slice(position, position + 1))
+        golden, test = (side and reshape(side, tuple(grid)).resolve() for side in (pair.golden, pair.test))
+        gaps = replace(pair, golden=golden, test=test).read((*window, slice(0, grid.features))).difference
+        group, feature = divmod(int(np.nan_to_num(np.abs(gaps)).argmax()), grid.features)
+        flat += group * grid.positions * grid.features + feature
+    return tuple(map(int, np.unravel_index(flat, pair.shape)))
 
 
 def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
@@ -193,9 +209,9 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
         except (OSError, DumpError) as error:
             arrays.append(None)
             problems.append(f"{side.name} {side.source(row)}: {describe(error)}")
-    golden, test = arrays
-    if golden is not None and test is not None and _is_reshaped(golden, test):
-        arrays[1] = reshape(test, golden.shape).resolve()
+    (golden, test), how = arrays, ""
+    if golden is not None and test is not None and golden.shape != test.shape:
+        test, how = _laid_over(golden, test)
     budget = float(table.budget[row])
     allowed = budget * float(table.golden.magnitude(row))
     if table.verdict[row] == Verdict.CLOSE:  # its budget may be that of another figure than the worst element
@@ -206,6 +222,4 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
         tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
     elif budget == 0:  # no tolerance applies to integers
         tolerance = Tolerance()
-    return OpenPair(
-        arrays[0], arrays[1], tuple(problems), float(table.scale[row]), tolerance, refs.holds_signs
-    )
+    return OpenPair(golden, test, tuple(problems), float(table.scale[row]), tolerance, refs.holds_signs, how)

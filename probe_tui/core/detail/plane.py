@@ -1,5 +1,6 @@
 """A two-dimensional cut through an N-d array, and a cursor in it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from probe_tui.parsers.errors import ProbeError
@@ -51,6 +52,14 @@ class Plane:
     def moved(self, rows: int, columns: int) -> "Plane":
         by_axis = {self.row_axis: rows, self.column_axis: columns}
         return self.at(tuple(index + by_axis.get(axis, 0) for axis, index in enumerate(self.cursor)))
+
+    def sliced(self, indices: Mapping[int, int]) -> "Plane":
+        """With these axes fixed, and the last two of the others shown. One that is left runs sideways."""
+        cursor = tuple(indices.get(axis, index) for axis, index in enumerate(self.cursor))
+        free = [axis for axis, length in enumerate(self.shape) if length > 1 and axis not in indices]
+        if not free:
+            return self.at(cursor)
+        return Plane(self.shape, cursor, free[-2] if len(free) > 1 else None, free[-1])
 
     def turned(self, slices: int) -> "Plane":
         """The next or previous slice, counting through the fixed axes like an odometer."""

@@ -41,7 +41,7 @@ def survey(pair: OpenPair, cancelled: Cancelled = never) -> Survey:
             for side, array in arrays.items()
             if low <= high
         }
-    comparable = len(arrays) == 2 and arrays["golden"].shape == arrays["test"].shape
+    comparable = len(arrays) == 2 and not pair.how
     return Survey(pair, sides, histograms, low, high, measure_errors(pair, cancelled) if comparable else None)
 
 

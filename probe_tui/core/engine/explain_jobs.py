@@ -83,7 +83,7 @@ def plan_closer_looks(results: Results) -> list[ExplainJob]:
     leads = results.diagnosis.sources[:MAX_SUSPECTS]
     for row in dict.fromkeys(row for lead in leads for row in (lead.row, lead.alias) if row >= 0):
         if table.verdict[row] == Verdict.DIFFERS and table.eps[row] > 0 and (pair := _values(table, row)):
-            name = f"{table.module[row]} {table.op[row]} {table.name[row]}"
+            name = table.telling_name(row)
             items.append(Locate([row], *pair, float(table.scale[row]), name, float(table.visible[row])))
     rows = np.flatnonzero(
         ~np.isnan(table.median_error) & ~table.gradient & np.isin(table.role, (Role.NONE, Role.OUTPUT))

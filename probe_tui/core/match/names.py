@@ -49,10 +49,10 @@ class Layer(NamedTuple):
     number: int | None
 
 
-def find_layers(names: Sequence[str]) -> list[Layer]:
+def find_layers(names: Sequence[str], number: re.Pattern[str] = NUMBER) -> list[Layer]:
     """A name's layer is its first number that varies among the names which start alike."""
     numbers: defaultdict[str, set[str]] = defaultdict(set)
-    found = [list(NUMBER.finditer(name)) for name in names]
+    found = [list(number.finditer(name)) for name in names]
     for name, matches in zip(names, found, strict=True):
         for match in matches:
             numbers[name[: match.start()]].add(match[0])

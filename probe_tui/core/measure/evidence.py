@@ -152,7 +152,7 @@ class Replicas(Values):
     def of(cls, golden: Sequence[ArrayRef | None], test: Sequence[ArrayRef | None]) -> "Replicas":
         """The side with fewer ranks starts again at its first."""
         ranks = range(max(len(golden), len(test)))
-        return cls(by_rank=[_of_arrays(golden[rank % len(golden)], test[rank % len(test)]) for rank in ranks])
+        return cls(by_rank=[of_arrays(golden[rank % len(golden)], test[rank % len(test)]) for rank in ranks])
 
     def of_replica(self, rank: int) -> ArrayPair:
         return self.by_rank[rank]
@@ -183,7 +183,7 @@ def _badness(figures: Figures) -> tuple[int, bool, bool, float, float]:
 
 def array_pairs(golden: Slots, test: Slots) -> list[Values]:
     """For each row of two sides, its arrays as the kind of evidence that they are."""
-    pairs = list(map(_of_arrays, golden.array.tolist(), test.array.tolist()))
+    pairs = list(map(of_arrays, golden.array.tolist(), test.array.tolist()))
     has_array = golden.array.is_set | test.array.is_set
     for row in np.flatnonzero(~has_array & (golden.signs.is_set | test.signs.is_set)).tolist():
         pairs[row] = Signs(golden.signs[row], test.signs[row])
@@ -211,6 +211,6 @@ def needs_statistics(own: Slots, other: Slots) -> Array:
     return rows
 
 
-def _of_arrays(golden: ArrayRef | None, test: ArrayRef | None) -> Values:
+def of_arrays(golden: ArrayRef | None, test: ArrayRef | None) -> Values:
     is_printed = (golden and golden.printed) or (test and test.printed)
     return PrintedCells(golden, test) if is_printed else Values(golden, test)

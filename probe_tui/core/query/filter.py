@@ -12,6 +12,7 @@ import numpy as np
 
 from probe_tui.core.options import Numbers
 from probe_tui.core.query.cells import STORED_TEXTS, cells, is_text, numbers
+from probe_tui.core.query.naming import as_displayed
 from probe_tui.core.table.columns import COLUMNS, ENUMS, label
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
@@ -46,23 +47,24 @@ class Filter:
         return mask
 
 
-def parse_filter(text: str) -> Filter:
+def parse_filter(text: str, bookmarked: Test | None = None) -> Filter:
+    """Only the explorer has bookmarks. Elsewhere, that word is text like any other."""
     tests = []
     for term in _TERM.finditer(text):
         try:
-            tests.append(_term(term[0]))
+            tests.append(_term(term[0], bookmarked))
         except ProbeError as error:
             raise FilterError(f"filter term {term[0]!r}: {error}", *term.span()) from None
     return Filter(text.strip(), tuple(tests))
 
 
-def _term(term: str) -> Test:
+def _term(term: str, bookmarked: Test | None) -> Test:
     body = term.lstrip("!")
     if not body:
         raise ProbeError("`!` needs a term after it")
     if body == '"':
         raise ProbeError("this quote is never closed")
-    test = _positive_term(body)
+    test = bookmarked if bookmarked and body == "bookmarked" else _positive_term(body)
     return _negate(test) if (len(term) - len(body)) % 2 else test
 
 
@@ -82,7 +84,24 @@ def _positive_term(term: str) -> Test:
     is_pattern = _is_regex(term) or ("*" in term and '"' not in term)
     needle = term.replace('"', "").lower()
     matches = _text_matcher(term) if is_pattern else lambda name: needle in name.lower()
-    return lambda table: table.name.map(matches) | table.test_name.map(matches)
+    displayed = None if _is_regex(term) or '"' in term else as_displayed(term)
+
+    def in_names(table: Table) -> Array:
+        found = _in_names(table, matches)
+        if displayed is None or found.any():
+            return found
+        return _in_names(table, displayed) | table.module.map(displayed)
+
+    return in_names
+
+
+def _in_names(table: Table, matches: Callable[[str], bool]) -> Array:
+    golden, test = table.name, table.test_name
+    if golden.values is not test.values:
+        return golden.map(matches) | test.map(matches)
+    is_match = np.fromiter(map(matches, golden.values), bool)
+    found: Array = is_match[golden.codes] | is_match[test.codes]
+    return found
 
 
 def _comparison(column: str, relation: str, value: str) -> Test:
@@ -179,4 +198,5 @@ def completions(text: str) -> list[str]:
             name + (":" if is_text(name) or name in ("step", "rank") else "" if name == "failing" else ">")
             for name in COLUMNS
         ]
+        ways.append("bookmarked")
     return [text[: match.start(2)] + way for way in ways if way.startswith(match[2]) and way != match[2]]

@@ -13,7 +13,7 @@ from probe_tui.parsers.model.slots import Role
 _PASSING_RANK = {Verdict.IDENTICAL: 2, Verdict.FINITE: 2, Verdict.CLOSE: 3, Verdict.PENDING: 4}
 
 
-def _bins(values: Array, most: int) -> tuple[Array, list[tuple[int, int]]]:
+def bins(values: Array, most: int) -> tuple[Array, list[tuple[int, int]]]:
     """Each value's bin, and each bin's first and last value."""
     distinct = np.unique(values)
     per_bin = max(1, -(-len(distinct) // max(most, 1)))
@@ -48,7 +48,7 @@ class VerdictMap:
 
 
 def verdict_map(table: Table, most_steps: int, most_ranks: int) -> VerdictMap:
-    (x, steps), (y, ranks) = _bins(table.step, most_steps), _bins(table.rank, most_ranks)
+    (x, steps), (y, ranks) = bins(table.step, most_steps), bins(table.rank, most_ranks)
     cells, shape = y * len(steps) + x, (len(ranks), len(steps))
     count = shape[0] * shape[1]
     passing = np.array([_PASSING_RANK.get(verdict, 1) for verdict in Verdict])[table.verdict]

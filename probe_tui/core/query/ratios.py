@@ -85,18 +85,18 @@ def _nonfinite(table: Table, rows: Rows) -> _Findings:
 def _ratios_off(table: Table, rows: Rows) -> _Findings:
     scale = table.scale[rows]
     # The ratio of two values near zero is noise: the gap must also be beyond the tensor's rounding.
-    share = (
-        table.budget[rows] if table.setup.tolerance else np.maximum(table.budget[rows], table.rounding[rows])
-    )
+    # Behind a fault the budget grows with the inputs' error, and would excuse any ratio.
+    share = table.budget[rows]
+    if not table.setup.tolerance:
+        share = np.where(table.failing[rows], table.rounding[rows], np.maximum(share, table.rounding[rows]))
     rounding = np.nan_to_num(share * table.golden.magnitude(rows), posinf=0)
+    overflows = table.test.has_unexpected_nonfinite[rows]
     for statistic in ("max", "min", "mean", "norm"):
         golden = getattr(table.golden, statistic)[rows]
         gap = np.abs(getattr(table.test, statistic)[rows] / scale - golden)
         floor = 0 if statistic == "norm" else rounding
-        yield (
-            f"{statistic} ratio",
-            ~table.excused[rows] & np.isfinite(gap) & (gap > RATIO_BAND * np.abs(golden)) & (gap > floor),
-        )
+        is_off = (gap > RATIO_BAND * np.abs(golden)) & (gap > floor)
+        yield f"{statistic} ratio", is_off & ~table.excused[rows] & (np.isfinite(gap) | overflows)
 
 
 def _beyond_range(table: Table, rows: Rows) -> _Findings:

@@ -7,7 +7,7 @@ import numpy as np
 
 from probe_tui.core.query.cells import STORED_TEXTS, cells, is_text, numbers
 from probe_tui.core.query.filter import Filter
-from probe_tui.core.query.modules import module_column
+from probe_tui.core.query.modules import module_column, module_of
 from probe_tui.core.table.columns import ENUMS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.files import natural_key
@@ -35,6 +35,11 @@ class Scope(NamedTuple):
             mask &= column.map(lambda text: f"{to_path(text)}.".startswith(f"{self.module}."))
         return mask
 
+    def holds(self, table: Table, row: int) -> bool:
+        if self.module is not None and not f"{module_of(table, row)}.".startswith(f"{self.module}."):
+            return False
+        return all(wanted in (None, own) for wanted, own in zip(self[:3], identity(table, row), strict=False))
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -43,6 +48,10 @@ class Selection:
     failing_only: bool = False
     sort: str | None = None  # None is cause order
     descending: bool = False
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.filter.tests) or self.failing_only
 
     def rows(self, table: Table) -> Array:
         mask = self.scope.mask(table) & self.filter.mask(table)

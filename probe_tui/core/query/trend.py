@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.query.layers import across_layers
+from probe_tui.core.query.sizes import sizes_of
 from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
 
+EQUAL_SIGNS = 0.99995  # a similarity that reads as 1
 SUMMARY = "summary"  # in the category of that name, so that no parameter can collide with it
 
 
@@ -20,6 +23,7 @@ class Series(NamedTuple):
     values: Array
     rows: Array  # empty for a summary
     curves: dict[str, Array]  # what is plotted: the values, or for a loss both sides' own
+    axis: str = "step"  # what `steps` counts
 
 
 class Trend:
@@ -71,7 +75,12 @@ def _series_keys(table: Table) -> tuple[Array, ...]:
 
 
 def series_of(table: Table, row: int) -> Series:
+    """Over the steps; or over the layers, if only one step holds the tensor."""
     rows = np.flatnonzero(np.logical_and.reduce([column == column[row] for column in _series_keys(table)]))
+    if len(rows) == 1 and len((layers := across_layers(table, row))[1]) > 1:
+        series = _series(table, layers[1])._replace(steps=layers[0], name=table.name[row], axis="layer")
+        sizes = sizes_of(table, series.rows)  # as the table of calls and the maps give them
+        return series._replace(values=sizes, curves={"error": sizes}) if "error" in series.curves else series
     return _series(table, rows[np.argsort(table.step[rows], kind="stable")])
 
 

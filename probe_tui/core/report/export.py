@@ -7,12 +7,13 @@ from typing import IO
 
 from probe_tui.core.printable import printable
 from probe_tui.core.query.cells import Cell
+from probe_tui.core.report.results import Results
 from probe_tui.core.report.saving import refuse_inside_dump, replacing
 from probe_tui.core.report.sheets import Sheet
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.model.runs import Run
 
-ENDINGS = (".csv", ".xlsx", ".map")
+ENDINGS = (".csv", ".xlsx", ".map", ".md")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -25,10 +26,15 @@ def check_export_path(path: Path, runs: Iterable[Run]) -> None:
     refuse_inside_dump(path, runs)
 
 
-def export(sheet: Sheet, path: Path, runs: Iterable[Run]) -> None:
-    check_export_path(path, runs)
+def export(sheet: Sheet, path: Path, results: Results, row: int | None) -> None:
+    """`row` is the one whose figures a finding gives."""
+    check_export_path(path, results.dumps)
     with replacing(path) as file:
-        if path.suffix.lower() == ".xlsx":
+        if path.suffix.lower() == ".md":
+            from probe_tui.core.report.markdown import finding_markdown
+
+            file.write(finding_markdown(results, row).encode(errors="backslashreplace"))
+        elif path.suffix.lower() == ".xlsx":
             from probe_tui.core.report.xlsx import write_xlsx
 
             write_xlsx(sheet, file)

@@ -9,7 +9,7 @@ from probe_tui.core.judge.blame import MAX_SUSPECTS, Blame, Diagnosis, Lead
 from probe_tui.core.judge.op_table import PRODUCTS, op_kind
 from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.judge.ranking import ranked_weights
-from probe_tui.core.phrases import counted, number
+from probe_tui.core.phrases import counted, number, times
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
 from probe_tui.core.report.replays import describe_replay
@@ -68,9 +68,10 @@ def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     if is_source and _looks_like_tf32(table, lead):
         brief += f"; {_TF32}"
         reason += f". {_TF32[0].upper()}{_TF32[1:]}"
-    return Suspect(
-        lead.row, lead.focus, is_source, title, known_as, brief, reason[0].upper() + reason[1:] + "."
-    )
+    # A projection mixes the heads, so only its input may show which one is wrong.
+    is_clearer = lead.blame == Blame.CALL and lead.alias >= 0 and table.location[lead.alias]
+    focus = lead.alias if is_clearer and not table.location[lead.focus] else lead.focus
+    return Suspect(lead.row, focus, is_source, title, known_as, brief, reason[0].upper() + reason[1:] + ".")
 
 
 def _known_as(table: Table, lead: Lead) -> str:
@@ -101,10 +102,6 @@ def _looks_like_tf32(table: Table, lead: Lead) -> bool:
         and table.measured_error[row] <= LIMIT * PRECISIONS["fp16"].eps
         and not has_direction
     )
-
-
-def _times(growth: float) -> str:
-    return f"{growth:.1f}" if growth < 10 else f"{float(f'{growth:.2g}'):,.0f}"
 
 
 def _slot(table: Table, row: int) -> str:
@@ -157,14 +154,14 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
     ):
         inputs_are = f"are off by {number(given, 2)} at most" if given > 0 else "agree"
         note, figure = cell(table, "note", row), _FIGURES.get(Figure(table.figure[row]), "")
-        reason = f"the error grows {_times(float(table.growth[row]))} times here: {before} {inputs_are}, "
+        reason = f"the error grows {times(float(table.growth[row]))} times here: {before} {inputs_are}, "
         reason += f"and its result by {number(error, 2)}{figure}" + f" ({note})" * bool(note)
         if 0 < given < error and brief.startswith("error "):
             brief = brief.replace("error ", f"error {number(given, 2)} → ", 1)
     else:
         reason = f"{before} agree, yet its result differs ({brief})"
     if lead.alias >= 0:
-        taker = table.module[lead.alias] or table.op[lead.alias]
+        taker = table.module[lead.alias].removeprefix(f"{table.module[row]}.") or table.op[lead.alias]
         brief = f"{_what_differs(table, lead.alias)}, where it enters {taker}"
     is_lone = table.golden.present[inputs] != table.test.present[inputs]
     is_argument = table.role[inputs] == Role.ARGUMENT

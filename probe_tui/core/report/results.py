@@ -8,6 +8,7 @@ from probe_tui.core.flow.copies import distinct_failing
 from probe_tui.core.flow.producers import Flow, trace_flow
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.options import Options
+from probe_tui.core.query.naming import find_named
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
@@ -55,6 +56,14 @@ class Results:
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
         return list_suspects(self.diagnosis)
+
+    def row_named(self, name: str) -> int | None:
+        return find_named(self.table, name, [suspect.focus for suspect in self.suspects])
+
+    def most_telling(self, rows: Array) -> int | None:
+        """Of these rows: the best suspect's, else the first that fails, else the first."""
+        shown = [suspect.focus for suspect in self.suspects if (rows == suspect.focus).any()]
+        return shown[0] if shown else int(rows[self.table.failing[rows].argmax()]) if len(rows) else None
 
     @cached_property
     def first_difference(self) -> int | None:

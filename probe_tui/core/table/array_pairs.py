@@ -28,13 +28,17 @@ class ArrayPair:
         return self
 
 
-def pack_arrays(pairs: Sequence[ArrayPair]) -> list[bytes]:
+Page = bytes | list[ArrayPair]  # arrays that are in memory already are left unpacked
+
+
+def pack_arrays(pairs: Sequence[ArrayPair]) -> list[Page]:
     starts = range(0, len(pairs), _PAGE_ROWS)
     return [zlib.compress(pickle.dumps(pairs[start : start + _PAGE_ROWS]), 1) for start in starts]
 
 
-def unpack_arrays(pages: Sequence[bytes], row: int) -> ArrayPair:
+def unpack_arrays(pages: Sequence[Page], row: int) -> ArrayPair:
     if not pages:
         return ArrayPair()
-    page: list[ArrayPair] = pickle.loads(zlib.decompress(pages[row // _PAGE_ROWS]))
-    return page[row % _PAGE_ROWS]
+    page = pages[row // _PAGE_ROWS]
+    pairs: list[ArrayPair] = pickle.loads(zlib.decompress(page)) if isinstance(page, bytes) else page
+    return pairs[row % _PAGE_ROWS]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.table.array_pairs import Page
 from probe_tui.core.table.column_types import Stored, TextColumn, Writer
 from probe_tui.core.table.schema import column_of
 from probe_tui.parsers.model.coded import Coded
@@ -84,7 +85,7 @@ class BlockRows:
     measured: Batch  # as far as that needs no array
     updates: list[Update] = field(default_factory=list)  # to the rows that hold plain values
     calls: int = 0
-    pages: list[bytes] = field(default_factory=list)
+    pages: list[Page] = field(default_factory=list)
 
     @property
     def size(self) -> int:

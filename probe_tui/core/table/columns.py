@@ -85,6 +85,7 @@ class PairedBy(IntEnum):
     ORDER = 2
     VALUE = 3
     MAP = 4
+    HAND = 5
 
 
 class State(IntEnum):

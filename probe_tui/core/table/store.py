@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from probe_tui.core.table.array_pairs import Page
 from probe_tui.core.table.batch import Batch, BlockRows, Update
 from probe_tui.core.table.column_types import Stored
 from probe_tui.core.table.schema import SCHEMA
@@ -28,7 +29,7 @@ class Store:
         self._shared_rows: dict[str, int] = {}  # by column: those that a snapshot reads too
         self._words = dict.fromkeys(("name", "test_name"), _Words())  # nearly all names are in both
         self._exact: dict[tuple[int, str], int] = {}
-        self._pages: list[tuple[bytes, ...]] = []
+        self._pages: list[tuple[Page, ...]] = []
 
     def append(self, block: BlockRows) -> int:
         """Add a block's rows, and return the number of the first."""

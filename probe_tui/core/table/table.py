@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.table.array_pairs import ArrayPair, unpack_arrays
+from probe_tui.core.table.array_pairs import ArrayPair, Page, unpack_arrays
 from probe_tui.core.table.column_types import Stored, Writer
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.schema import JudgedColumns, MeasuredColumns, SideColumns, column_of
@@ -21,7 +21,7 @@ class TableData:
     columns: Mapping[str, Stored]
     setup: Setup = field(default_factory=Setup)
     exact: Mapping[tuple[int, str], int] = field(default_factory=dict)  # integers that a float would round
-    pages: Sequence[Sequence[bytes]] = ()  # by block: its packed arrays
+    pages: Sequence[Sequence[Page]] = ()  # by block: its packed arrays
 
 
 class Side(SideColumns):
@@ -101,6 +101,10 @@ class Measurements(MeasuredColumns):
         for key in self._order_keys:
             rows = rows[key[rows] == key[rows].min()]
         return int(rows[0])
+
+    def telling_name(self, row: int) -> str:
+        """All that may tell what a tensor's axes are."""
+        return f"{self.module[row]} {self.op[row]} {self.name[row]}"
 
     def block_span(self, row: int) -> tuple[int, int]:
         """The first row of a row's block, and the row after its last."""

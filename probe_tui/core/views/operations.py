@@ -11,6 +11,7 @@ from typing import Any
 
 from probe_tui.core.views.base import View
 from probe_tui.core.views.combining import Joined, Scaled, Summed
+from probe_tui.core.views.elementwise import Elementwise
 from probe_tui.core.views.rearranging import Permuted, Reshaped
 from probe_tui.core.views.selecting import Blanked, Gathered, Sliced
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape, Window
@@ -66,6 +67,11 @@ def scale(array: ArrayRef, factors: ArrayRef, divisor: int = 1) -> ArrayRef:
 def blank(array: ArrayRef, kept: Array) -> ArrayRef:
     """Zeros wherever `kept`, which has the same axes and is broadcast, is False."""
     return _view(Blanked, [array], kept)
+
+
+def compute(parts: Sequence[ArrayRef], function: Callable[..., Array]) -> ArrayRef:
+    """Element by element."""
+    return _view(Elementwise, parts, function)
 
 
 def _view(kind: Callable[..., View], parts: Sequence[ArrayRef], *arguments: Any) -> ArrayRef:

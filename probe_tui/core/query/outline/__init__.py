@@ -1,0 +1,1 @@
+"""The table as a tree: blocks, the calls in them nested by module, and their tensors."""
