@@ -1,6 +1,7 @@
 """The tensors view as an outline: a line a call, nested by module, with its error in and out."""
 
 import math
+import re
 from bisect import bisect_right
 
 from rich.text import Text
@@ -24,6 +25,7 @@ from probe_tui.tui.styles import BAD, QUIET, badge, clickable, fit, plain, verdi
 _FIGURE = 7
 _ROOMY = 96  # from this width on, the bars are longer and there are notes
 _WIDEST_NAME = 64
+_PLACE = re.compile(r"\b(?:(s)tep|(r)ank) ([0-9]+),?")
 _STARTS = " ◀ starts here"
 
 
@@ -158,15 +160,16 @@ class CallListing(Listing):
         room, content = width - len(lead), self._content(line)
         mark = _STARTS * self._starts_here(line)
         wanted = len(" … ".join(line.labels))
-        if not line.is_summary and wanted + len(mark) + 1 + len(content) > room:
-            content = ""
+        if wanted + len(mark) + 1 + len(content) > room:
+            content = re.sub(f" {line.noun}s?(?= )", "", content) * line.is_summary
         room -= len(content) + bool(content)
         mark = mark if wanted + len(mark) <= room else mark[:2]
         room -= len(mark)
-        if len(line.labels) > 1 and wanted > room:
-            text = f"{self._shorten(line.labels[0], max(4, room - 2))} …"
+        labels = [_PLACE.sub(r"\1\2\3", it) for it in line.labels] if wanted > room else line.labels
+        if len(labels) > 1 and len(" … ".join(labels)) > room:
+            text = f"{self._shorten(labels[0], max(4, room - 2))} …"
         else:
-            text = self._shorten(" … ".join(line.labels), max(room, 4))
+            text = self._shorten(" … ".join(labels), max(room, 4))
         name = plain(text, QUIET if len(line.labels) > 1 else "bold" * bool(mark)) + plain(
             mark, f"bold {BAD}"
         )

@@ -77,7 +77,7 @@ _DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
     },
 }
 EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
-_NAME_WIDTHS = (24, 56)  # the least that a name needs, and the most that other columns give way for
+_NAME_WIDTHS = (22, 56)  # the least that a name needs, and the most that other columns give way for
 _SAMPLE = 1000  # rows
 
 
@@ -181,7 +181,7 @@ class RowListing(Listing):
             return ""
         largest = float(sides[0].magnitude(row))
         size = name_nonfinite(sides[0].nonfinite[row]) or ("" if math.isnan(largest) else number(largest))
-        return f"only {sides[0].name}" + f": {size}" * bool(size)
+        return f"only {sides[0].name}" + f": {size.replace('+Inf and -Inf', '±Inf')}" * bool(size)
 
     @property
     def _shows_ratios(self) -> bool:

@@ -59,8 +59,8 @@ class TrendListing(Listing):
     def heading(self, width: int, top: int) -> Text:
         name_width, steps = self._layout(width)
         figure = self._trend[0].figure if self.size else ""
-        figure += " (e: error)" * self._has_errors
-        title = fit(f"{figure} by step{' (← →)' * (len(steps) < len(self._trend.steps))}", name_width)
+        figure = f"{figure}, e = error" if self._has_errors else f"{figure} by step"
+        title = fit(f"{figure}{' (← →)' * (len(steps) < len(self._trend.steps))}", name_width)
         titles = "".join(f"{step if step >= 0 else '':>{_CELL - 1}} " for step in steps)
         return plain(f"  {'r':>{self._rank_width}} {title.plain}{titles}", QUIET)
 

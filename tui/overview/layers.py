@@ -14,6 +14,7 @@ from probe_tui.core.query.sizes import shade_bounds
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.wording import place
 from probe_tui.core.table.columns import Cause
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.tui.background import Cancelled, Latest
 from probe_tui.tui.charts import SHADES, spaced_labels
@@ -108,7 +109,7 @@ class SubmoduleMap(_Map):
             lines = [lines[0], *lines[1 + first : 1 + first + height - _FRAME_LINES], lines[-1]]
         row, status = int(pooled.rows[self.y, self.x]), ""
         if row >= 0:
-            name = table.module[row] or table.name[row]
+            name = table.module[row] if table.traits[row] & MODULE else table.name[row]
             size = short_number(float(pooled.sizes[self.y, self.x])).replace("nan", "")
             status = f"{size}  {Shortener([name])(name, width - len(size) - 2)}"
         return [*lines, plain(status, "" if self.has_focus else QUIET)]

@@ -62,8 +62,9 @@ class VerdictGrid(Part):
         if row >= 0:
             verdict, failing = Verdict(table.verdict[row]), int(pooled.failing[y, x])
             text, style = SYMBOLS[verdict], verdict_style(verdict, bool(failing))
-            if failing and len(f"{text} {failing}") < width:
-                text = f"{failing} fail" if len(f"{failing} fail") < width else str(failing)
+            most = len(str(pooled.failing.max()))
+            if failing and most + 2 < width:
+                text = f"{failing} fail" if most + 5 < width else f"{failing}!"
             elif failing:  # the darker, the larger the share that fails
                 text = SHADES[(len(SHADES) * failing - 1) // pooled.total[y, x]] * max(1, width - 1)
         if self.has_focus and (x, y) == (self.x, self.y):

@@ -49,6 +49,7 @@ class Bars:
         is_logits &= table.role[row] in (Role.NONE, Role.OUTPUT)
         # Behind a fault, a row's own allowance grows with what it was handed.
         quiet = float(np.fmin(table.visible[row], table.budget[row])) if table.failing[row] else np.nan
+        quiet = np.nan if pair.signs else quiet
         self._work = partial(make_strips, pair, table.telling_name(row), quiet, is_logits)
         self.lines = sum(length > 1 for length in pair.shape)
 
@@ -156,16 +157,11 @@ class Bars:
             if self.has_cursor and line == self._line
             else -1
         )
-        usual = (
-            ""
-            if is_lone
-            else BAD
-            if failing and not strip.is_off.any() and strip.contrast
-            else GOOD * (not failing)
-        )
+        is_spread = not any(other.is_off.any() for other in self._strips)
+        usual = "" if is_lone else BAD * is_spread if failing else GOOD
         for at, (height, off) in enumerate(zip(heights.tolist(), is_off.tolist(), strict=True)):
             glyph, style = (
-                EIGHTHS[int(np.clip(np.ceil(8 * height), 1, 8))],
+                EIGHTHS[int(np.clip(np.ceil(7 * height), 1, 7))],
                 (BAD if failing else WARNING) if off else usual,
             )
             if height <= 0:

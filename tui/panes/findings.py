@@ -28,8 +28,8 @@ def passing_tolerance(found: Survey) -> Text:
         "The printed cells pass" if pair.is_printed else "The shared keys pass" if pair.is_keyed else "Passes"
     )
     line = Text(f"{who} with ") + Text(" or ").join(choices)
-    why = "golden has zeros" if math.isinf(errors.rtol) else "it would have to be 1 or more"
-    return line + plain(f"  (no --rtol: {why})", QUIET) if errors.rtol >= 1 else line
+    why = ": golden has zeros" if math.isinf(errors.rtol) else " below 1 does"
+    return line + plain(f"  (no --rtol{why})", QUIET) if errors.rtol >= 1 else line
 
 
 def nonfinite_places(subject: Subject, found: Survey) -> list[Text]:

@@ -129,7 +129,8 @@ class ScopeTree(CursorList):
                 name, count = _SHORT.get(name, name), count[:1]
         elif tally is not None and width >= 26:
             count = fit(count, max(count.cell_len, 8)) + fit(plain(f"{tally.total:,}", QUIET), 7, right=True)
-        line = Text.assemble(fit(name, width - count.cell_len - 2), " ", count)
+        room = width - count.cell_len - 1
+        line = Text.assemble(fit(name, min(max(room - 1, len(name)), room)), " ", count)
         if scope in self._below and not self.has_class("slim"):
             return line[:depth] + clickable(line[depth : depth + 2], "fold") + line[depth + 2 :]
         return line

@@ -213,7 +213,9 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     if golden is not None and test is not None and golden.shape != test.shape:
         test, how = _laid_over(golden, test)
     budget = float(table.budget[row])
-    allowed = budget * float(table.golden.magnitude(row))
+    # The allowance of a worst row is wide, and would leave most of a fault's elements unmarked.
+    share = float(np.fmin(budget, table.visible[row])) if table.failing[row] else budget
+    allowed = share * float(table.golden.magnitude(row))
     if table.verdict[row] == Verdict.CLOSE:  # its budget may be that of another figure than the worst element
         allowed = float(np.fmax(allowed, table.max_abs[row]))
     if tolerance is None and _is_overshadowed(table, row):

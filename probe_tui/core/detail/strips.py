@@ -14,6 +14,7 @@ from probe_tui.parsers.model.lazy import Array, PrintedArray, Shape
 
 _MOST_LISTED = 12  # characters
 _CLEAR = 1000.0  # the contrast of indices that differ where all others are equal
+_MOST_OFF = 0.75
 _QUIET_SHARE = 0.4  # of the largest error: the most that counts as the rest, where no allowance tells
 
 
@@ -52,6 +53,8 @@ def make_strips(
     found, tops = measure_axes(pair, is_logits, cancelled)
     nouns = axis_nouns(name, pair.shape) if len(pair.shape) > 2 else ("",) * len(pair.shape)
     peak = max((float(np.nan_to_num(axis.errors).max()) for axis in found), default=0.0)
+    # An even error then fills half the height, and the lines do not run into each other.
+    peak = max([peak, *(2 * float(np.median(np.nan_to_num(axis.errors))) for axis in found)])
     with np.errstate(all="ignore"):
         strips = [_of_axis(pair, axis, nouns[axis.axis], name, quiet, peak) for axis in found]
         if tops is not None:
@@ -70,7 +73,7 @@ def _of_axis(pair: OpenPair, axis: AxisErrors, noun: str, name: str, quiet: floa
         words, is_off, contrast = _describe(axis.errors, quiet, axis.length, axis.width, pair.is_lone)
         stretch = stretch_of(is_off) if is_off.any() and axis.width == 1 else None
         if stretch and (head := head_of(stretch, axis.length, noun or "column", name)) is not None:
-            words = f"only head {head} ({stretch[0]}-{stretch[-1]}):{words.partition(':')[2]}"
+            words = f"only head {head} ({stretch[0]}-{stretch[-1]}){''.join(words.partition(':')[1:])}"
     if pair.row_keys is not None and axis.axis == 0 and is_off.sum() == axis.width == 1:
         words = words.replace(f" {is_off.argmax()}", f" key {pair.row_keys[is_off.argmax()]}", 1)
     columns = axis.errors, axis.nonfinite, is_off
@@ -86,15 +89,17 @@ def _describe(
     if not known.any():
         return ("unknown" if not len(known) else "all 0" if is_lone else "equal"), is_off, 0.0
     # First as the first line tells it, against what rounding explains. Then by contrast alone.
-    limits = [quiet] * (quiet > 0) + [_QUIET_SHARE * float(known.max())]
-    if split := next(filter(None, (standing_out(known, limit) for limit in limits)), None):
+    split = standing_out(known, quiet) if quiet > 0 else None
+    if split is None and (split := standing_out(known, _QUIET_SHARE * float(known.max()))):
+        split = split if split[1].mean() <= _MOST_OFF else None  # a few small ones are chance
+    if split:
         is_off[is_known] = split[1]
         off, rest = float(np.median(known[split[1]])), float(np.median(known[~split[1]]))
         if rest:
             return f"{_where(is_off, length, width)}: {times(off / rest)}× the rest", is_off, off / rest
-        others = "0" if is_lone else "equal"
-        verb = "is" if not known[~split[1]].any() else "mostly"
-        return f"{_where(is_off, length, width)}: the rest {verb} {others}", is_off, _CLEAR
+        where, others = _where(is_off, length, width), "0" if is_lone else "equal"
+        is_whole = not (known[~split[1]].any() or where.startswith("all but"))
+        return where + f": the rest is {others}" * is_whole, is_off, _CLEAR
     worst, median = int(np.nanargmax(errors)), float(np.median(known))
     if errors[worst] < CONTRAST * median:
         return f"even, about {number(median, 2)}", is_off, 1.0

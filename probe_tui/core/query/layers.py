@@ -158,7 +158,7 @@ def layer_map(table: Table, results: LayerResults, most_parts: int, most_spans: 
 def layer_outputs(table: Table, results: LayerResults) -> dict[int, int]:
     """By layer, the row that it hands on: the first result of its last call that has values."""
     outputs: dict[int, int] = {}
-    usable = np.isin(table.evidence[results.rows], (Evidence.VALUES, Evidence.SAMPLE))
+    usable = table.evidence[results.rows] == Evidence.VALUES
     usable &= ~table.name.take(results.rows).compacted().map(names_weight)
     usable &= table.golden.shape.take(results.rows).compacted().map(lambda shape: "," in shape)
     is_whole = np.array([part == WHOLE_LAYER for part in results.part]) & usable

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from probe_tui.core.measure.axes import axis_nouns
 from probe_tui.core.table.columns import Doubt, Evidence, Figure, Kind, Verdict
 from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
@@ -40,8 +41,16 @@ def _explanation(table: Table, row: int) -> str:
     """The kind of the difference, and where it lies. `localised` says that too, but names no tokens."""
     kind, location = table.explanation[row], table.location[row]
     if table.explained_kind[row] == Kind.LOCALISED:
-        return location if location and "axis-" in kind else kind
+        return location if location and "axis-" in kind else _with_nouns(table, row, kind)
     return ", ".join(filter(None, (kind, location)))
+
+
+def _with_nouns(table: Table, row: int, kind: str) -> str:
+    """An "axis-1 slice" of a hidden state is a token."""
+    nouns = axis_nouns(table.telling_name(row), tuple(json.loads(table.golden.shape[row] or "[]")))
+    for axis, noun in enumerate(nouns):
+        kind = kind.replace(f"axis-{axis} slice", noun) if noun else kind
+    return kind
 
 
 def remark(table: Table, row: int) -> str:

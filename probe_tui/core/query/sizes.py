@@ -8,6 +8,7 @@ import numpy as np
 from probe_tui.core.query.cells import numbers
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.slots import Role
 
 _SAMPLE = 10_000
 _LEAST_DECADES = 2
@@ -18,7 +19,7 @@ def sizes_of(table: Table, rows: Array | slice) -> Array:
     """Infinite for a NaN or Inf that fails, and NaN for a row that has no such figure."""
     if len(table.sides) == 1:
         return np.where(table.failing[rows], np.inf, table.golden.magnitude(rows))
-    has_none = table.scalar[rows] & ~(table.numel[rows] == 1) | table.excused[rows] & ~table.failing[rows]
+    has_none = (table.role[rows] == Role.ARGUMENT) | table.excused[rows] & ~table.failing[rows]
     # The figure that comes nearest to its allowance may be a slope, which is smaller than the error itself.
     error, median = numbers(table, "error", rows), table.median_error[rows]
     return np.where(has_none, np.nan, np.where(median > error, median, error))

@@ -111,7 +111,9 @@ def branches_of_block(table: Table, nesting: Nesting, start: int, chosen: Array)
 
     has_calls = np.zeros(nodes, bool)
     has_calls[nesting.parent[(nesting.kind != Node.TENSOR) & (nesting.parent >= 0)]] = True
-    is_hidden = by_node(is_passed_in | repeats & is_output & has_calls[call_of])
+    # Between a module's inner calls, what it hands on and its equal arguments would only be in the way.
+    is_minor = repeats & is_output | table.scalar[rows] & (table.verdict[rows] == Verdict.IDENTICAL)
+    is_hidden = by_node(is_passed_in | is_minor & has_calls[call_of])
     is_shown = (score > 0) & ~is_hidden
     count = (own >= 0) & (nesting.kind == (Node.TENSOR if is_set else Node.CALL))
     return Branches(

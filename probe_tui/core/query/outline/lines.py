@@ -89,7 +89,7 @@ def _label(table: Table, branches: Branches, node: int) -> str:
     slot = _within(table.name[row], table.call_name[row])
     if nesting.kind[node] == Node.TENSOR:
         return slot
-    is_lone = nesting.node_of[row - branches.start] == node
+    is_lone = bool(nesting.node_of[row - branches.start] == node)
     if nesting.kind[node] == Node.CALL and table.traits[row] & PARAMETER_GRADIENTS:
         owner = _within(path, outer) * (path != outer)
         return f"gradient of {'.'.join(filter(None, (owner, slot * is_lone))) or 'its parameters'}"
