@@ -13,14 +13,14 @@ DOCS = Path(__file__).parent
 
 
 async def picture() -> str:
-    golden, test = (open_run(DOCS.parent / "sample_dumps" / name) for name in ("run_a", "run_b"))
+    golden, test = (open_run(DOCS.parent / "sample_dumps/llama" / name) for name in ("golden", "test"))
     app = Explorer(Scan(golden, test, Options(), live=True).start())
-    async with app.run_test(size=(132, 30)) as pilot:
-        for key in ("1", "f", "s"):
-            await pilot.press(key)
-            while app.busy:
-                await pilot.pause()
-        return app.export_screenshot(title="probe-tui run_a run_b", simplify=True)
+    async with app.run_test(size=(132, 36)) as pilot:
+        await pilot.pause()
+        while app.busy:
+            await pilot.pause()
+        await pilot.pause()
+        return app.export_screenshot(title="probe-tui golden test", simplify=True)
 
 
 if __name__ == "__main__":

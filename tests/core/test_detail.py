@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 from probe_tui.core.detail import census, sweep
-from probe_tui.core.detail.bits import bits_of
-from probe_tui.core.detail.heat import HIGH, NAN_OR_INF, measure_heat
-from probe_tui.core.detail.overlay import EQUAL, UNKNOWN, OpenPair
+from probe_tui.core.detail.axis_errors import measure_axes
+from probe_tui.core.detail.bits import bits_of, in_one_dtype
+from probe_tui.core.detail.heat import measure_heat
+from probe_tui.core.detail.overlay import BEYOND, EQUAL, NONFINITE, UNKNOWN, OpenPair
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.survey import bar_heights, survey
 from probe_tui.core.detail.worst import find_worst
@@ -42,15 +43,21 @@ def test_each_cell_of_the_map_is_the_maximum_of_its_block(cut):
     assert heat.error.tolist() == expected
 
 
-@pytest.mark.parametrize(("value", "shade"), [(1.5, HIGH), (np.nan, NAN_OR_INF)])
-def test_one_bad_element_in_millions_shows_where_the_cursor_would(value, shade, monkeypatch):
+@pytest.mark.parametrize(("value", "level"), [(1.5, BEYOND), (np.nan, NONFINITE)])
+def test_one_bad_element_in_millions_shows_where_the_cursor_would(value, level, monkeypatch):
     monkeypatch.setattr(sweep, "SLAB", 1 << 18)
     golden = np.ones((1500, 2000), np.float32)
     test = golden.copy()
     test[1234, 77] = value
     heat = measure_heat(pair_of(golden, test), Plane.through(golden.shape)).shrunk(5, 30)
-    assert np.argwhere(heat.shades != EQUAL).tolist() == [list(heat.cell_of(1234, 77))]
-    assert heat.shades.max() == shade
+    assert np.argwhere(heat.level != EQUAL).tolist() == [list(heat.cell_of(1234, 77))]
+    assert heat.level.max() == level
+
+
+def test_the_map_is_shaded_by_size_within_the_budget_too():
+    golden = np.ones((1, 4))
+    pair = OpenPair(MemoryArray(golden), MemoryArray(golden + [1e-5, 2e-4, 4e-4, 1e-3]), (), 1, Tolerance(1))
+    assert measure_heat(pair, Plane.through((1, 4))).shades.ravel().tolist() == [0, 1, 2, 3]
 
 
 def test_the_worst_elements_come_in_the_order_of_a_stable_sort():
@@ -114,22 +121,32 @@ def test_cells_that_were_not_printed_are_neither_nan_nor_equal():
     pair = pair_of(golden, test)
     found = survey(pair)
     assert (found.sides["golden"].nan.count, found.sides["test"].nan.first) == (0, (1, 2))
-    assert (measure_heat(pair, Plane.through((2, 4))).shades == UNKNOWN).sum() == 6
+    assert (measure_heat(pair, Plane.through((2, 4))).level == UNKNOWN).sum() == 6
 
 
-def test_bits_are_split_into_fields_and_dtypes_meet_in_a_wider_one():
-    bits = bits_of([np.float16(1), np.nextafter(np.float16(1), np.float16(2))])
-    assert (bits.digits[1], bits.differing, bits.steps) == ("0 01111 0000000001", [17], 1)
-    assert bits_of([ml_dtypes.bfloat16(-2)]).digits == ("1 10000000 0000000",)
-    assert bits_of([ml_dtypes.bfloat16(1.5), np.float16(1.5)]).differing == []
-    assert bits_of([np.float32(0.0), np.float32(-0.0)]).steps == 0
-    assert bits_of([np.int8(-1), np.int8(1)]).digits == ("11111111", "00000001")
-    assert bits_of([np.str_("a")]) is None
+def test_bits_are_those_of_the_stored_dtype():
+    one, above = bits_of(np.float16(1)), bits_of(np.nextafter(np.float16(1), np.float16(2)))
+    assert (above.digits, one.differing(above), one.steps_to(above)) == ("0 01111 0000000001", [17], 1)
+    assert bits_of(ml_dtypes.bfloat16(-2)).digits == "1 10000000 0000000"
+    assert bits_of(np.float32(0.0)).steps_to(bits_of(np.float32(-0.0))) == 0
+    assert bits_of(np.int8(-1)).digits == "11111111"
+    assert bits_of(np.str_("a")) is None
+
+
+def test_two_floats_meet_in_the_dtype_with_fewer_digits():
+    golden, test = map(bits_of, in_one_dtype(np.float32(1.003), ml_dtypes.bfloat16(1)))
+    assert (golden.dtype, golden.differing(test)) == ("bfloat16", [])
+    assert in_one_dtype(np.int8(1), np.float32(1)) is None
 
 
 def test_every_pass_can_be_given_up():
     pair = pair_of(*noisy((40, 40)))
-    for work in (survey, find_worst, lambda pair, stop: measure_heat(pair, Plane.through(pair.shape), stop)):
+    for work in (
+        survey,
+        find_worst,
+        lambda pair, stop: measure_heat(pair, Plane.through(pair.shape), stop),
+        lambda pair, stop: measure_axes(pair, False, stop),
+    ):
         answers = iter([False, True])
         with pytest.raises(sweep.Abandoned):
             work(pair, answers.__next__)

@@ -61,7 +61,7 @@ async def test_n_passes_over_copies_and_N_goes_back():
 async def test_the_tree_narrows_the_table_and_n_leaves_the_node():
     async with exploring(*SAMPLE_PAIR) as ui:
         screen = await ui.press("escape", "j", "j", "l", "l")
-        assert "step 0 › rank 0 › forward" in screen and ui.app.table.count == 72
+        assert "step 0 › rank 0 › forward" in screen and "/72 " in screen
         assert "step 0 › rank 1 › forward" in await ui.press("n")
         assert "step 0 › rank 1 " in await ui.press("h")
         await ui.press("enter")
@@ -71,7 +71,7 @@ async def test_the_tree_narrows_the_table_and_n_leaves_the_node():
 async def test_a_bad_filter_stays_open_with_its_cause():
     async with exploring(*SAMPLE_PAIR) as ui:
         assert "did you mean rel_l2" in await ui.answer("slash", "attn rel_12>1")
-        assert "attn rel_12>1" in ui.text() and ui.app.table.count == 548
+        assert "attn rel_12>1" in ui.text() and "/548 " in ui.text()
         await ui.press("escape")
         assert "No row matches" in await ui.answer("slash", "no_such_name")
         assert "/548" in await ui.press("escape")

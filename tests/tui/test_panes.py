@@ -1,6 +1,7 @@
 import re
 import threading
 
+import ml_dtypes
 import numpy as np
 import pytest
 from builders import forward, tensor, write_msprobe
@@ -48,7 +49,7 @@ async def next_worst(ui):
     return await shown(ui)
 
 
-@pytest.mark.parametrize(("size", "keys"), [(LARGE, ""), (SMALL, "d"), (SMALL, "ddddd")])
+@pytest.mark.parametrize(("size", "keys"), [(LARGE, ""), (SMALL, "ddddd")])
 async def test_the_arrows_of_the_map_meet_at_the_one_bad_element(spotted, size, keys):
     async with exploring(*spotted, size=size) as ui:
         text = await shown(ui, "enter", *keys)
@@ -89,22 +90,37 @@ async def test_equal_tensors_have_no_worst_element(saved):
             await next_worst(ui)
 
 
-@pytest.mark.parametrize(("size", "keys"), [(LARGE, ""), (SMALL, "dddddd")])
-async def test_differing_bits_are_marked(saved, size, keys):
+@pytest.mark.parametrize("size", [LARGE, SMALL])
+async def test_differing_bits_are_marked_behind_d(saved, size):
     async with exploring(*saved(np.float16([1, 1]), np.float16([1, -1.5])), size=size) as ui:
-        text = await shown(ui, "enter", *keys)
-        assert "test   1 01111 1000000000" in text and "       ^       ^ " in text
+        assert "01111" not in await shown(ui)
+        text = await shown(ui, *"dddddd")
+        assert "test    1 01111 1000000000" in text and "        ^       ^ " in text
 
 
-async def test_few_rows_are_stacked(saved):
-    async with exploring(*saved(np.ones((2, 40)), np.ones((2, 40)))) as ui:
-        assert re.findall(r"^ +│([a-z]+)", await shown(ui), re.M) == ["golden", "test", "diff"]
+async def test_each_side_shows_the_bits_that_it_stores(saved):
+    async with exploring(*saved(np.float32([1.003]), np.array([1.01], ml_dtypes.bfloat16)), size=SMALL) as ui:
+        text = await shown(ui, *"dddddd")
+        assert "0 01111111 00000000110001001001110  float32" in text and "0 01111111 0000001  bfloat16" in text
+        assert "1 ulp apart" in text
+
+
+@pytest.mark.parametrize(("size", "least"), [(SMALL, 6), ((120, 30), 7), (LARGE, 10)])
+async def test_values_get_the_room(spotted, size, least):
+    async with exploring(*spotted, size=size) as ui:
+        line = next(line for line in (await shown(ui)).splitlines() if "golden│" in line)
+        assert line.count("1.0000") >= least
+
+
+async def test_a_narrow_tensor_has_its_sides_next_to_each_other(saved):
+    async with exploring(*saved(np.ones((9, 2)), np.full((9, 2), 3.0)), size=SMALL) as ui:
+        assert re.search(r"│golden +0 +1 │test +0 +1 │diff +0 +1", await shown(ui))
 
 
 async def test_the_map_takes_spare_lines_before_it_takes_columns(saved):
-    async with exploring(*saved(np.ones((7, 40)), np.ones((7, 40)))) as ui:
+    async with exploring(*saved(np.ones((2, 40)), np.full((2, 40), 2.0))) as ui:
         text = await shown(ui)
-        assert re.search(r"^ +0▶·+ *$", text, re.M) and re.search(r"│golden +0 +1 +2 +3 +4 │", text)
+        assert re.search(r"^ +0▶█+ *$", text, re.M) and re.search(r"│ +0 +1 .* 13 *$", text, re.M)
 
 
 async def test_the_note_is_whole_on_a_small_screen(saved):
@@ -131,7 +147,7 @@ async def test_signs_read_as_signs():
 
 
 async def test_the_tolerance_on_screen_passes(saved):
-    golden = np.random.default_rng(0).normal(size=500)
+    golden = np.random.default_rng(0).normal(8, size=500)
     paths = saved(golden, golden + 0.01234)
     async with exploring(*paths, size=SMALL) as ui:
         flags = re.findall(r"--([ra]tol) (\S+)", await shown(ui, "2"))

@@ -7,7 +7,6 @@ from probe_tui.core.query.filter import Filter
 from probe_tui.core.query.layers import neighbouring_layer
 from probe_tui.core.query.selection import neighbour, next_in_order
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.tui.aims import top_suspect
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.listings.calls import CallListing
 from probe_tui.tui.styles import WARNING
@@ -18,7 +17,7 @@ def next_failing(app: Host, backwards: bool = False) -> None:
     table = results.table
     rows = distinct_failing(table, row_filter.mask(table)) if row_filter.tests else results.distinct_failing
     current = app.table.row
-    if not backwards and not app.has_moved and current != top_suspect(results):
+    if not backwards and not app.has_moved:
         current = None  # the first press must not skip a failing first row
     elif isinstance(listing := app.table.listing, CallListing):
         current = listing.row_to_search_from(app.table.cursor, backwards)
@@ -26,8 +25,11 @@ def next_failing(app: Host, backwards: bool = False) -> None:
     if row is None:
         matching = " matches the filter" if results.tally.failing else ""
         raise ProbeError(f"No failing row{matching}{'' if results.progress.done else ' so far'}")
+    is_there = row == app.table.row
     app.jump_to(row)
-    if current is not None and (table.position[row] <= table.position[current]) != backwards:
+    if current is None and is_there:
+        app.bottom.say("This is the first failing tensor; n again for the next")
+    elif current is not None and (table.position[row] <= table.position[current]) != backwards:
         app.bottom.say("The only failing tensor" if len(rows) == 1 else "Wrapped around")
 
 

@@ -26,7 +26,7 @@ from probe_tui.tui.commands.by_hand import show_hand_pair
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import WARNING
 
-_ALSO = "Also np, comparison, and show(a, b) for Diff. Your variables are kept. Ctrl+D goes back."
+_ALSO = ("Also np and comparison. show(a, b) sends two arrays to Diff.", "Ctrl+D goes back, and keeps your variables.")
 _SENT = ("show(a, b): a", "b")
 # Those that do not take `+LINE FILE`.
 _EDITORS = {
@@ -128,7 +128,7 @@ def _interact(names: dict[str, Any], dtype: str | None, narrow: str) -> None:
         lines.append(f"{side} = {None if array is None else f'{array.dtype} array of shape {array.shape}'}")
     if dtype:
         lines.append(f"Widened from {narrow}, which NumPy sums badly. row.load() gives them as stored.")
-    print("\n".join(map(printable, [*lines, _ALSO])))
+    print("\n".join(map(printable, [*lines, *_ALSO])))
     if find_spec("IPython") is not None:
         ipython = import_module("IPython")
         config = import_module("traitlets.config").Config()

@@ -110,7 +110,8 @@ class Bottom(Vertical):
 
     def _close(self) -> None:
         self.question = None
-        self.screen.set_focus(self._came_from)
+        if self.screen.focused in (None, self._input):
+            self.screen.set_focus(self._came_from)
         self._line.display = self._input.can_focus = False
         self.hush()
 
@@ -143,6 +144,12 @@ class Bottom(Vertical):
                 self.question.typed(self._input.value)
             words = "  ".join(way.rpartition(" ")[2] for way in self._completions()[:12])
             self.say(f"Tab: {words}" if words else self.question.help, QUIET)
+
+    @on(Input.Blurred)
+    def _leave(self) -> None:
+        """As after a click elsewhere. The question would stay, with no key to reach it."""
+        if self.question is not None and self.app.app_focus and self.screen.focused is not self._input:
+            self.action_give_up()
 
     @on(Input.Submitted)
     def _submit(self) -> None:
