@@ -15,6 +15,10 @@ SAMPLES = Path(__file__).parents[1] / "sample_dumps"
 SAMPLE_PAIR = (SAMPLES / "run_a", SAMPLES / "run_b")
 
 
+def sample(name):
+    return SAMPLES / name / "golden", SAMPLES / name / "test"
+
+
 class Driver:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
@@ -39,6 +43,14 @@ class Driver:
         self.app.focused.value = text
         return await self.press("enter")
 
+    async def click(self, text, offset=0, times=1):
+        """On the first place where the screen shows this text."""
+        lines = [strip.text for strip in self.app.screen._compositor.render_strips()]
+        y = next(y for y, line in enumerate(lines) if text in line)
+        await self.pilot.click(offset=(lines[y].index(text) + offset, y), times=times)
+        await self.settle()
+        return self.text()
+
     def text(self, widget=None):
         """What the visible widgets, or one of them, draw."""
         widgets = [widget] if widget else [w for w in self.app.screen.query("*") if w.region.area]
@@ -57,9 +69,9 @@ class Driver:
 
 
 @asynccontextmanager
-async def exploring(golden, test=None, size=(160, 50), start=True, **options):
+async def exploring(golden, test=None, size=(160, 50), start=True, at=None, **options):
     scan = Scan(open_run(golden), test and open_run(test), make_options(jobs=0, **options), live=True)
-    app = Explorer(scan.start() if start else scan)
+    app = Explorer(scan.start() if start else scan, at=at)
     try:
         async with app.run_test(size=size) as pilot:
             driver = Driver(app, pilot)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from explorer import exploring, sample
 
 import probe_tui
 from probe_tui.core.query.filter import parse_filter
@@ -59,6 +60,12 @@ def test_each_python_example_runs(page, code, checkout, capsys):
         pytest.skip("needs torch")
     exec(compile(code, page, "exec"), {})
     assert capsys.readouterr().out or len(list(checkout.iterdir())) > 1
+
+
+async def test_the_walk_through_shows_the_real_screen():
+    async with exploring(*sample("llama"), size=(80, 24)) as ui:
+        lines = [strip.text.rstrip() for strip in ui.app.screen._compositor.render_strips()]
+    assert "\n".join(lines) in PAGES["docs/walk-through.md"]
 
 
 def test_the_walk_through_quotes_the_real_answer(sample_pair):

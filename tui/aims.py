@@ -10,8 +10,7 @@ Aim = Callable[[Results], int | None]
 
 def top_suspect(results: Results) -> int | None:
     """In a run that passes so far, that is only where rounding grows most, and changes all the time."""
-    is_settled = results.tally.failing or results.progress.done
-    return results.suspects[0].focus if results.suspects and is_settled else None
+    return results.answer_row if results.tally.failing or results.progress.done else None
 
 
 def named(name: str) -> Aim:

@@ -69,7 +69,7 @@ class Explorer(App[None]):
         self.animation_level = "none"
         self.scan, self.results = scan, scan.results
         self.trail = Trail()
-        self.lister = Lister(view, self.trail)
+        self.lister = Lister(view, self.trail, scan.runs)
         self.selection = Selection(filter=parse_filter(row_filter, self.trail.is_bookmarked))
         self.histories: dict[str, list[str]] = {"filter": [], "expression": []}
         self.variables: dict[str, Any] = {}  # of the Python prompt
@@ -77,10 +77,8 @@ class Explorer(App[None]):
         self.by_module = self.explains_suspect = self.has_moved = False
         self.shows_tree: bool | None = None  # None: if it offers a choice
         self._aim: aims.Aim | None = aims.top_suspect if at is None else aims.named(at)
-        self._at, self._is_placed = (
-            at,
-            False,
-        )  # until it is placed, the cursor stays on top while rows come in
+        self._at = at
+        self._is_placed = False  # until it is, the cursor stays on top while rows come in
         self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._preparer, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
         self._typeahead = Typeahead(self, self._take_typed, self._may_merge)
@@ -103,6 +101,7 @@ class Explorer(App[None]):
 
     def on_mount(self) -> None:
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.arrange(self.arrangement)
         self._take(_Prepared(self.results, self.table.listing, self._aim and self._aim(self.results)))
 
@@ -166,7 +165,7 @@ class Explorer(App[None]):
         self.scan.close()
         self.scan, self._is_placed = scan.start(), False
         self._preparer.cancel()
-        self.lister.forget_folds()
+        self.lister.start(scan.runs)
         self.detail.drop_hand_pair()
         self._take(_Prepared(scan.results, self.lister.make(scan.results, self.selection)))
         self._poller.resume()
@@ -314,7 +313,8 @@ class Explorer(App[None]):
         if self._aim and done and aimed is None and self._at is not None:
             self.bottom.say(f"--at: no row is named {self._at}", WARNING)
             aimed = aims.top_suspect(self.results)
-        if self._aim and aimed is not None and not self.detail.is_in_use and self.table.go_to(aimed):
+        is_in_use = self._is_placed and self.detail.is_in_use
+        if self._aim and aimed is not None and not is_in_use and self.table.go_to(aimed):
             self._is_placed = True
             self._show_row()
         if self.arrangement == "overview":

@@ -86,7 +86,9 @@ _TREE_HINTS = (("Enter", "to the table"), ("← →", "fold"), ("m", "modules"),
 _OVERVIEW_HINTS = (("Enter", "go there"), ("Tab", "next part"), ("arrows", "move"), ("Esc", "back"))
 # fmt: on
 
-_MERGED = frozenset(f"command({at})" for at, command in enumerate(COMMANDS) if command.keys in "nN()<>{}[]")
+_MERGED = frozenset(
+    f"command({at})" for at, command in enumerate(COMMANDS) if command.keys in set("nN()<>{}[]")
+)
 
 
 def may_merge(action: str) -> bool:

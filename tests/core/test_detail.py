@@ -56,7 +56,9 @@ def test_one_bad_element_in_millions_shows_where_the_cursor_would(value, level, 
 
 def test_the_map_is_shaded_by_size_within_the_budget_too():
     golden = np.ones((1, 4))
-    pair = OpenPair(MemoryArray(golden), MemoryArray(golden + [1e-5, 2e-4, 4e-4, 1e-3]), (), 1, Tolerance(1))
+    pair = OpenPair(
+        MemoryArray(golden), MemoryArray(golden + np.array([1e-5, 2e-4, 4e-4, 1e-3])), (), 1, Tolerance(1)
+    )
     assert measure_heat(pair, Plane.through((1, 4))).shades.ravel().tolist() == [0, 1, 2, 3]
 
 

@@ -24,7 +24,7 @@ def marked(comparison) -> dict:
         (
             line("a", 1e5),
             line("a", math.inf, -5e4, dtype="fp16", inf=1),
-            "max ratio off; Inf; max beyond the test dtype's range",
+            "max ratio off; mean ratio off; Inf; max beyond the test dtype's range",
         ),
         (line("a", numel=2**31), line("a", numel=2**31), "numel beyond int32"),
         (line("a_grad", zero=2), line("a_grad", zero=6), "gradient flushed to zero"),

@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 import pytest
-from explorer import SAMPLE_PAIR, SAMPLES, exploring
+from explorer import SAMPLE_PAIR, exploring, sample
 
 FAULT = "Functional.layer_norm.1.forward"
 
@@ -143,10 +143,6 @@ async def test_help_lists_the_keys_and_q_quits():
         assert ui.app.return_code is None
         await ui.pilot.press("q")
         assert ui.app.return_code == 0
-
-
-def sample(name):
-    return SAMPLES / name / "golden", SAMPLES / name / "test"
 
 
 async def test_sparse_rows_are_labelled_and_reached_by_key():

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from builders import forward, tensor, write_msprobe
-from explorer import SAMPLES, exploring
+from explorer import exploring, sample
 from numpy_ports import port, reference
 from textual import events
 
@@ -32,10 +32,6 @@ def spotted(saved):
     test = golden.copy()
     test[1, 150, 20], test[2, 3, 4], test[0, 9, 9] = 5, 3, 2
     return saved(golden, test)
-
-
-def sample(name):
-    return SAMPLES / name / "golden", SAMPLES / name / "test"
 
 
 async def shown(ui, *keys):
@@ -101,7 +97,9 @@ async def test_differing_bits_are_marked_behind_d(saved, size):
 async def test_each_side_shows_the_bits_that_it_stores(saved):
     async with exploring(*saved(np.float32([1.003]), np.array([1.01], ml_dtypes.bfloat16)), size=SMALL) as ui:
         text = await shown(ui, *"dddddd")
-        assert "0 01111111 00000000110001001001110  float32" in text and "0 01111111 0000001  bfloat16" in text
+        assert (
+            "0 01111111 00000000110001001001110  float32" in text and "0 01111111 0000001  bfloat16" in text
+        )
         assert "1 ulp apart" in text
 
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import shlex
 import signal
 import socket
 import struct
@@ -17,7 +18,7 @@ import ml_dtypes
 import numpy as np
 import pyte
 import pytest
-from explorer import SAMPLE_PAIR
+from explorer import SAMPLE_PAIR, sample
 
 COMMAND = Path(sys.executable).with_name("probe-tui")
 PATIENCE = 60  # seconds; only a hang takes this long
@@ -102,14 +103,47 @@ def test_to_the_fault_into_python_and_back(launch, tmp_path, prompt):
     terminal.expect("Ctrl+D goes back", "p")
     terminal.expect(prompt)
     terminal.expect("worst 261", "print('worst', int(1e4 * np.abs(test - golden).max()))\r")
+    terminal.expect("Ctrl+D shows them", "mine = golden * 3; show(golden, mine)\r")
     terminal.screen.reset()
-    terminal.expect("-2.6699574 → -2.6438098", "exit()\r")
+    terminal.expect("test = golden × 3", "exit()\r")
+    terminal.screen.reset()
+    terminal.expect(prompt if prompt == ">>>" else "In [", "p")
+    terminal.expect("kept True", "print('kept', (mine == test).all())\r")
+    terminal.screen.reset()
+    terminal.expect("paired by hand", "exit()\r")
     terminal.expect("Trend", "j")
     while terminal.read(1):
         pass
     assert terminal.read(1.5) == b""  # an idle screen sends nothing
     os.write(terminal.master, b"q")
     assert terminal.exit_status() == 0
+    scrollback = terminal.received.rpartition(b"\x1b[?1049l")[2].decode()
+    assert "Starts at blocks.0.ln2" in scrollback and "To come back: probe-tui" in scrollback
+
+
+def test_E_opens_the_editor_at_the_call_site(launch, tmp_path):
+    source = tmp_path / "transformers/models/llama/modeling_llama.py"
+    source.parent.mkdir(parents=True)
+    source.touch()
+    editor = f"sh -c 'echo \"$@\" > {tmp_path}/opened' editor"
+    terminal = launch(*sample("llama"), VISUAL=editor, PYTHONPATH=str(tmp_path))
+    terminal.expect("from 17 on")
+    os.write(terminal.master, b"E")
+    terminal.until((tmp_path / "opened").exists)
+    terminal.screen.reset()
+    terminal.expect("Starts at model")
+    assert (tmp_path / "opened").read_text() == f"+270 {source}\n"
+
+
+def test_ctrl_z_goes_to_the_shell_and_fg_comes_back(launch):
+    terminal = launch("--norc", "-i", command="bash", PS1="ready> ")
+    terminal.expect("from 17 on", shlex.join(map(str, (COMMAND, *sample("llama")))) + "\r")
+    terminal.screen.reset()
+    terminal.expect("Stopped", "\x1a")
+    terminal.screen.reset()
+    terminal.expect("Starts at model", "fg\r")
+    terminal.expect("expected 1", "3")
+    terminal.expect("To come back", "q")
 
 
 def test_the_prompt_gets_bf16_as_float32(launch, tmp_path):

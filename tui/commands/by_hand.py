@@ -73,7 +73,7 @@ def ask_expression(app: Host) -> None:
         ]
 
     shapes = " and ".join(dict.fromkeys(str(list(array.shape)) for array in (golden, test)))
-    text = "" if shown is None else shown.results.table.layout[0]
+    text = "" if shown is None else shown.results.table.layout[0] * (not base.is_foreign)
     app.bottom.ask(Question("compare", f"Shape {shapes}. {_EXAMPLES}", answer, text, history, complete, True))
 
 
@@ -84,6 +84,8 @@ def show_hand_pair(app: Host, base: "HandPair", pair: "HandPair") -> None:
     results = app.results
     if app.arrangement != "detail":
         app.arrange("split")
+    if not app.detail.pane.shows_values:
+        app.detail.switch(app.detail.diff)
     app.bottom.say("Comparing…")
     app.detail.compare(
         base,

@@ -57,7 +57,8 @@ def ask_export(app: Host) -> None:
 def copy_finding(app: Host) -> None:
     from probe_tui.core.report.markdown import finding_markdown
 
-    _copy(app, finding_markdown(app.results, app.table.row))
+    by_hand = app.detail.hand_pair and app.detail.hand_pair.results.table
+    _copy(app, finding_markdown(app.results, app.table.row, by_hand))
 
 
 def copy_snippet(app: Host) -> None:

@@ -26,8 +26,11 @@ from probe_tui.tui.commands.by_hand import show_hand_pair
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import WARNING
 
-_ALSO = ("Also np and comparison. show(a, b) sends two arrays to Diff.", "Ctrl+D goes back, and keeps your variables.")
-_SENT = ("show(a, b): a", "b")
+_ALSO = (
+    "Also np and comparison. show(a, b) sends two arrays to Diff.",
+    "Ctrl+D goes back, and keeps your variables.",
+)
+_SENT = ("show(a, b)",) * 2
 # Those that do not take `+LINE FILE`.
 _EDITORS = {
     **dict.fromkeys(("code", "codium", "cursor"), "--goto {path}:{line}"),
@@ -49,7 +52,11 @@ def _suspend_to_prompt(app: Host) -> None:
 
     def show(golden: Any, test: Any) -> None:
         """Compare two arrays in the explorer's Diff pane."""
-        sent.append(HandPair(_in_memory("golden", golden), _in_memory("test", test), _SENT, rows=rows))
+        sent.append(
+            HandPair(
+                _in_memory("golden", golden), _in_memory("test", test), _SENT, rows=rows, is_foreign=True
+            )
+        )
         print("Ctrl+D shows them in Diff.")
 
     subject, names = app.detail.subject, app.variables

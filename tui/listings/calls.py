@@ -101,6 +101,7 @@ class CallListing(Listing):
         names, bars, notes = self._widths(width)
         figure = "error" if len(self._table.sides) > 1 else "|max|"
         ends = [f"1e{end}" if end else "1" for end in (self._scale.low, self._scale.high)]
+        ends[0] *= len(ends[0] + ends[1]) < bars
         return Text.assemble(
             "   ",
             clickable(fit(self._enclosing(top, names), names), "sort", "name"),
@@ -120,7 +121,7 @@ class CallListing(Listing):
         flag = "!" if failing and line.verdict in EXCUSABLE else " "
         bookmark = Text(" ") if line.is_summary else self._marks.bookmark(line.row)
         halves = self._scale.steps(line.after, 2 * bars)
-        own_style = style if line.is_summary or self._table.failing[line.row] == failing else ""
+        own_style = style if line.is_bound or self._table.failing[line.row] == failing else ""
         return Text.assemble(
             badge(line.verdict, failing),
             plain(flag, f"bold {BAD}"),
@@ -138,8 +139,10 @@ class CallListing(Listing):
         labels: list[str] = []
         while index and index < self.size and (index := self._outline.parent_line(index)) is not None:
             labels[:0] = [] if self._outline.key(index).is_stretch else describe(self._outline, index).labels
-        if len(labels) > 2 and len(" › ".join(labels)) > width:
-            labels[1:-1] = ["…"]
+        # A step's or a layer's number tells most.
+        for spare in sorted(labels[:-1], key=lambda it: any(map(str.isdigit, it))):
+            if len(" › ".join(labels)) > width:
+                labels.remove(spare)
         return plain(" › ".join(labels) or "name", "" if labels else QUIET)
 
     def _widths(self, width: int) -> tuple[int, int, int]:
@@ -198,10 +201,10 @@ class CallListing(Listing):
     def _figures(self, line: Line, style: str) -> Text:
         width = 2 * _FIGURE + 3
         if not math.isfinite(line.after):
-            verdict = line.verdict if line.is_summary else Verdict(self._table.verdict[line.row])
+            verdict = line.verdict if line.is_bound else Verdict(self._table.verdict[line.row])
             words = label(verdict).replace("_", " in ") * (verdict > Verdict.CLOSE)
             return fit(plain(words.center(width), style or QUIET), width)
-        before = "≤ " if line.is_summary and line.after else ""
+        before = "≤ " if line.is_bound and line.after else ""
         if not math.isnan(line.before):
             before = f"{short_number(line.before)} → "
         after = plain(short_number(line.after), style if line.after or style else QUIET)

@@ -77,7 +77,7 @@ _DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
     },
 }
 EXCUSABLE = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST, Verdict.SHAPE)
-_NAME_WIDTHS = (22, 56)  # the least that a name needs, and the most that other columns give way for
+_NAME_WIDTHS = (22, 46)  # the least that a name needs, and the most that other columns give way for
 _SAMPLE = 1000  # rows
 
 

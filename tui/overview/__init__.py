@@ -10,9 +10,10 @@ from textual.containers import Horizontal, Vertical
 from probe_tui.core.query.layers import layer_results
 from probe_tui.core.report.results import Results
 from probe_tui.tui.overview.base import Part
-from probe_tui.tui.overview.layers import SubmoduleMap, TokenMap
 from probe_tui.tui.overview.profile import ErrorProfile
+from probe_tui.tui.overview.submodules import SubmoduleMap
 from probe_tui.tui.overview.suspects import SuspectList
+from probe_tui.tui.overview.tokens import TokenMap
 from probe_tui.tui.overview.verdicts import VerdictGrid
 
 _TALL = 34  # lines. In fewer, the maps and the profile take turns
@@ -55,7 +56,7 @@ class Overview(Vertical):
         table = results.table
         layers = None if near is None else layer_results(table, near)
         self._submodules.show_layers(results, layers, near)
-        self._tokens.show_layers(results, layers, near)
+        self._tokens.show_layers(results, layers)
         has_places = (
             len(table) == 0 or table.step.min() < table.step.max() or table.rank.min() < table.rank.max()
         )

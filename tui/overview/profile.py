@@ -12,7 +12,7 @@ from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.overview.base import Part, within
-from probe_tui.tui.styles import BAD, CURSOR, GOOD, KEY, QUIET, clickable, plain
+from probe_tui.tui.styles import BAD, CURSOR, GOOD, KEY, QUIET, WARNING, clickable, plain
 
 _WIDEST_STRETCH = 3
 
@@ -41,8 +41,8 @@ class ErrorProfile(Part):
         levels = y.cell(profile.values).tolist()
         for x, (row, level) in enumerate(zip(profile.rows.tolist(), levels, strict=True)):
             glyph, style = "·" if level <= 0 else "●", GOOD
-            if table.failing[row]:
-                glyph, style = SYMBOLS[Verdict(table.verdict[row])], BAD
+            if table.failing[row] or table.verdict[row] == Verdict.UNCHECKED:
+                glyph, style = SYMBOLS[Verdict(table.verdict[row])], BAD if table.failing[row] else WARNING
             if self.has_focus and x == self.x:
                 for line in range(y.cells):
                     canvas.mark(x * spread, line, "│", QUIET)

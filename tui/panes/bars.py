@@ -7,7 +7,7 @@ import numpy as np
 from rich.text import Text
 from textual.message_pump import MessagePump
 
-from probe_tui.core.detail.overlay import OpenPair
+from probe_tui.core.detail.overlay import OpenPair, rounding_of
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.strips import Strip, make_strips
 from probe_tui.core.detail.sweep import Cancelled
@@ -47,9 +47,7 @@ class Bars:
             return
         is_logits = names_logits(table.name[row]) and not table.gradient[row]
         is_logits &= table.role[row] in (Role.NONE, Role.OUTPUT)
-        # Behind a fault, a row's own allowance grows with what it was handed.
-        quiet = float(np.fmin(table.visible[row], table.budget[row])) if table.failing[row] else np.nan
-        quiet = np.nan if pair.signs else quiet
+        quiet = rounding_of(table, row) if table.failing[row] and not pair.signs else np.nan
         self._work = partial(make_strips, pair, table.telling_name(row), quiet, is_logits)
         self.lines = sum(length > 1 for length in pair.shape)
 

@@ -57,6 +57,7 @@ class Subject:
 
 class Pane(Lines):
     tab = ""
+    shows_values = True  # or else where the row stands, which a pair made by hand does not change
     subject: Subject | None = None
 
     @property

@@ -31,6 +31,7 @@ _ONE_STACK = {Task.COMPARE: "stack, the same in both runs", Task.EXAMINE: "stack
 
 class CallPane(DocumentPane):
     tab = "Call"
+    shows_values = False
 
     def __init__(self) -> None:
         super().__init__()

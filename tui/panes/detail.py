@@ -71,11 +71,8 @@ class Detail(Container):
         self._name_the_row()
 
     def on_click(self, event: events.Click) -> None:
-        if (
-            event.widget is self
-            and event.y == 0
-            and (found := target_at(self._tabs(), event.x - _TITLE_START))
-        ):
+        x, y = event.screen_offset - self.region.offset
+        if y == 0 and (found := target_at(self._tabs(), x - _TITLE_START)):
             self.switch(self.panes[found[0][0]])
 
     def switch(self, pane: Pane) -> None:
@@ -85,7 +82,7 @@ class Detail(Container):
         if had_focus:
             self.screen.set_focus(pane)
         self.border_title = self._tabs()
-        pane.show(self.subject)
+        self._show_pane()
 
     def show(self, subject: Subject | None) -> None:
         if subject is None or self._of_row is None or subject.row != self._of_row.row:
@@ -94,7 +91,10 @@ class Detail(Container):
         self._of_row = subject
         if subject is not None and subject.series is not None and not len(subject.series.rows):
             self.switch(self.trend)  # a summary is no tensor, and the other panes have nothing on it
-        self.pane.show(self.subject)
+        self._show_pane()
+
+    def _show_pane(self) -> None:
+        self.pane.show(self.subject if self.pane.shows_values else self._of_row)
         self._name_the_row()
 
     def compare(
@@ -127,7 +127,7 @@ class Detail(Container):
 
     def _name_the_row(self) -> None:
         name, room = "", max(8, self.size.width - 4)
-        if (subject := self.subject) is not None:
+        if (subject := self.pane.subject) is not None:
             name, other = subject["name"], subject["test_name"]
             if subject.series is not None:
                 name = other = subject.series.name

@@ -1,6 +1,7 @@
 """Diff: the error along each axis, then the values of any slice beside a map of their error."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import zip_longest
 from typing import Any, ClassVar
 
@@ -9,9 +10,10 @@ from textual.binding import Binding, BindingType
 
 from probe_tui.core.detail.overlay import OpenPair, open_pair, place_to_open
 from probe_tui.core.detail.plane import Plane
+from probe_tui.core.detail.worst import first_nonfinite
 from probe_tui.core.table.columns import Verdict
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.tui.background import Latest
+from probe_tui.tui.background import Cancelled, Latest
 from probe_tui.tui.panes.bars import Bars
 from probe_tui.tui.panes.base import DocumentPane, Subject, side_by_side
 from probe_tui.tui.panes.bit_view import draw_bits
@@ -99,7 +101,7 @@ class DiffPane(DocumentPane):
                 part.reset()
             self._reader.cancel()
             if subject is not None:
-                self._reader.submit(lambda _: _open(subject), self._opened, self._failed)
+                self._reader.submit(partial(_open, subject), self._opened, self._failed)
         elif self._plane is not None:  # a note may have come, or a map been given up while out of sight
             self.go_to(self._aimed(self._plane))
         if not self._reader.busy:  # otherwise the last picture stays for a moment, which flickers less
@@ -115,6 +117,8 @@ class DiffPane(DocumentPane):
         pair, before, subject = self._pair, self._view, self.subject
         assert pair is not None and subject is not None
         self._plane = plane
+        if not self.size.width:  # it is about to be shown, and is then resized
+            return
         width = max(1, self.size.width - 2)
         height = self.size.height - len(self._heading(subject, plane, width)) - 1
         wants_bars = self._mode == "all" or self.is_on_bars or height >= _ROOMY
@@ -311,6 +315,8 @@ class DiffPane(DocumentPane):
         self.rewrite()
 
 
-def _open(subject: Subject) -> tuple[OpenPair, Index]:
+def _open(subject: Subject, cancelled: Cancelled) -> tuple[OpenPair, Index]:
     pair = open_pair(subject.table, subject.row, subject.scan.options.tolerance)
+    if pair.has_values and pair.is_lone and subject.verdict == Verdict.NONFINITE:
+        return pair, first_nonfinite(pair, cancelled)
     return pair, place_to_open(subject.table, subject.row, pair) if pair.has_values else ()

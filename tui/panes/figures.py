@@ -6,7 +6,8 @@ from rich.text import Text
 
 from probe_tui.core.phrases import number
 from probe_tui.core.report.wording import FIGURE_NAMES
-from probe_tui.core.table.columns import STATISTICS, TALLIES, Figure, Verdict
+from probe_tui.core.table.columns import STATISTICS, TALLIES, Evidence, Figure, Verdict
+from probe_tui.core.table.table import Table
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid, widest
 from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, WARNING, badge, plain
@@ -45,12 +46,22 @@ def judgement(subject: Subject) -> Text:
     if subject.table.setup.tolerance and subject["budget"]:
         line += f"  {subject.table.setup.tolerance}"
     elif is_sized:
-        sign = ">" if subject["error"] > subject["budget"] else "≤"
-        name = FIGURE_NAMES[Figure(subject.table.figure[subject.row])]
-        line += f"  {name} {number(subject['error'])} {sign} budget {number(subject['budget'], 2)}"
+        line += f"  {_against_budget(subject.table, subject.row)}"
     if subject["evidence"] not in ("", "values"):
         line += plain(f"  by {subject['evidence']}", QUIET)
     return line
+
+
+def _against_budget(table: Table, row: int) -> str:
+    error, budget, figure = float(table.error[row]), float(table.budget[row]), Figure(table.figure[row])
+    name = FIGURE_NAMES[figure]
+    is_beyond_its_cells = error * table.golden.magnitude(row) > 2 * table.max_abs[row]
+    if table.evidence[row] == Evidence.SAMPLE and figure == Figure.WORST_ELEMENT and is_beyond_its_cells:
+        name = "row sum"
+    # The table of calls shows the median row's error, where that is the larger.
+    median = float(table.median_error[row])
+    first = f"error {number(median, 2)}; " if median > 1.1 * error else ""
+    return f"{first}{name} {number(error)} {'>' if error > budget else '≤'} budget {number(budget, 2)}"
 
 
 def side_table(subject: Subject) -> list[Text]:

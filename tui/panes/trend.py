@@ -6,10 +6,11 @@ from rich.text import Text
 from probe_tui.core.detail.scatter import Axis
 from probe_tui.core.phrases import format_numbers, number
 from probe_tui.core.query.trend import EQUAL_SIGNS, Series, series_of
+from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.tui.charts import Canvas, plot_width
 from probe_tui.tui.panes.base import DocumentPane, Subject
-from probe_tui.tui.styles import BAD, CURSOR, GOLDEN, GOOD, KEY, QUIET, TEST, plain
+from probe_tui.tui.styles import BAD, CURSOR, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, plain
 
 _GLYPHS = {"golden": ("o", GOLDEN), "test": ("x", TEST)}
 _CELLS_PER_STEP = 16
@@ -17,6 +18,7 @@ _CELLS_PER_STEP = 16
 
 class TrendPane(DocumentPane):
     tab = "Trend"
+    shows_values = False
 
     def write(self, subject: Subject, width: int, height: int) -> list[Text]:
         series = subject.series
@@ -36,11 +38,14 @@ class TrendPane(DocumentPane):
         canvas = Canvas(x, y)
         columns = x.cell(series.steps).tolist()
         failing = subject.table.failing[series.rows].tolist() or [False] * len(columns)
+        unchecked = np.flatnonzero(subject.table.verdict[series.rows] == Verdict.UNCHECKED).tolist()
         taken: set[tuple[int, int]] = set()
         for name, values in series.curves.items():
             points = list(zip(columns, y.cell(values).tolist(), strict=True))
             for index in sorted(range(len(points)), key=failing.__getitem__):
                 glyph, style = _GLYPHS.get(name) or (("✗", BAD) if failing[index] else ("●", GOOD))
+                if name not in _GLYPHS and index in unchecked:
+                    glyph, style = "?", WARNING
                 if points[index] in taken:
                     glyph, style = "*", BAD if failing[index] else GOOD
                 if points[index][1] < 0 and failing[index]:  # no figure to plot, yet it must show

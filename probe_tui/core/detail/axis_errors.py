@@ -12,7 +12,9 @@ from probe_tui.parsers.model.dtypes import name_of, widen
 from probe_tui.parsers.model.lazy import Array, Window, whole
 
 MOST_SUMS = 1 << 16  # along one axis. Beyond that, neighbours share a sum
-_NORM_FLOOR = 0.1  # an index's norm counts as at least this share of the median's
+# A slice's norm counts as at least this share of the median slice's. A product spreads its error evenly over
+# the last axis, where a small column would otherwise always stand out.
+_NORM_FLOOR, _LAST_AXIS_FLOOR = 0.1, 1.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def measure_axes(
             if tops is not None:
                 tops.add(window, patch)
         found = [
-            AxisErrors(axis, shape[axis], width, _errors(pair, sums[axis]), sums[axis][3] > 0)
+            AxisErrors(axis, shape[axis], width, _errors(pair, axis, sums[axis]), sums[axis][3] > 0)
             for axis, width in widths.items()
         ]
     return found, None if tops is None else TopTokens(*tops.tokens.reshape(2, -1))
@@ -66,7 +68,7 @@ def _terms(pair: OpenPair, patch: Patch) -> tuple[Array, ...]:
     level, gap = grade(pair, patch)
     is_known, is_nonfinite = level != UNKNOWN, level == NONFINITE
     if pair.is_lone or not pair.has_numbers:  # no size to hold the gap against
-        gap = gap if pair.is_lone else (level > EQUAL).astype(float)
+        gap = gap / pair.unit if pair.is_lone else (level > EQUAL).astype(float)
         return gap**2, is_known, is_known, is_nonfinite
     size = np.abs(widen(patch.golden.reshape(-1)))
     counts = is_known & np.isfinite(size) & ~is_nonfinite
@@ -77,16 +79,17 @@ def _terms(pair: OpenPair, patch: Patch) -> tuple[Array, ...]:
         counts &= ~(golden & test)
     size, gap = np.where(counts, size, 0), np.where(counts, gap, 0)
     size, gap = shrink_fillers(size, gap, float(size.max())) or (size, gap)
-    return gap**2, size**2, is_known, is_nonfinite
+    return (gap / pair.unit) ** 2, (size / pair.unit) ** 2, is_known, is_nonfinite
 
 
-def _errors(pair: OpenPair, sums: Array) -> Array:
+def _errors(pair: OpenPair, axis: int, sums: Array) -> Array:
     gaps, norms, known, _ = sums
     filled = norms[norms > 0]
-    floor = _NORM_FLOOR**2 * float(np.median(filled)) if len(filled) else 1.0
+    share = _LAST_AXIS_FLOOR if 0 < axis == len(pair.shape) - 1 else _NORM_FLOOR
+    floor = share**2 * float(np.median(filled)) if len(filled) else 1.0
     ratio = gaps / np.maximum(norms, floor)
     # Between signs or texts, it is the share that is unequal.
-    errors = np.sqrt(ratio) if pair.has_numbers else ratio
+    errors = np.sqrt(ratio) * (pair.unit if pair.is_lone else 1) if pair.has_numbers else ratio
     return np.where(known > 0, np.nan_to_num(errors), np.nan)
 
 

@@ -20,6 +20,7 @@ from probe_tui.parsers.model.lazy import SLAB_ELEMENTS, Array, LazyArray, Shape,
 # How an element compares, from best to worst.
 UNKNOWN, EQUAL, WITHIN, BEYOND, NONFINITE = range(5)
 _TYPICAL_PEAK = 4  # the largest element of an ordinary row, over its root mean square
+_SAFE_DECADES = 100
 _EXACT_INTEGERS = 2.0**53  # from here on, a float64 skips some
 
 
@@ -56,6 +57,7 @@ class OpenPair:
     allowed: Tolerance  # what one element may be off by
     signs: bool = False  # the arrays only say which elements are above zero
     how: str = ""  # the sides' own shapes, where they differ, and what was done about it
+    unit: float = 1.0  # what to divide by, so that a square stays within float64
 
     @property
     def is_lone(self) -> bool:
@@ -212,16 +214,26 @@ def open_pair(table: Table, row: int, tolerance: Tolerance | None) -> OpenPair:
     (golden, test), how = arrays, ""
     if golden is not None and test is not None and golden.shape != test.shape:
         test, how = _laid_over(golden, test)
+    magnitude = float(table.golden.magnitude(row))
+    unit = magnitude if 0 < magnitude < math.inf and abs(math.log10(magnitude)) > _SAFE_DECADES else 1.0
+    allowed, scale = _allowed(table, row, tolerance), float(table.scale[row])
+    return OpenPair(golden, test, tuple(problems), scale, allowed, refs.holds_signs, how, unit)
+
+
+def rounding_of(table: Table, row: int) -> float:
+    """The relative error that is of no interest. Behind a fault, a row's budget is far more than that."""
     budget = float(table.budget[row])
-    # The allowance of a worst row is wide, and would leave most of a fault's elements unmarked.
-    share = float(np.fmin(budget, table.visible[row])) if table.failing[row] else budget
+    return budget if table.verdict[row] == Verdict.CLOSE else float(np.fmin(budget, table.rounding[row]))
+
+
+def _allowed(table: Table, row: int, given: Tolerance | None) -> Tolerance:
+    """What one element may be off by."""
+    if given is not None:
+        return Tolerance() if table.budget[row] == 0 else given  # no tolerance applies to integers
+    share = rounding_of(table, row)
+    if _is_overshadowed(table, row):
+        return Tolerance(share, share * _TYPICAL_PEAK * float(table.typical_size[row]))
     allowed = share * float(table.golden.magnitude(row))
     if table.verdict[row] == Verdict.CLOSE:  # its budget may be that of another figure than the worst element
         allowed = float(np.fmax(allowed, table.max_abs[row]))
-    if tolerance is None and _is_overshadowed(table, row):
-        tolerance = Tolerance(budget, budget * _TYPICAL_PEAK * float(table.typical_size[row]))
-    elif tolerance is None:
-        tolerance = Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)
-    elif budget == 0:  # no tolerance applies to integers
-        tolerance = Tolerance()
-    return OpenPair(golden, test, tuple(problems), float(table.scale[row]), tolerance, refs.holds_signs, how)
+    return Tolerance(atol=allowed if math.isfinite(allowed) else 0.0)

@@ -15,6 +15,7 @@ from probe_tui.parsers.model.lazy import Array, PrintedArray, Shape
 _MOST_LISTED = 12  # characters
 _CLEAR = 1000.0  # the contrast of indices that differ where all others are equal
 _MOST_OFF = 0.75
+_SECOND_CONTRAST = 20
 _QUIET_SHARE = 0.4  # of the largest error: the most that counts as the rest, where no allowance tells
 
 
@@ -68,14 +69,17 @@ def _of_axis(pair: OpenPair, axis: AxisErrors, noun: str, name: str, quiet: floa
     title = f"{noun or f'axis {axis.axis}'} ({axis.length:,})"
     if axis.nonfinite.any():
         is_off, contrast = axis.nonfinite, 1.0 if axis.nonfinite.all() else _CLEAR
-        words = f"NaN or Inf {'throughout' if is_off.all() else _where(is_off, axis.length, axis.width)}"
+        words = f"NaN or Inf {'in each' if is_off.all() else _where(is_off, axis.length, axis.width)}"
     else:
         words, is_off, contrast = _describe(axis.errors, quiet, axis.length, axis.width, pair.is_lone)
-        stretch = stretch_of(is_off) if is_off.any() and axis.width == 1 else None
+        stretch = stretch_of(is_off) if words.startswith(("only", "from")) and axis.width == 1 else None
         if stretch and (head := head_of(stretch, axis.length, noun or "column", name)) is not None:
-            words = f"only head {head} ({stretch[0]}-{stretch[-1]}){''.join(words.partition(':')[1:])}"
+            factor = f": {times(contrast)}×" * (contrast != _CLEAR)
+            words = f"only head {head} ({stretch[0]}-{stretch[-1]}){factor}"
     if pair.row_keys is not None and axis.axis == 0 and is_off.sum() == axis.width == 1:
         words = words.replace(f" {is_off.argmax()}", f" key {pair.row_keys[is_off.argmax()]}", 1)
+    if is_off.any() and not axis.nonfinite.any():  # or one far worse slice would flatten the pattern
+        peak = min(float(np.nanmax(axis.errors)), 1.5 * float(np.median(axis.errors[is_off])))
     columns = axis.errors, axis.nonfinite, is_off
     return Strip(title, words, (axis.axis,), axis.length, *columns, contrast, axis.width, peak=peak)
 
@@ -88,23 +92,36 @@ def _describe(
     known = errors[is_known]
     if not known.any():
         return ("unknown" if not len(known) else "all 0" if is_lone else "equal"), is_off, 0.0
-    # First as the first line tells it, against what rounding explains. Then by contrast alone.
-    split = standing_out(known, quiet) if quiet > 0 else None
-    if split is None and (split := standing_out(known, _QUIET_SHARE * float(known.max()))):
-        split = split if split[1].mean() <= _MOST_OFF else None  # a few small ones are chance
-    if split:
-        is_off[is_known] = split[1]
-        off, rest = float(np.median(known[split[1]])), float(np.median(known[~split[1]]))
+    if (split := _split(known, quiet)) is not None:
+        is_off[is_known] = split
+        off, rest = float(np.median(known[split])), float(np.median(known[~split]))
+        where = _where(is_off, length, width)
+        lesser = _split(known[~split], np.nan, _SECOND_CONTRAST)
+        if lesser is not None and not known[~split][lesser].min() < quiet:
+            is_lesser = np.zeros(len(errors), bool)
+            is_lesser[np.flatnonzero(is_known & ~is_off)[lesser]] = True
+            words = f"most {where}, less {_where(is_lesser, length, width)}".replace("only", "at")
+            return words, is_off | is_lesser, _CLEAR
         if rest:
-            return f"{_where(is_off, length, width)}: {times(off / rest)}× the rest", is_off, off / rest
-        where, others = _where(is_off, length, width), "0" if is_lone else "equal"
-        is_whole = not (known[~split[1]].any() or where.startswith("all but"))
-        return where + f": the rest is {others}" * is_whole, is_off, _CLEAR
+            return f"{where}: {times(off / rest)}× the rest", is_off, off / rest
+        is_whole = not (known[~split].any() or where.startswith("all but"))
+        return where + f": the rest is {'0' if is_lone else 'equal'}" * is_whole, is_off, _CLEAR
     worst, median = int(np.nanargmax(errors)), float(np.median(known))
     if errors[worst] < CONTRAST * median:
         return f"even, about {number(median, 2)}", is_off, 1.0
     size = f"{times(errors[worst] / median)}× the median" if median else number(float(errors[worst]), 2)
     return f"most at {worst * width}: {size}", is_off, CONTRAST
+
+
+def _split(errors: Array, quiet: float, least: float = CONTRAST) -> Array | None:
+    """Which stand out: as the first line tells it, against what rounding explains, or else by contrast."""
+    for limit in (quiet, _QUIET_SHARE * float(errors.max(initial=0))):
+        if limit > 0 and (found := standing_out(errors, limit)) and found[0] >= least:
+            # A few small ones are chance, unless they are the first tokens, which many faults spare.
+            is_tail = limit == quiet and found[1][found[1].argmax() :].all()
+            if found[1].mean() <= _MOST_OFF or is_tail:
+                return found[1]
+    return None
 
 
 def _where(is_off: Array, length: int, width: int) -> str:
@@ -124,9 +141,10 @@ def _where(is_off: Array, length: int, width: int) -> str:
 def _of_tokens(tops: TopTokens, shape: Shape) -> Strip:
     changes, axes = tops.golden != tops.test, tuple(range(len(shape) - 1))
     count, length = int(changes.sum()), len(changes)
-    words = f"changes at {count:,}, first at {changes.argmax()}" if count else "the same throughout"
+    first = np.unravel_index(changes.argmax(), [length for length in shape[:-1] if length > 1] or [1])
+    words = f"changes at {count:,}, first at {','.join(map(str, first))}" if count else "the same throughout"
     columns = changes.astype(float), np.zeros(length, bool), changes
-    contrast = CONTRAST if count else 1.5
+    contrast = CONTRAST * (2 if count else 1.1)  # it tells more than an axis without a pattern
     return Strip(
         f"top token ({length:,})", words, axes, length, *columns, contrast, 1, (tops.golden, tops.test)
     )

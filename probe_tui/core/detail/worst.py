@@ -25,6 +25,13 @@ def find_worst(
     return [tuple(map(int, np.unravel_index(flat, pair.shape))) for _, _, flat in best]
 
 
+def first_nonfinite(pair: OpenPair, cancelled: Cancelled = never) -> tuple[int, ...]:
+    for window in windows(whole(pair.shape), cancelled):
+        if len(found := np.argwhere(pair.read(window).level == NONFINITE)):
+            return tuple(span.start + int(index) for span, index in zip(window, found[0], strict=True))
+    return ()
+
+
 def _largest(places: Array, error: Array, count: int) -> Array:
     if len(places) <= count:
         return places

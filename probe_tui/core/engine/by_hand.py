@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from probe_tui.core.engine.evaluation import evaluate
+import numpy as np
+
 from probe_tui.core.engine.explain_jobs import plan_closer_looks, plan_explanations
+from probe_tui.core.judge.by_hand import Origin, judge_by_hand
 from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.measure.evidence import Unread, of_arrays
 from probe_tui.core.report.results import Progress, Results
@@ -23,21 +25,22 @@ class HandPair:
     layout: str = ""
     rows: tuple[int, ...] = ()  # that the arrays come from, which tell how they were rounded
     scale: float = 1.0
+    is_foreign: bool = False  # the arrays may have nothing to do with those rows
 
 
 def compare_by_hand(pair: HandPair, results: Results) -> Results:
-    """Its inputs are unknown, so it is allowed what a tensor from many calls is."""
     table, arrays = results.table, of_arrays(pair.golden, pair.test)
     options = replace(results.options, noise=None, replay=False, precision=_precision(results, pair.rows))
     is_computed = not pair.rows or any(
         table.call[row] >= 0 or table.input_error[row] >= 0 for row in pair.rows
     )
+    assumed = f"judged as {options.precision}" * bool(pair.is_foreign and options.precision)
     matched = {
         "name": pair.names[0],
         "test_name": pair.names[1],
         "category": "by hand",
         "paired_by": PairedBy.HAND,
-        "layout": pair.layout,
+        "layout": ", ".join(filter(None, (pair.layout, assumed))),
         "scale": pair.scale,
         "ordered": is_computed,
         **{f"{side}_present": True for side in SIDES},
@@ -56,9 +59,11 @@ def compare_by_hand(pair: HandPair, results: Results) -> Results:
     updates = updates_from(MEASURE, {0: figures})
     store.append(BlockRows(Batch.from_rows(MATCH, [matched]), measured, updates, pages=[[arrays]]))
     setup = Setup(tolerance=table.setup.tolerance)
+    origin = Origin.of(table, pair.rows[-1]) if pair.rows and not pair.is_foreign else None
 
     def judged() -> Results:
-        diagnosis = evaluate(store.snapshot(setup), options)
+        with np.errstate(all="ignore"):
+            diagnosis = judge_by_hand(store.snapshot(setup), options, origin)
         return Results(results.runs, options, diagnosis, (), Progress(1, 1, 1, 1, done=True), ())
 
     first = judged()

@@ -32,6 +32,8 @@ def notes(table: Table, rows: Array) -> list[str]:
     for index in np.flatnonzero(has_words).tolist():
         row = int(rows[index])
         finding = _explanation(table, row) if table.failing[row] else ""
+        if table.verdict[row] == Verdict.NONFINITE and table.explained_kind[row] == Kind.LOCALISED:
+            finding = f"{_finding(table, row)}; {finding}"
         parts = (finding or _finding(table, row), remark(table, row), _afterthought(table, row))
         result[index] = "; ".join(filter(None, parts))
     return result

@@ -50,11 +50,12 @@ class LogScale:
         return max(1, math.ceil(min(share, 1) * most))
 
 
-def shade_bounds(sizes: Array) -> list[float]:
+def shade_bounds(sizes: Array, are_errors: bool) -> list[float]:
     """The largest size for each of four shades, on a log scale. Sizes that are all alike get the lightest."""
     sized = sizes[(sizes > 0) & (sizes < np.inf)]
     if not len(sized):
         return []
     high = max(float(sized.max()), _LEAST_SPAN * float(sized.min()))
-    low = max(float(sized.min()), high / _WIDEST_SPAN)
-    return [*(low * (high / low) ** (step / 4) for step in (1, 2, 3)), high]
+    top = min(high, 1.0) if are_errors else high  # an error of 1 is as wrong as any
+    low = float(np.clip(sized.min(), top / _WIDEST_SPAN, top / _LEAST_SPAN))
+    return [*(low * (top / low) ** (step / 4) for step in (1, 2, 3)), high]

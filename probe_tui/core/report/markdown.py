@@ -34,14 +34,15 @@ _FIGURES = (
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 
 
-def finding_markdown(results: Results, row: int | None) -> str:
-    """With the figures of this row, and the command that reopens it."""
+def finding_markdown(results: Results, row: int | None, by_hand: Table | None = None) -> str:
+    """With the figures of this row, those of a pair made from it, and the command that reopens it."""
     table = results.table
     sections = [
         [f"**{_text(headline(results))}**"],
         ["The comparison was not finished."] * (not results.progress.done),
         list(_suspects(results)),
         *([] if row is None else _row(table, row)),
+        *([] if by_hand is None else [["Compared by hand:"], *_row(by_hand, 0)]),
         [f"In {_code(logits.name)}, {_text(logits.in_full)}."]
         if (logits := logits_of(table, logits_row(table)))
         else [],

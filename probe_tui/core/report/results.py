@@ -14,6 +14,7 @@ from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
 from probe_tui.core.report.reasons import Suspect, list_suspects
 from probe_tui.core.report.replays import what_was_not_replayed
+from probe_tui.core.table.columns import Doubt
 from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Table, read_only
 from probe_tui.parsers.model.lazy import Array
@@ -60,9 +61,15 @@ class Results:
     def row_named(self, name: str) -> int | None:
         return find_named(self.table, name, [suspect.focus for suspect in self.suspects])
 
+    @cached_property
+    def answer_row(self) -> int | None:
+        """The row that the first line is about; in a plain pass, that where the error grows most."""
+        far = None if self.tally.failing else self.table.first_in_order(self.table.doubt == Doubt.FAR)
+        return self.suspects[0].focus if far is None and self.suspects else far
+
     def most_telling(self, rows: Array) -> int | None:
         """Of these rows: the best suspect's, else the first that fails, else the first."""
-        shown = [suspect.focus for suspect in self.suspects if (rows == suspect.focus).any()]
+        shown = [row for row in (self.answer_row, *(s.focus for s in self.suspects)) if (rows == row).any()]
         return shown[0] if shown else int(rows[self.table.failing[rows].argmax()]) if len(rows) else None
 
     @cached_property

@@ -27,9 +27,9 @@ _FUNCTIONS: dict[str, np.ufunc] = {
     "abs": np.absolute,
     **{name: getattr(np, name) for name in ("sqrt", "exp", "log", "tanh", "sign")},
 }
-_METHODS = ("T", "reshape", "permute", "transpose", "flatten", "squeeze", "flip", "roll", "to")
+_METHODS = ("reshape", "permute", "transpose", "flatten", "squeeze", "flip", "roll", "to")
 WORDS = ("golden", "test", *_FUNCTIONS, *_METHODS)
-_KNOWN = f"there are + - * / **, slices, {', '.join(_FUNCTIONS)}, and .{' .'.join(_METHODS)}"
+_KNOWN = f"there are + - * / **, slices, {', '.join(_FUNCTIONS)}, and .T .{' .'.join(_METHODS)}"
 
 
 def apply_expression(
@@ -79,7 +79,7 @@ def _only_slices(tree: ast.expr) -> bool:
 
 def _value(node: ast.expr, arrays: Mapping[str, LazyArray | None]) -> Value:
     match node:
-        case ast.Constant(value=int() | float() as number) if abs(number) < 2**63 or type(number) is float:
+        case ast.Constant(value=int() | float() as number) if _is_number(number):
             return number
         case ast.Name(id=name) if name in arrays:
             if (array := arrays[name]) is None:
@@ -106,6 +106,10 @@ def _value(node: ast.expr, arrays: Mapping[str, LazyArray | None]) -> Value:
             given = given[0].elts if len(given) == 1 and isinstance(given[0], ast.Tuple | ast.List) else given
             return _rearrange(_array(_value(operand, arrays)), name, list(map(_integer, given)))
     raise ProbeError(f"`{ast.unparse(node)}` is not understood. Besides golden and test, {_KNOWN}")
+
+
+def _is_number(constant: float) -> bool:
+    return type(constant) is float or (type(constant) is int and abs(constant) < 2**63)
 
 
 def _array(value: Value) -> LazyArray:

@@ -1,6 +1,8 @@
 """The nodes of the outline with what they hold: the blocks of a table, or the calls of one block."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,25 +18,36 @@ from probe_tui.parsers.model.slots import Role
 _ROW_BITS = 32
 _LAST_ROW = (1 << _ROW_BITS) - 1
 _AGREEING = np.isin(list(Verdict), (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.FINITE))
-# Of rows that pass: what is still unknown shows before what is fine.
+# A standing is a rank times 16, plus the verdict, so that the largest of several tells the verdict to show.
+# Failing rows rank highest. Of those that pass, what is still unknown ranks above what is fine.
 _PASSING = {Verdict.IDENTICAL: 2, Verdict.FINITE: 2, Verdict.CLOSE: 3, Verdict.PENDING: 4}
 _STANDINGS = np.array([[_PASSING.get(verdict, 1) for verdict in Verdict], [5] * len(Verdict)], np.int16) * 16
 _STANDINGS += np.arange(len(Verdict), dtype=np.int16)
 
 
+class Totals(NamedTuple):
+    """Arrays by row, or by node for all the rows inside it."""
+
+    score: Array  # of the worst row; `row_of` gives that
+    size: Array  # the largest, or NaN
+    standing: Array  # `verdict_of` gives the worst verdict
+    failing: Array
+    unjudged: Array
+
+    def combined(self, combine: Callable[[Array, np.ufunc], Array]) -> "Totals":
+        return Totals(*map(combine, self, (np.maximum, np.fmax, np.maximum, np.add, np.add)))
+
+
 @dataclass(frozen=True)
 class Branches:
-    """Arrays by node. Each counts what is inside a node too."""
+    """Arrays by node."""
 
     nesting: Nesting
     start: int  # the first row of the block
     is_shown: Array
     own: Array  # the row that a call's or tensor's line stands for; -1 for others
-    score: Array  # of the worst row; `row_of` gives that
-    standing: Array  # `verdict_of` gives the worst verdict
-    failing: Array
-    unjudged: Array
-    count: Array  # of calls; in a set or a block, of tensors
+    totals: Totals
+    count: Array  # of the calls inside it; in a set or a block, of the tensors
 
     def children(self, node: int) -> Array:
         children = self.nesting.children(node)
@@ -50,83 +63,62 @@ def verdict_of(standing: int) -> Verdict:
     return Verdict(standing % 16)
 
 
-def _scores(table: Table, rows: slice) -> Array:
-    """A failing row comes first, then a result, then the larger error, then the earlier row."""
-    role = table.role[rows]
+def _totals(table: Table, rows: slice, counts: Array) -> Totals:
+    """The worst row is one that fails, then a result, then the larger, then the earlier."""
+    verdict, failing, role = table.verdict[rows], table.failing[rows], table.role[rows]
     is_result = ((role == Role.OUTPUT) | (role == Role.NONE)) & ~table.scalar[rows]
+    sizes = np.where(counts, sizes_of(table, rows), np.nan)
     with np.errstate(over="ignore"):  # the bits of a positive float sort as it does
-        size = np.fmax(sizes_of(table, rows), 0).astype(np.float32).view(np.int32) >> 4
-    score = (size | table.failing[rows] << np.int32(29) | is_result << np.int32(28)).astype(np.int64)
-    scores: Array = score << _ROW_BITS | _LAST_ROW - np.arange(rows.start, rows.stop)
-    return scores
-
-
-def _figures(table: Table, rows: slice, counts: Array) -> tuple[tuple[Array, np.ufunc], ...]:
-    """The score, standing, failing and unjudged of each row, and how they combine."""
-    verdict, failing = table.verdict[rows], table.failing[rows]
-    unjudged = ~_AGREEING[verdict] & ~failing & ~table.excused[rows]
-    return (
-        (_scores(table, rows) * counts, np.maximum),
-        (_STANDINGS[failing.view(np.uint8), verdict] * counts, np.maximum),
-        ((failing & counts).astype(np.int32), np.add),
-        ((unjudged & counts).astype(np.int32), np.add),
+        size_bits = np.abs(np.nan_to_num(sizes.astype(np.float32))).view(np.int32) >> 4
+    rank = (size_bits | failing << np.int32(29) | is_result << np.int32(28)).astype(np.int64)
+    return Totals(
+        (rank << _ROW_BITS | _LAST_ROW - np.arange(rows.start, rows.stop)) * counts,
+        sizes,
+        _STANDINGS[failing.view(np.uint8), verdict] * counts,
+        (failing & counts).astype(np.int32),
+        (~_AGREEING[verdict] & ~failing & ~table.excused[rows] & counts).astype(np.int32),
     )
 
 
 def branches_of_table(table: Table, chosen: Array) -> Branches:
     """A node for each block that has rows."""
     starts = np.flatnonzero(table.place == 0)
-    figures = (*_figures(table, slice(0, len(table)), chosen), (chosen.astype(np.int32), np.add))
-    score, standing, failing, unjudged, count = (
-        operation.reduceat(values, starts) for values, operation in figures
-    )
-    nowhere = np.full(len(starts), TOP)
+    totals = _totals(table, slice(0, len(table)), chosen).combined(lambda it, way: way.reduceat(it, starts))
+    count, nowhere = np.add.reduceat(chosen, starts, dtype=int), np.full(len(starts), TOP)
     nesting = Nesting(nowhere, np.full(len(starts), Node.BLOCK), table.position[starts], starts)
-    return Branches(nesting, 0, count > 0, nowhere, score, standing, failing, unjudged, count)
+    return Branches(nesting, 0, count > 0, nowhere, totals, count)
 
 
 def branches_of_block(table: Table, nesting: Nesting, start: int, chosen: Array) -> Branches:
     rows, nodes = slice(start, start + len(nesting.node_of)), len(nesting.parent)
     chosen, is_set = chosen[rows], not (nesting.kind == Node.CALL).any()
-    is_output = table.role[rows] == Role.OUTPUT
     repeats = np.zeros(len(chosen), bool) if is_set else _repeats(table, start, chosen)
-    # The call that a tensor's line stands in.
-    call_of = np.where(
-        nesting.kind[nesting.node_of] == Node.CALL, nesting.node_of, nesting.parent[nesting.node_of]
-    )
+    has_own_line = nesting.kind[nesting.node_of] != Node.CALL
+    call_of = np.where(has_own_line, nesting.parent[nesting.node_of], nesting.node_of)
 
     def by_node(values: Array) -> Array:
-        spread = np.zeros(nodes, values.dtype)
+        spread = np.full(nodes, np.nan if values.dtype.kind == "f" else 0, values.dtype)
         spread[nesting.node_of] = values
         return spread
 
     # An input that failed where it was made is not this call's failure.
-    is_passed_in = repeats & (table.role[rows] == Role.INPUT) & (call_of != nesting.node_of)
-    figures = _figures(table, rows, chosen & ~is_passed_in)
-    score, standing, failing, unjudged = (nesting.rolled_up(by_node(values), way) for values, way in figures)
-    scores = by_node(_scores(table, rows) * chosen)
+    is_passed_in = repeats & (table.role[rows] == Role.INPUT) & has_own_line
+    by_row = _totals(table, rows, chosen & ~is_passed_in)
+    totals = by_row.combined(lambda it, way: nesting.rolled_up(by_node(it), way))
+    own = by_node(np.where(chosen, np.arange(rows.start, rows.stop) + 1, 0)) - 1
     if not is_set:
-        np.maximum.at(scores, call_of, figures[0][0])
-    own = np.where(scores > 0, row_of(scores), -1)
+        scores = np.zeros(nodes, np.int64)
+        np.maximum.at(scores, call_of, by_row.score)
+        own = np.where(scores > 0, row_of(scores), own)
 
     has_calls = np.zeros(nodes, bool)
     has_calls[nesting.parent[(nesting.kind != Node.TENSOR) & (nesting.parent >= 0)]] = True
     # Between a module's inner calls, what it hands on and its equal arguments would only be in the way.
-    is_minor = repeats & is_output | table.scalar[rows] & (table.verdict[rows] == Verdict.IDENTICAL)
-    is_hidden = by_node(is_passed_in | is_minor & has_calls[call_of])
-    is_shown = (score > 0) & ~is_hidden
+    is_minor = repeats & (table.role[rows] == Role.OUTPUT)
+    is_minor |= table.scalar[rows] & (table.verdict[rows] == Verdict.IDENTICAL)
+    is_shown = (totals.score > 0) & ~by_node(is_passed_in | is_minor & has_calls[call_of])
     count = (own >= 0) & (nesting.kind == (Node.TENSOR if is_set else Node.CALL))
-    return Branches(
-        nesting,
-        start,
-        is_shown,
-        own,
-        score,
-        standing,
-        failing,
-        unjudged,
-        nesting.rolled_up(count.astype(int), np.add),
-    )
+    return Branches(nesting, start, is_shown, own, totals, nesting.rolled_up(count.astype(int), np.add))
 
 
 def _repeats(table: Table, start: int, chosen: Array) -> Array:

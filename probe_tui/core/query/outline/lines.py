@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from probe_tui.core.judge.allowance import LIMIT
-from probe_tui.core.query.outline.branches import Branches, row_of, verdict_of
+from probe_tui.core.query.outline.branches import Branches, verdict_of
 from probe_tui.core.query.outline.nesting import TOP, Node
 from probe_tui.core.query.outline.tree import BLOCKS, Outline
 from probe_tui.core.query.sizes import sizes_of
@@ -23,7 +23,8 @@ class Line:
     labels: tuple[str, ...]  # a stretch has that of its first node, and that of its last
     is_open: bool | None  # None if it holds nothing
     row: int
-    is_summary: bool  # it has no result of its own, so `after` is the largest inside it
+    is_summary: bool  # it only stands for others, and `row` is the worst of them
+    is_bound: bool  # `after` is the largest inside it
     before: float  # the size of what it was handed, or NaN
     after: float
     verdict: Verdict
@@ -36,21 +37,30 @@ class Line:
 def describe(outline: Outline, index: int) -> Line:
     table, key, nodes, row = outline.table, outline.key(index), outline.members(index), outline.row(index)
     branches = outline.branches(key.block)
-    kind, is_summary = branches.nesting.kind[key.node], key.is_stretch or branches.own[key.node] < 0
-    sizes = sizes_of(table, row_of(branches.score[nodes]) if is_summary else np.array([row]))
+    kind, totals = branches.nesting.kind[key.node], branches.totals
+    is_summary, can_open = bool(key.is_stretch or branches.own[key.node] < 0), outline.can_open(key)
+    size, largest = float(sizes_of(table, np.array([row]))[0]), float(np.fmax.reduce(totals.size[nodes]))
+    # A port may lack a module's own result, and still have those inside it.
+    is_bound = is_summary or bool(table.excused[row] and not table.failing[row] and not math.isnan(largest))
+    verdict, failing = verdict_of(int(totals.standing[nodes].max())), int(totals.failing[nodes].sum())
+    if not (is_summary or can_open):  # a copy counts for nothing in the totals
+        verdict, failing = Verdict(table.verdict[row]), int(table.failing[row])
+    elif not (is_bound or failing) and table.verdict[row] == Verdict.UNCHECKED:
+        verdict = Verdict.UNCHECKED
     ends = nodes[[0, -1]] if key.is_stretch else nodes
     counts_calls = key.block != BLOCKS and kind != Node.TENSOR and table.call[row] >= 0
     return Line(
         depth=int(outline.lines[index, 2]),
         labels=tuple(_label(table, branches, node) for node in ends.tolist()),
-        is_open=outline.folds.is_open(key) if outline.can_open(key) else None,
+        is_open=outline.folds.is_open(key) if can_open else None,
         row=row,
-        is_summary=bool(is_summary),
-        before=math.nan if is_summary else _before(table, branches, key.node, row),
-        after=float(np.fmax.reduce(sizes)),
-        verdict=verdict_of(int(branches.standing[nodes].max())),
-        failing=int(branches.failing[nodes].sum()),
-        unjudged=int(branches.unjudged[nodes].sum()),
+        is_summary=is_summary,
+        is_bound=is_bound,
+        before=math.nan if is_bound else _before(table, branches, key.node, row),
+        after=largest if is_bound else size,
+        verdict=verdict,
+        failing=failing,
+        unjudged=int(totals.unjudged[nodes].sum()),
         count=int(branches.count[nodes].sum()) or len(nodes),
         noun="call" if counts_calls else "tensor",
     )
@@ -59,15 +69,19 @@ def describe(outline: Outline, index: int) -> Line:
 def _before(table: Table, branches: Branches, node: int, row: int) -> float:
     """The judge holds a module against what happened inside it too, but a reader expects its inputs."""
     nesting = branches.nesting
+    if table.call[row] < 0:
+        return float(table.input_error[branches.start + nesting.first_rows[node]])
     if nesting.kind[node] != Node.CALL:
-        return float(table.input_error[row]) if table.call[row] < 0 else math.nan
+        return math.nan
     children = nesting.children(node)
-    rows = branches.start + nesting.row[children[nesting.kind[children] == Node.TENSOR]]
+    is_tensor = nesting.kind[children] == Node.TENSOR
+    rows = branches.start + nesting.row[children[is_tensor]]
     inputs: Array = rows[np.isin(table.role[rows], (Role.INPUT, Role.PARAMETER)) & ~table.scalar[rows]]
     # The first line quotes the judge, where a call is blamed for growing the error.
-    if not len(inputs) or (table.cause[row] == Cause.SOURCE and table.growth[row] > LIMIT):
-        return float(table.input_error[row])
-    return float(np.fmax.reduce(sizes_of(table, inputs)))
+    is_blamed = table.cause[row] == Cause.SOURCE and table.growth[row] > LIMIT and is_tensor.all()
+    return float(
+        table.input_error[row] if is_blamed or not len(inputs) else np.fmax.reduce(sizes_of(table, inputs))
+    )
 
 
 def _path(table: Table, branches: Branches, node: int) -> str:
@@ -97,7 +111,9 @@ def _label(table: Table, branches: Branches, node: int) -> str:
         parent != TOP and table.gradient[branches.start + nesting.row[parent]]
     )
     if nesting.kind[node] == Node.GROUP or table.traits[row] & MODULE:
-        return (_within(path, outer) or table.op[row]) + " backward" * bool(says_direction)
+        name = _within(path, outer) or table.op[row]
+        name += f" ({table.op[row]})" * (name.isdigit() and bool(table.traits[row] & MODULE))
+        return name + " backward" * bool(says_direction)
     name = _within(table.call_name[row], outer).removesuffix(".forward")
     return name if says_direction else name.removesuffix(".backward")
 

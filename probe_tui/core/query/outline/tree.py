@@ -101,7 +101,7 @@ class Outline:
         branches = self.branches(key.block)
         if not key.is_stretch and branches.own[key.node] >= 0:
             return int(branches.own[key.node])
-        return int(row_of(branches.score[self.members(index)].max()))
+        return int(row_of(branches.totals.score[self.members(index)].max()))
 
     def first_row(self, index: int) -> int:
         key = self.key(index)
@@ -175,7 +175,7 @@ class Outline:
         nodes, branches = self._siblings(folds, block, parent), self.branches(block)
         in_block = [key for key in folds.opened | folds.path if key.block == block]
         is_open = np.isin(nodes, [key.node for key in in_block if not key.is_stretch])
-        is_quiet = (branches.failing[nodes] == 0) & bool(branches.failing[nodes].any())
+        is_quiet = (branches.totals.failing[nodes] == 0) & bool(branches.totals.failing[nodes].any())
         is_quiet &= ~np.isin(
             nodes, [key.node for key in (*folds.path, folds.target) if key and key.block == block]
         )
