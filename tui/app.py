@@ -1,8 +1,9 @@
 """The explorer: wires the widgets to a scan."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from textual import events, on
 from textual.app import App, ComposeResult
@@ -27,7 +28,6 @@ from probe_tui.tui.glyphs import wants_ascii
 from probe_tui.tui.keys import COMMANDS, hints_for, may_merge
 from probe_tui.tui.listings import Lister
 from probe_tui.tui.listings.base import Listing
-from probe_tui.tui.overview import Overview
 from probe_tui.tui.panes.base import Subject
 from probe_tui.tui.panes.detail import Detail
 from probe_tui.tui.styles import BAD, WARNING
@@ -39,6 +39,9 @@ from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.lines import CursorList
 from probe_tui.tui.widgets.table import RowTable
 from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
+
+if TYPE_CHECKING:
+    from probe_tui.tui.overview import Overview
 
 _POLL_SECONDS = 0.05
 
@@ -60,6 +63,7 @@ class Explorer(App[None]):
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
     commands = COMMANDS
+    overview: "Overview"
 
     def __init__(
         self, scan: Scan, view: str = "tensors", row_filter: str = "", at: str | None = None
@@ -87,23 +91,35 @@ class Explorer(App[None]):
         self.table = RowTable(self.lister.make(self.results, self.selection))
         self.upper = Horizontal(self.scopes, self.table, id="upper")
         self.detail = Detail()
-        self.overview = Overview(self.results)
+        self._has_overview = asyncio.Event()
         self.bottom = Bottom()
 
     @property
     def busy(self) -> bool:
         """Whether anything on screen is still to change without a key."""
+        if not self._has_overview.is_set():
+            return True
         workers = (self._preparer, self.exporter, self.replayer, self.detail, self.overview, self._typeahead)
         return not self.results.progress.done or any(worker.busy for worker in workers)
 
     def compose(self) -> ComposeResult:
-        yield from (self.banner, self.upper, self.detail, self.overview, Static(id="floor"), self.bottom)
+        yield from (self.banner, self.upper, self.detail, Static(id="floor"), self.bottom)
 
     def on_mount(self) -> None:
         self._poller = self.set_interval(_POLL_SECONDS, self._poll)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.arrange(self.arrangement)
         self._take(_Prepared(self.results, self.table.listing, self._aim and self._aim(self.results)))
+        self.call_after_refresh(self._add_overview)
+
+    async def _add_overview(self) -> None:
+        """Only now, so that it does not hold up the first screen."""
+        from probe_tui.tui.overview import Overview
+
+        self.overview = Overview(self.results)
+        self.overview.display = False
+        await self.screen.mount(self.overview, after=self.detail)
+        self._has_overview.set()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -116,6 +132,7 @@ class Explorer(App[None]):
             await super().on_event(event)
 
     async def _take_typed(self, event: events.Event) -> None:
+        await self._has_overview.wait()
         self.bottom.hush()
         await super().on_event(event)
 
@@ -140,7 +157,8 @@ class Explorer(App[None]):
         self.arrangement = arrangement
         self.upper.display = arrangement in ("split", "table")
         self.detail.display = arrangement in ("split", "detail")
-        self.overview.display = arrangement == "overview"
+        if self._has_overview.is_set():
+            self.overview.display = arrangement == "overview"
         self._grow_tree()
         if arrangement == "overview":
             self.overview.show(self.results, self.table.row)
@@ -295,7 +313,7 @@ class Explorer(App[None]):
         except SlowPatternError as error:  # on names that came in after the filter was set
             return error
         aimed = (aim := self._aim) and aim(results)
-        listing.warm_up(aimed)
+        listing.warm_up(aimed, *self.table.in_view)
         return _Prepared(results, listing, aimed)
 
     def _drop_filter(self, error: SlowPatternError) -> None:

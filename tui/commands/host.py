@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from textual.screen import Screen
 
@@ -12,12 +12,14 @@ from probe_tui.core.query.selection import Selection
 from probe_tui.core.report.results import Results
 from probe_tui.tui.background import Latest
 from probe_tui.tui.listings import Lister
-from probe_tui.tui.overview import Overview
 from probe_tui.tui.panes.detail import Detail
 from probe_tui.tui.trail import Trail
 from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.table import RowTable
 from probe_tui.tui.widgets.tree import ScopeTree
+
+if TYPE_CHECKING:
+    from probe_tui.tui.overview import Overview
 
 T = TypeVar("T")
 
@@ -52,7 +54,7 @@ class Host(Protocol):
     scopes: ScopeTree
     table: RowTable
     detail: Detail
-    overview: Overview
+    overview: "Overview"
     bottom: Bottom
     exporter: Latest
     replayer: Latest

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from probe_tui.core.flow.copies import distinct_failing
 from probe_tui.core.query.filter import Filter
-from probe_tui.core.query.layers import neighbouring_layer
 from probe_tui.core.query.selection import neighbour, next_in_order
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.commands.host import Host
@@ -59,6 +58,8 @@ def show_suspect(app: Host, index: int = 0) -> None:
 
 
 def go_to_neighbour(app: Host, axis: str, direction: int) -> None:
+    from probe_tui.core.query.layers import neighbouring_layer
+
     table, current = app.results.table, app.require_row()
     row = (
         neighbouring_layer(table, current, direction)

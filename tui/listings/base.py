@@ -48,8 +48,8 @@ class Listing(ABC):
         row = before.row_at(index)
         return None if row is None else self.index_of(row)
 
-    def warm_up(self, row: int | None) -> None:  # noqa: B027 - most views have done it all by now
-        """Work out ahead what showing this row will need."""
+    def warm_up(self, row: int | None, lines: range, width: int) -> None:  # noqa: B027 - most need not
+        """Work out ahead, away from the keys, what showing this row or these lines will need."""
 
     def counter(self, index: int) -> str:
         return f"{min(index + 1, self.size):,}/{self.size:,}"

@@ -10,7 +10,7 @@ from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.phrases import counted, short_number, times
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.outline.lines import Line, describe
-from probe_tui.core.query.outline.tree import Folding, Outline
+from probe_tui.core.query.outline.tree import Folding, Folds, Outline
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.sizes import LogScale
 from probe_tui.core.report.results import Results
@@ -22,9 +22,10 @@ from probe_tui.tui.listings.rows import EXCUSABLE, compact_shape
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.styles import BAD, QUIET, badge, clickable, fit, plain, verdict_style
 
+_LINES_KEPT = 1000
 _FIGURE = 7
 _ROOMY = 96  # from this width on, the bars are longer and there are notes
-_WIDEST_NAME = 64
+_WIDEST_NAME = 58
 _PLACE = re.compile(r"\b(?:(s)tep|(r)ank) ([0-9]+),?")
 _STARTS = " ◀ starts here"
 
@@ -38,6 +39,7 @@ class CallListing(Listing):
         chosen = scope.mask(table)
         self.rows = table.in_order(chosen)
         self._outline, self._scale = Outline(table, chosen, folding), LogScale.of(table)
+        self._known: tuple[Folds | None, dict[int, Line], dict[tuple[int, int], Text]] = None, {}, {}
 
     @property
     def size(self) -> int:
@@ -47,7 +49,7 @@ class CallListing(Listing):
         return make_sheet("tensors", self._table, self.rows)
 
     def row_at(self, index: int) -> int | None:
-        return self._outline.row(index) if index < self.size else None
+        return self._line(index).row if index < self.size else None
 
     def index_of(self, row: int) -> int | None:
         return self._outline.reveal(row)
@@ -59,10 +61,12 @@ class CallListing(Listing):
                 return found
         return super().index_after(before, index)
 
-    def warm_up(self, row: int | None) -> None:
+    def warm_up(self, row: int | None, lines: range, width: int) -> None:
         if row is not None:
             self._outline.branches(row - int(self._table.place[row]))
-        _ = self.size
+        with self._outline.pinned():
+            for index in range(self.size)[lines.start : lines.stop]:
+                self.line(index, width)
 
     def counter(self, index: int) -> str:
         if (row := self.row_at(index)) is None:
@@ -88,11 +92,11 @@ class CallListing(Listing):
 
     def is_folded_summary(self, index: int) -> bool:
         """Whether the line only stands for others, which are not in view."""
-        return index < self.size and (line := describe(self._outline, index)).is_summary and not line.is_open
+        return index < self.size and (line := self._line(index)).is_summary and not line.is_open
 
     def row_to_search_from(self, index: int, backwards: bool) -> int | None:
         """A line that only stands for others is passed by no search: the rows in it are still to come."""
-        if index >= self.size or backwards or not describe(self._outline, index).is_summary:
+        if index >= self.size or backwards or not self._line(index).is_summary:
             return self.row_at(index)
         before = self._table.position[self._outline.first_row(index)] - 1
         return int(self._table.order[before]) if before >= 0 else None
@@ -115,7 +119,21 @@ class CallListing(Listing):
         )
 
     def line(self, index: int, width: int) -> Text:
-        line, (names, bars, notes) = describe(self._outline, index), self._widths(width)
+        line, texts = self._line(index), self._known[2]
+        if (index, width) not in texts:
+            texts[index, width] = self._draw(line, width)
+        return texts[index, width]
+
+    def _line(self, index: int) -> Line:
+        """Remembered until something is folded."""
+        if self._known[0] is not self._outline.folds or len(self._known[1]) > _LINES_KEPT:
+            self._known = self._outline.folds, {}, {}
+        if index not in (lines := self._known[1]):
+            lines[index] = describe(self._outline, index)
+        return lines[index]
+
+    def _draw(self, line: Line, width: int) -> Text:
+        names, bars, notes = self._widths(width)
         failing = line.failing > 0
         style = verdict_style(line.verdict, failing)
         flag = "!" if failing and line.verdict in EXCUSABLE else " "
@@ -138,7 +156,7 @@ class CallListing(Listing):
         """What a line lies in, which has scrolled out of view."""
         labels: list[str] = []
         while index and index < self.size and (index := self._outline.parent_line(index)) is not None:
-            labels[:0] = [] if self._outline.key(index).is_stretch else describe(self._outline, index).labels
+            labels[:0] = [] if self._outline.key(index).is_stretch else self._line(index).labels
         # A step's or a layer's number tells most.
         for spare in sorted(labels[:-1], key=lambda it: any(map(str.isdigit, it))):
             if len(" › ".join(labels)) > width:
@@ -215,6 +233,7 @@ class CallListing(Listing):
         if line.is_summary:
             return Text()
         notes = [] if table.scalar[row] else [str(cell(table, "note", row))]
-        if line.failing and 0 < LIMIT * line.before < line.after < math.inf:
+        # A gradient also takes error from the forward pass, which its line does not show.
+        if line.failing and not table.gradient[row] and 0 < LIMIT * line.before < line.after < math.inf:
             notes.insert(0, f"grows {times(line.after / line.before)}×")
         return plain("; ".join(filter(None, notes)), f"bold {BAD}" * self._starts_here(line))

@@ -11,7 +11,6 @@ from probe_tui.core.detail.overlay import OpenPair, rounding_of
 from probe_tui.core.detail.plane import Plane
 from probe_tui.core.detail.strips import Strip, make_strips
 from probe_tui.core.detail.sweep import Cancelled
-from probe_tui.core.explain.logits import names_logits
 from probe_tui.core.phrases import number
 from probe_tui.core.table.columns import Verdict
 from probe_tui.parsers.model.lazy import Array, Shape
@@ -41,6 +40,8 @@ class Bars:
         self._room = _LEAST_BARS  # cells for the bars, as last drawn
 
     def open(self, subject: Subject, pair: OpenPair) -> None:
+        from probe_tui.core.explain.logits import names_logits
+
         table, row = subject.table, subject.row
         if subject.verdict == Verdict.IDENTICAL or (pair.is_lone and not pair.has_numbers):
             self.has_cursor = False

@@ -73,8 +73,9 @@ class Bottom(Vertical):
         yield from (self._message, self._line, self._hints)
 
     def show_hints(self, pairs: Sequence[tuple[str, str]]) -> None:
-        self._hints.pairs = pairs
-        self._hints.refresh()
+        if pairs != self._hints.pairs:
+            self._hints.pairs = pairs
+            self._hints.refresh()
 
     def say(self, message: str, style: str = "") -> None:
         """Shown until the next key."""

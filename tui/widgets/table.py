@@ -12,6 +12,7 @@ from probe_tui.tui.styles import QUIET, plain
 from probe_tui.tui.widgets.lines import CursorList
 
 _LINES_KEPT = 1000
+_MARGIN = 10  # lines
 
 
 class RowTable(CursorList):
@@ -29,7 +30,7 @@ class RowTable(CursorList):
     def __init__(self, listing: Listing) -> None:
         super().__init__()
         self.listing = listing
-        self._empty_text = ""
+        self._empty_text, self._height = "", 0
         self._drawn: dict[tuple[int, int], Strip] = {}
 
     @property
@@ -39,6 +40,14 @@ class RowTable(CursorList):
     @property
     def row(self) -> int | None:
         return self.listing.row_at(self.cursor)
+
+    @property
+    def in_view(self) -> tuple[range, int]:
+        """The lines that the next keys may show, and their width. Any thread may ask."""
+        return range(max(0, self.top - _MARGIN), self.top + self._height + _MARGIN), self.line_width - 1
+
+    def on_resize(self) -> None:
+        self._height = self.size.height
 
     def show(self, listing: Listing, index: int | None, title: str, empty_text: str) -> None:
         """The cursor goes to `index`, and stays on its line of the screen."""

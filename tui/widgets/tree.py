@@ -128,7 +128,10 @@ class ScopeTree(CursorList):
             if width < _ROOM_FOR_COUNTS:
                 name, count = _SHORT.get(name, name), count[:1]
         elif tally is not None and width >= 26:
-            count = fit(count, max(count.cell_len, 8)) + fit(plain(f"{tally.total:,}", QUIET), 7, right=True)
+            total = 1 + len(f"{self._tallies[ROOT].total:,}")
+            count = fit(count, max(count.cell_len, 7)) + fit(
+                plain(f"{tally.total:,}", QUIET), total, right=True
+            )
         room = width - count.cell_len - 1
         line = Text.assemble(fit(name, min(max(room - 1, len(name)), room)), " ", count)
         if scope in self._below and not self.has_class("slim"):

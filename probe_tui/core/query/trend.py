@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.core.query.layers import across_layers
 from probe_tui.core.query.sizes import sizes_of
 from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Table
@@ -76,6 +75,8 @@ def _series_keys(table: Table) -> tuple[Array, ...]:
 
 def series_of(table: Table, row: int) -> Series:
     """Over the steps; or over the layers, if only one step holds the tensor."""
+    from probe_tui.core.query.layers import across_layers
+
     rows = np.flatnonzero(np.logical_and.reduce([column == column[row] for column in _series_keys(table)]))
     if len(rows) == 1 and len((layers := across_layers(table, row))[1]) > 1:
         series = _series(table, layers[1])._replace(steps=layers[0], name=table.name[row], axis="layer")

@@ -69,7 +69,7 @@ def _totals(table: Table, rows: slice, counts: Array) -> Totals:
     is_result = ((role == Role.OUTPUT) | (role == Role.NONE)) & ~table.scalar[rows]
     sizes = np.where(counts, sizes_of(table, rows), np.nan)
     with np.errstate(over="ignore"):  # the bits of a positive float sort as it does
-        size_bits = np.abs(np.nan_to_num(sizes.astype(np.float32))).view(np.int32) >> 4
+        size_bits = np.abs(np.fmax(sizes.astype(np.float32), 0)).view(np.int32) >> 4
     rank = (size_bits | failing << np.int32(29) | is_result << np.int32(28)).astype(np.int64)
     return Totals(
         (rank << _ROW_BITS | _LAST_ROW - np.arange(rows.start, rows.stop)) * counts,

@@ -1,6 +1,7 @@
 """Which lines the outline has, given what is folded."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ class Outline:
         self._root = int(self._blocks[shown[0]]) if len(shown) == 1 else BLOCKS
         self._laid: tuple[Folds, Array] | None = None
         self._first_folds: Folds | None = None
+        self._pinned: Folds | None = None
 
     def branches(self, block: int) -> Branches:
         if block not in self._branches:
@@ -68,7 +70,16 @@ class Outline:
     def folds(self) -> Folds:
         if self._folding.folds is None and self._first_folds is None:
             self._first_folds = Folds(path=frozenset(self._first_path()))
-        return self._folding.folds or self._first_folds or Folds()
+        return self._pinned or self._folding.folds or self._first_folds or Folds()
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """For another thread, whose lines must not change when the user folds one."""
+        self._pinned = self.folds
+        try:
+            yield
+        finally:
+            self._pinned = None
 
     @property
     def lines(self) -> Array:
