@@ -68,6 +68,7 @@ def test_printed_cells_stay_printed():
         ("test.__class__", "not understood"),
         ("[x for x in test]", "not understood"),
         ("test.tofile('ran')", "not understood"),
+        ("test * -True", "not understood"),
         ("test[", "no expression"),
         ("9**9**9**9", "plain number"),
         ("test[5]", "no index 5"),

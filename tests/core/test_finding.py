@@ -5,10 +5,12 @@ import shlex
 
 import numpy as np
 import pytest
+from builders import forward, tensor, write_msprobe
 from click.testing import CliRunner
 from explorer import SAMPLE_PAIR, sample
 
 import probe_tui
+from probe_tui.core.printable import printable
 from probe_tui.core.query.naming import name_to_find
 from probe_tui.tui.cli import main
 
@@ -61,6 +63,24 @@ def test_every_row_is_found_again_by_its_name(name):
     results = probe_tui.compare(*sample(name), jobs=0)._scan.results
     rows = list(range(len(results.table)))
     assert [results.row_named(name_to_find(results.table, row)) for row in rows] == rows
+
+
+def test_rows_of_one_name_and_names_with_control_characters_are_found_again(tmp_path):
+    ours = {"Torch.abs.0.forward": forward(tensor([1.0]), output=tensor([1.0]))}
+    extra = {"Torch.abs.0.forward": forward(tensor([7.0, 8.0]), output=tensor([7.0, 8.0]))}
+    write_msprobe(tmp_path / "a", {"Torch.neg.0.forward": ours["Torch.abs.0.forward"]} | ours)
+    later = {
+        "Torch.neg.0.forward": ours["Torch.abs.0.forward"],
+        "Torch.abs.1.forward": ours["Torch.abs.0.forward"],
+    }
+    write_msprobe(tmp_path / "b", extra | later)
+    results = probe_tui.compare(tmp_path / "a", tmp_path / "b", jobs=0)._scan.results
+    rows = list(range(len(results.table)))
+    assert len(set(results.table.name.tolist())) < len(rows)
+    assert [results.row_named(name_to_find(results.table, row)) for row in rows] == rows
+    np.savez(tmp_path / "c.npz", **{"a": np.ones(1), "b\tc": np.ones(1)})
+    results = probe_tui.compare(tmp_path / "c.npz", jobs=0)._scan.results
+    assert results.row_named(printable("b\tc")) == 1
 
 
 def test_a_name_that_is_not_there_is_status_2(tmp_path):

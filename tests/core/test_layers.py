@@ -57,6 +57,7 @@ def test_a_map_that_is_pooled_keeps_the_failure():
         ("!bwd", "!backward"),
         ("fwd.out", r"/forward\.(\d+\.)?output/"),
         ("ln2.LayerNorm.fwd.0.in", "ln2.LayerNorm.forward.0.input"),
+        ("*attn*bwd*", "*attn*backward*"),
         ("blocks.*.attn", "module:blocks.0.attn,blocks.0.attn.*"),
     ],
 )

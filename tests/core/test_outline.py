@@ -53,7 +53,8 @@ def test_a_jump_to_any_row_ends_on_a_line_that_shows_it(table):
     outline = outline_of(table)
     for row in range(len(table)):
         index = outline.reveal(row)
-        assert outline.row(index) == row and not describe(outline, index).is_summary
+        assert outline.row(index) == row and not (line := describe(outline, index)).is_summary
+        assert line.failing or not table.failing[row]
 
 
 def test_every_failing_tensor_has_a_line_and_no_line_above_it_agrees(table):

@@ -57,6 +57,13 @@ def test_the_words_name_what_is_off_and_no_other_axis_claims_it(shape, where, na
     assert max(strips.values(), key=lambda strip: strip.contrast).title == title
 
 
+def test_a_second_smaller_fault_is_named_too():
+    golden, test = rounded((1, 32, 64))
+    test[:, 3] *= 100
+    test[:, 20:] *= 1.1
+    assert strips_of(golden, test)["token (32)"].words == "most at 3, less from 20 on"
+
+
 def test_rounding_is_even():
     assert all(strip.words.startswith("even") for strip in strips_of(*rounded((4, 32, 64))).values())
 

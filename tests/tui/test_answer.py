@@ -160,6 +160,14 @@ async def test_equal_signs_that_fail_say_why():
         assert "1.0000*" not in screen and "the signs agree, but the statistics are off" in screen
 
 
+async def test_one_run_opens_on_its_first_nan(tmp_path):
+    values = np.ones((4, 6, 32), np.float32)
+    values[2:, 3] = np.nan
+    np.save(tmp_path / "a.npy", values)
+    async with exploring(tmp_path / "a.npy", size=SMALL) as ui:
+        assert "[2, 3, 0] NaN" in ui.text() and "NaN or Inf only 3" in ui.text()
+
+
 async def test_a_transposed_pair_keeps_its_shapes(tmp_path):
     golden = np.arange(128.0).reshape(8, 16)
     np.save(tmp_path / "a.npy", golden)

@@ -1,9 +1,14 @@
 """What people would do in pdb, telling a colleague, the mouse, and held keys."""
 
+import re
+
 import numpy as np
 import pytest
 from explorer import SAMPLE_PAIR, exploring, sample
 from textual import events
+
+import probe_tui
+from probe_tui.core.engine.by_hand import HandPair, compare_by_hand
 
 SMALL = (80, 24)
 LLAMA = sample("llama")
@@ -57,6 +62,38 @@ async def test_a_widened_slice_keeps_the_allowance_of_bf16():
         ):
             await ui.answer("equals_sign", text)
             assert verdict in ui.text(ui.app.detail.diff)
+
+
+@pytest.mark.parametrize("test", ["test", "test_head"])
+def test_an_expression_that_changes_nothing_keeps_each_verdict(test):
+    results = probe_tui.compare(LLAMA[0], LLAMA[0].with_name(test), jobs=0)._scan.results
+    table = results.table
+    for row in np.flatnonzero(~table.scalar).tolist():
+        pair = HandPair(table.arrays(row).golden, table.arrays(row).test, ("", ""), rows=(row,))
+        assert compare_by_hand(pair, results).table.verdict[0] == table.verdict[row]
+
+
+async def test_the_call_pane_and_the_finding_keep_the_row_beside_an_expression():
+    async with exploring(*LLAMA) as ui:
+        await ui.answer("equals_sign", "test[:, :17]")
+        assert "modeling_llama.py:270" in await ui.press("5")
+        await ui.press("Y")
+        assert re.search(
+            r": differs;.*Compared by hand.*: close; test\\\[:, :17", ui.app.clipboard, re.DOTALL
+        )
+
+
+async def test_a_reload_from_a_pane_keeps_the_row_and_reads_the_map_again(tmp_path):
+    def save(name, token):
+        values = np.ones((1, 8, 16), np.float32)
+        wrong = values + (np.arange(8) == token)[:, None]
+        np.savez(tmp_path / name, **{f"layers.{n}": wrong if n else values for n in range(4)})
+        return tmp_path / name
+
+    async with exploring(save("a.npz", -1), save("b.npz", 2)) as ui:
+        assert "layer 1, token 2" in await ui.press("G", "0")
+        save("b.npz", 6)
+        assert "layer 1, token 6" in await ui.press("escape", "enter", "R", "0") and ui.name == "layers.3"
 
 
 async def test_Y_and_an_export_give_the_finding_of_the_row(tmp_path):

@@ -16,8 +16,8 @@ from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
-# The 1 of `ln1` or `fc1` numbers no layer.
-_NUMBER = re.compile(r"(?:(?<![a-z0-9])|(?<=layer)|(?<=block))[0-9]{1,9}(?![a-z0-9])", re.IGNORECASE)
+# The 1 of `ln1` or `fc1` numbers no layer. Looking back only after a digit is several times faster.
+_NUMBER = re.compile(r"[0-9](?i:(?<![a-z0-9].)|(?<=layer.)|(?<=block.))[0-9]{0,8}(?![a-zA-Z0-9])")
 _SEPARATOR = re.compile(r"[./]")
 WHOLE_LAYER = ""
 
