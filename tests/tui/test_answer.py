@@ -98,7 +98,7 @@ async def test_the_maps_show_the_layer_and_the_token_and_lead_there():
 async def test_enter_on_a_bar_slices_there():
     async with exploring(*LLAMA, size=SMALL) as ui:
         assert "[:, 17, :] error 1.09" in await ui.press("b")
-        assert "[:, 16, :] error 0.01" in await ui.press("h")
+        assert "[:, 16, :] error 7.54e-03" in await ui.press("h")
         assert "[0, 16, :] of 1×32×64" in await ui.press("enter")
         assert "[0, :, 0] of" in await ui.press("b", "j", "enter")
 

@@ -127,7 +127,7 @@ def test_E_opens_the_editor_at_the_call_site(launch, tmp_path):
     source.touch()
     editor = f"sh -c 'echo \"$@\" > {tmp_path}/opened' editor"
     terminal = launch(*sample("llama"), VISUAL=editor, PYTHONPATH=str(tmp_path))
-    terminal.expect("from 17 on")
+    terminal.expect("o_proj.Linear.forward")
     os.write(terminal.master, b"E")
     terminal.until((tmp_path / "opened").exists)
     terminal.screen.reset()

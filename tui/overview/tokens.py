@@ -76,7 +76,8 @@ class TokenMap(LayerMapPart):
         # Of a row that fails, only the tokens that are beyond rounding are to blame.
         rounding = np.fmin.reduce(table.visible[rows], axis=None, initial=np.inf)
         worst = np.fmax.reduce(sizes, axis=1, keepdims=True)
-        states[(states == FAILS) & ~(sizes >= np.minimum(rounding, _AMONG_THE_WORST * worst))] = PASSES
+        is_off = (sizes > 0) & (sizes >= np.minimum(rounding, _AMONG_THE_WORST * worst))
+        states[(states == FAILS) & ~is_off] = PASSES
         if not self._is_placed:
             start = (states == FAILS) if (states == FAILS).any() else np.nan_to_num(sizes)
             (self.y, self.x), self._is_placed = divmod(int(start.argmax()), len(tokens)), True

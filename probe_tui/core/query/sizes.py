@@ -22,6 +22,9 @@ def sizes_of(table: Table, rows: Array | slice) -> Array:
     has_none = (table.role[rows] == Role.ARGUMENT) | table.excused[rows] & ~table.failing[rows]
     # The figure that comes nearest to its allowance may be a slope, which is smaller than the error itself.
     error, median = numbers(table, "error", rows), table.median_error[rows]
+    # Whole numbers fail for one unequal element, although their median row is equal.
+    measured = table.measured_error[rows]
+    error = np.where(np.isnan(error) & (measured > 0), measured, error)
     return np.where(has_none, np.nan, np.where(median > error, median, error))
 
 
@@ -58,4 +61,4 @@ def shade_bounds(sizes: Array, are_errors: bool) -> list[float]:
     high = max(float(sized.max()), _LEAST_SPAN * float(sized.min()))
     top = min(high, 1.0) if are_errors else high  # an error of 1 is as wrong as any
     low = float(np.clip(sized.min(), top / _WIDEST_SPAN, top / _LEAST_SPAN))
-    return [*(low * (top / low) ** (step / 4) for step in (1, 2, 3)), high]
+    return [*(low * (top / low) ** (step / 4) for step in (1, 2, 3)), max(top, float(sized.max()))]
