@@ -118,6 +118,18 @@ def million_memory(setup: Setup) -> Iterator[Result]:
     yield within_memory(f"The explorer with {rows:,} rows, all processes", memory.total_bytes, 1e9)
 
 
+def million_idle(setup: Setup) -> Iterator[Result]:
+    sent = explorer.idle_characters(setup.warm_dataset("million"), "--step", _MILLION_STEPS)
+    yield Result(
+        f"… what it sends in {explorer.IDLE_SECONDS} idle seconds",
+        f"{sent} characters",
+        "",
+        "",
+        "none",
+        not sent,
+    )
+
+
 def million_selection(setup: Setup) -> Iterator[Result]:
     comparison = probe_tui.compare(*setup.warm_dataset("million").sides, steps=_MILLION_STEPS)
     table = comparison._scan.results.table
@@ -170,6 +182,7 @@ CASES: dict[str, Callable[[Setup], Iterator[Result]]] = {
         reopen,
         huge,
         million_memory,
+        million_idle,
         million_selection,
         million_keys,
         scaling,

@@ -20,6 +20,7 @@ class Empty(App):
 
 Empty().run()
 """
+IDLE_SECONDS = 5
 _STARTS = 5
 _DOWN = "\x1b[B"
 _KEY_SECONDS = 0.1
@@ -54,6 +55,14 @@ def memory_of_scan(dataset: Dataset, *options: str) -> tuple[MemoryWatch, list[s
         terminal.wait_for(_FINISHED.search)
         terminal.wait_until_idle()
         return memory, terminal.screen()
+
+
+def idle_characters(dataset: Dataset, *options: str) -> int:
+    """What the finished explorer sends while nobody touches it."""
+    with _open(dataset, *options) as terminal:
+        terminal.wait_for(_FINISHED.search)
+        terminal.wait_until_idle()
+        return len(terminal.read(IDLE_SECONDS))
 
 
 def memory_in_diff(dataset: Dataset) -> int:

@@ -32,7 +32,7 @@ def test_it_has_the_place_the_figures_and_the_logits(tmp_path):
     for part in (
         "modeling_llama.py:299",
         "| error | budget |",
-        "| test | \\[1,32,64\\] | bfloat16 |",
+        "| test | [1,32,64] | bfloat16 |",
         "11 of 32",
     ):
         assert part in finding

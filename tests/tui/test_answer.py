@@ -100,7 +100,7 @@ async def test_enter_on_a_bar_slices_there():
         assert "[:, 17, :] error 1.09" in await ui.press("b")
         assert "[:, 16, :] error 7.54e-03" in await ui.press("h")
         assert "[0, 16, :] of 1×32×64" in await ui.press("enter")
-        assert "[0, :, 0] of" in await ui.press("b", "j", "enter")
+        assert "[0, :, 60] of" in await ui.press("b", "j", "enter")
 
 
 async def test_logits_show_where_the_top_token_changes():

@@ -78,9 +78,7 @@ async def test_the_call_pane_and_the_finding_keep_the_row_beside_an_expression()
         await ui.answer("equals_sign", "test[:, :17]")
         assert "modeling_llama.py:270" in await ui.press("5")
         await ui.press("Y")
-        assert re.search(
-            r": differs;.*Compared by hand.*: close; test\\\[:, :17", ui.app.clipboard, re.DOTALL
-        )
+        assert re.search(r": differs;.*Compared by hand.*: close; test\[:, :17", ui.app.clipboard, re.DOTALL)
 
 
 async def test_a_reload_from_a_pane_keeps_the_row_and_reads_the_map_again(tmp_path):

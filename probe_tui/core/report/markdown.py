@@ -30,6 +30,7 @@ _FIGURES = (
     "cosine",
     "similarity",
 )
+_INDEX = re.compile(r"(\[[0-9,: ]*\])(?![(\[:])")  # no link, so it can stay readable
 # An underscore inside a word is no markup, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 
@@ -55,7 +56,9 @@ def finding_markdown(results: Results, row: int | None, by_hand: Table | None = 
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(lambda found: f"\\{found[0]}", printable(text))
+    pieces = _INDEX.split(printable(text))
+    pieces[::2] = [_MARKUP.sub(lambda found: f"\\{found[0]}", piece) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def _ticks(text: str, least: int) -> str:
