@@ -16,7 +16,6 @@ import probe_tui
 from probe_tui import ProbeError, open_run
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import make_options
-from probe_tui.core.query.filter import Filter
 from probe_tui.core.report.sheets import make_sheet
 from probe_tui.core.report.xlsx import write_xlsx
 from probe_tui.parsers import registry
@@ -115,5 +114,5 @@ def test_the_explorer_hands_on_an_error_without_a_traceback(monkeypatch, capfd):
     monkeypatch.setattr(Scan, "_make_executor", unreachable)
     scan = Scan(open_run(SAMPLES["paddle"]), None, make_options(jobs=0), live=True)
     with pytest.raises(ProbeError, match="does not answer"):
-        explore(scan, "tensors", Filter())
+        explore(scan, "tensors", "", None)
     assert "Traceback" not in "".join(capfd.readouterr())

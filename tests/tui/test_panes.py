@@ -50,7 +50,7 @@ async def test_the_arrows_of_the_map_meet_at_the_one_bad_element(spotted, size, 
     async with exploring(*spotted, size=size) as ui:
         text = await shown(ui, "enter", *keys)
         ruler, row = (next(line for line in text.splitlines() if mark in line) for mark in "↓▶")
-        assert row[ruler.index("↓")] == "█" and "|error| · 0 █ ≤4" in text
+        assert row[ruler.index("↓")] == "█" and "|error| · 0 █≤4" in text
 
 
 async def test_values_do_not_wait_for_the_map_which_is_read_once_a_slice(spotted, monkeypatch):

@@ -55,7 +55,7 @@ def judgement(subject: Subject) -> Text:
 def _against_budget(table: Table, row: int) -> str:
     error, budget, figure = float(table.error[row]), float(table.budget[row]), Figure(table.figure[row])
     name = FIGURE_NAMES[figure]
-    is_beyond_its_cells = error * table.golden.magnitude(row) > 2 * table.max_abs[row]
+    is_beyond_its_cells = error * float(table.golden.magnitude(row)) > 2 * table.max_abs[row]
     if table.evidence[row] == Evidence.SAMPLE and figure == Figure.WORST_ELEMENT and is_beyond_its_cells:
         name = "row sum"
     # The table of calls shows the median row's error, where that is the larger.

@@ -74,11 +74,11 @@ def _legend(heat: Heat, pair: OpenPair) -> list[Text]:
     title = "|value|" if pair.is_lone else "|error|"
     if not pair.has_numbers:
         title = "signs" if pair.signs else "text"
-        words[EQUAL], sizes[-1] = ("−/0", "+") if pair.is_lone else ("equal", "unequal")
+        words[EQUAL], sizes[-1] = ("−/0", " +") if pair.is_lone else ("equal", " unequal")
     levels = set(heat.level.reshape(-1).tolist())
     shades = set(heat.shades[(heat.level == WITHIN) | (heat.level == BEYOND)].tolist())
     return [
         plain(title, QUIET),
         *(Text.assemble(_SIZELESS[level], f" {words[level]}") for level in sorted(levels & words.keys())),
-        *(Text(f"{SHADES[shade]} {sizes[shade]}") for shade in sorted(shades)),
+        *(Text(f"{SHADES[shade]}{sizes[shade]}") for shade in sorted(shades)),
     ]
