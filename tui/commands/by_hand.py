@@ -11,7 +11,7 @@ from probe_tui.parsers.errors import DumpError, ProbeError, describe
 from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.styles import BAD
-from probe_tui.tui.widgets.bottom import Question
+from probe_tui.tui.widgets.bottom import Question, remember
 
 if TYPE_CHECKING:
     from probe_tui.core.engine.by_hand import HandPair
@@ -63,7 +63,7 @@ def ask_expression(app: Host) -> None:
             app.detail.drop_hand_pair()
             return
         first, second = apply_expression(text, golden, test)
-        history[:] = [*(old for old in history if old != text), text]
+        remember(history, text)
         show_hand_pair(app, base, replace(base, golden=first, test=second, layout=text))
 
     def complete(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from probe_tui.parsers.errors import ProbeError
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.listings.calls import CallListing
 from probe_tui.tui.listings.rows import RowListing
-from probe_tui.tui.widgets.bottom import Question
+from probe_tui.tui.widgets.bottom import Question, remember
 from probe_tui.tui.widgets.popups import Picker
 
 _CAUSE_ORDER = "cause order"
@@ -31,7 +31,7 @@ def ask_filter(app: Host) -> None:
     def answer(text: str) -> None:
         settle_on(parse_filter(text, app.trail.is_bookmarked))
         if text.strip():
-            history[:] = [*(old for old in history if old != text), text]
+            remember(history, text)
 
     def count() -> None:
         app.bottom.show_status(f"{app.table.listing.sheet().size:,} of {len(app.results.table):,}")

@@ -41,8 +41,9 @@ class VerdictGrid(Part):
         cell = max(1, min(_WIDEST_CELL, (width - margin - 1) // len(pooled.steps)))
         labels = {x * cell: str(first) for x, (first, _) in enumerate(pooled.steps) if first >= 0}
         lines = [plain(f"{'step':>{margin}} {spaced_labels(labels, width - margin - 1)}", QUIET)]
+        digits = len(str(pooled.failing.max()))
         for y, (first, last) in enumerate(pooled.ranks):
-            cells = Text.assemble(*(self._cell(pooled, x, y, cell) for x in range(len(pooled.steps))))
+            cells = Text.assemble(*(self._cell(pooled, x, y, cell, digits) for x in range(len(pooled.steps))))
             lines.append(
                 Text.assemble(
                     (f"{f'r{max(first, 0)}' if last >= 0 else '':>{margin}} ", QUIET),
@@ -56,15 +57,15 @@ class VerdictGrid(Part):
         status = plain(f"{place or 'all'}: {failing:,}/{total:,} fail", "" if self.has_focus else QUIET)
         return [*lines, *[Text()] * (height - len(lines) - 1), status]
 
-    def _cell(self, pooled: VerdictMap, x: int, y: int, width: int) -> Text:
+    def _cell(self, pooled: VerdictMap, x: int, y: int, width: int, digits: int) -> Text:
+        """`digits` are those of the largest count, so that all cells are worded alike."""
         table, row = self.results.table, int(pooled.worst[y, x])
         text, style = "", ""
         if row >= 0:
             verdict, failing = Verdict(table.verdict[row]), int(pooled.failing[y, x])
             text, style = SYMBOLS[verdict], verdict_style(verdict, bool(failing))
-            most = len(str(pooled.failing.max()))
-            if failing and most + 2 < width:
-                text = f"{failing} fail" if most + 5 < width else f"{failing}!"
+            if failing and digits + 2 < width:
+                text = f"{failing} fail" if digits + 5 < width else f"{failing}!"
             elif failing:  # the darker, the larger the share that fails
                 text = SHADES[(len(SHADES) * failing - 1) // pooled.total[y, x]] * max(1, width - 1)
         if self.has_focus and (x, y) == (self.x, self.y):

@@ -149,7 +149,7 @@ class Bars:
 
     def _bars(self, line: int, failing: bool, is_lone: bool) -> Text:
         strip, text = self._strips[line], Text()
-        starts = strip.starts(self._room)
+        starts, width = strip.starts(self._room), self._bar_width(strip)
         heights, is_off = (np.maximum.reduceat(values, starts) for values in (_heights(strip), strip.is_off))
         current = (
             np.searchsorted(starts, self._entry, "right") - 1
@@ -169,7 +169,7 @@ class Bars:
                 glyph, style = "!", f"bold {ALARM}"
             if at == current:
                 glyph, style = "▲", CURSOR
-            text.append(glyph * self._bar_width(strip), style)
+            text.append(glyph * width, style)
         return text
 
 

@@ -32,6 +32,11 @@ class Question:
     given_up: Callable[[], None] | None = None
 
 
+def remember(history: list[str], text: str) -> None:
+    """Each answer stands once, the latest last."""
+    history[:] = [*(old for old in history if old != text), text]
+
+
 class _Mistake(Highlighter):
     span = (0, 0)
 

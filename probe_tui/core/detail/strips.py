@@ -24,7 +24,6 @@ class Strip:
     title: str
     words: str
     axes: tuple[int, ...]  # those that an entry fixes
-    length: int
     values: Array  # NaN where nothing is known
     nonfinite: Array
     is_off: Array  # the entries that the words name
@@ -81,7 +80,7 @@ def _of_axis(pair: OpenPair, axis: AxisErrors, noun: str, name: str, quiet: floa
     if is_off.any() and not axis.nonfinite.any():  # or one far worse slice would flatten the pattern
         peak = min(float(np.nanmax(axis.errors)), 1.5 * float(np.median(axis.errors[is_off])))
     columns = axis.errors, axis.nonfinite, is_off
-    return Strip(title, words, (axis.axis,), axis.length, *columns, contrast, axis.width, peak=peak)
+    return Strip(title, words, (axis.axis,), *columns, contrast, axis.width, peak=peak)
 
 
 def _describe(
@@ -145,9 +144,7 @@ def _of_tokens(tops: TopTokens, shape: Shape) -> Strip:
     words = f"changes at {count:,}, first at {','.join(map(str, first))}" if count else "the same throughout"
     columns = changes.astype(float), np.zeros(length, bool), changes
     contrast = CONTRAST * (2 if count else 1.1)  # it tells more than an axis without a pattern
-    return Strip(
-        f"top token ({length:,})", words, axes, length, *columns, contrast, 1, (tops.golden, tops.test)
-    )
+    return Strip(f"top token ({length:,})", words, axes, *columns, contrast, 1, (tops.golden, tops.test))
 
 
 def _of_row_sums(golden: PrintedArray, test: PrintedArray, scale: float, quiet: float) -> list[Strip]:
@@ -172,4 +169,4 @@ def _of_row_sums(golden: PrintedArray, test: PrintedArray, scale: float, quiet: 
     if peak > quiet or nonfinite.any():  # they may be all that shows the fault
         contrast, is_off = 2 * _CLEAR, is_off | (errors > quiet)
     axes, columns = tuple(range(len(golden.shape) - 1)), (errors, nonfinite, is_off)
-    return [Strip(f"row sum ({length:,})", words, axes, length, *columns, contrast, 1, (ours, theirs), peak)]
+    return [Strip(f"row sum ({length:,})", words, axes, *columns, contrast, 1, (ours, theirs), peak)]

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probe_tui.core.query.tally import PASSING_RANKS
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
-
-# How passing verdicts roll up: what is still unknown shows before what is fine.
-_PASSING_RANK = {Verdict.IDENTICAL: 2, Verdict.FINITE: 2, Verdict.CLOSE: 3, Verdict.PENDING: 4}
 
 
 def bins(values: Array, most: int) -> tuple[Array, list[tuple[int, int]]]:
@@ -51,7 +49,7 @@ def verdict_map(table: Table, most_steps: int, most_ranks: int) -> VerdictMap:
     (x, steps), (y, ranks) = bins(table.step, most_steps), bins(table.rank, most_ranks)
     cells, shape = y * len(steps) + x, (len(ranks), len(steps))
     count = shape[0] * shape[1]
-    passing = np.array([_PASSING_RANK.get(verdict, 1) for verdict in Verdict])[table.verdict]
+    passing = PASSING_RANKS[table.verdict]
     failing = table.failing
     worst = _best_row(table, cells, count, np.where(failing, 10.0 + table.verdict, passing))
     entry = _best_row(table, cells, count, np.where(failing, 10.0, passing))

@@ -11,6 +11,9 @@ from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
 
 _FAILING = len(Verdict)  # counts[verdict] holds passing rows, and counts[_FAILING + verdict] failing ones
+# How passing verdicts roll up: what is still unknown shows before what is fine.
+_RANKS = {Verdict.IDENTICAL: 2, Verdict.FINITE: 2, Verdict.CLOSE: 3, Verdict.PENDING: 4}
+PASSING_RANKS = np.array([_RANKS.get(verdict, 1) for verdict in Verdict])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.views.base import with_span
 from probe_tui.core.views.operations import compute, cut, gather, permute, reshape
 from probe_tui.parsers.errors import DumpError, ProbeError
 from probe_tui.parsers.model.dtypes import FLOATS, canonical_name, numpy_dtype
@@ -32,9 +33,7 @@ WORDS = ("golden", "test", *_FUNCTIONS, *_METHODS)
 _KNOWN = f"there are + - * / **, slices, {', '.join(_FUNCTIONS)}, and .T .{' .'.join(_METHODS)}"
 
 
-def apply_expression(
-    text: str, golden: LazyArray | None, test: LazyArray | None
-) -> tuple[LazyArray, LazyArray]:
+def apply_expression(text: str, golden: LazyArray, test: LazyArray) -> tuple[LazyArray, LazyArray]:
     """`test.T` replaces the test, and `golden * 2` golden. `golden[0] = test[1]` gives both sides."""
     arrays = {"golden": golden, "test": test}
     tree = _parse(text)
@@ -47,13 +46,7 @@ def apply_expression(
     try:
         first, second = (_array(_value(side, arrays)) for side in sides)
         # To look at a part of one side is to look at that part of both.
-        if (
-            _only_slices(tree)
-            and first.shape != second.shape
-            and golden
-            and test
-            and golden.shape == test.shape
-        ):
+        if _only_slices(tree) and first.shape != second.shape and golden.shape == test.shape:
             first, second = (_array(_value(tree, dict.fromkeys(arrays, side))) for side in (golden, test))
     except DumpError as error:
         raise ProbeError(str(error)) from None
@@ -77,14 +70,12 @@ def _only_slices(tree: ast.expr) -> bool:
     return isinstance(tree, ast.Name) or (isinstance(tree, ast.Subscript) and _only_slices(tree.value))
 
 
-def _value(node: ast.expr, arrays: Mapping[str, LazyArray | None]) -> Value:
+def _value(node: ast.expr, arrays: Mapping[str, LazyArray]) -> Value:
     match node:
         case ast.Constant(value=int() | float() as number) if _is_number(number):
             return number
         case ast.Name(id=name) if name in arrays:
-            if (array := arrays[name]) is None:
-                raise ProbeError(f"the dump holds no {name} values for this row")
-            return array
+            return arrays[name]
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return _compute(np.negative, _value(operand, arrays))
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
@@ -183,8 +174,7 @@ def _take(array: LazyArray, chosen: range, axis: int) -> LazyArray:
         return array
     if chosen.step != 1:
         return gather(array, np.arange(chosen.start, chosen.stop, chosen.step), axis).resolve()
-    window = whole(array.shape)
-    return cut(array, (*window[:axis], slice(chosen.start, chosen.stop), *window[axis + 1 :])).resolve()
+    return cut(array, with_span(whole(array.shape), axis, chosen.start, chosen.stop)).resolve()
 
 
 def _rearrange(array: LazyArray, method: str, numbers: list[int]) -> LazyArray:

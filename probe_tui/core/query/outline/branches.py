@@ -9,6 +9,7 @@ import numpy as np
 from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.query.outline.nesting import TOP, Nesting, Node
 from probe_tui.core.query.sizes import sizes_of
+from probe_tui.core.query.tally import PASSING_RANKS
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.digests import digest
@@ -19,9 +20,8 @@ _ROW_BITS = 32
 _LAST_ROW = (1 << _ROW_BITS) - 1
 _AGREEING = np.isin(list(Verdict), (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.FINITE))
 # A standing is a rank times 16, plus the verdict, so that the largest of several tells the verdict to show.
-# Failing rows rank highest. Of those that pass, what is still unknown ranks above what is fine.
-_PASSING = {Verdict.IDENTICAL: 2, Verdict.FINITE: 2, Verdict.CLOSE: 3, Verdict.PENDING: 4}
-_STANDINGS = np.array([[_PASSING.get(verdict, 1) for verdict in Verdict], [5] * len(Verdict)], np.int16) * 16
+# Failing rows rank highest.
+_STANDINGS = np.array([PASSING_RANKS, [5] * len(Verdict)], np.int16) * 16
 _STANDINGS += np.arange(len(Verdict), dtype=np.int16)
 
 
