@@ -21,6 +21,7 @@ ROUNDS_TO_FP16, ROUNDS_TO_BF16 = 128, 256  # under autocast, whatever the dtype 
 UPDATES = 512  # it writes a weight, if it has a key or follows the backward pass
 OPTIMIZES = 1024  # an optimizer makes it, as part of its step
 CLIPS = 2048  # it is part of clipping the gradients
+TRAINS = 4096  # it belongs to the update, which is then a block of its own. Its slots are each a `Part`
 
 
 class Site(NamedTuple):

@@ -21,6 +21,27 @@ class Role(IntEnum):
     OUTPUT = 4
 
 
+class Part(IntEnum):
+    """What a slot is in a training step, beside the forward and the backward pass."""
+
+    NONE = 0
+    # Of the update of one weight. That call's op is `update.` and the weight's name within its module.
+    SETTING = 1
+    STATE = 2  # the optimizer's, before the update
+    BEFORE = 3
+    GRADIENT = 4  # as the optimizer gets it: reduced, unscaled and clipped
+    AFTER = 5
+    # Of clipping.
+    MAX_NORM = 6
+    TOTAL_NORM = 7
+    BUFFER = 8  # a module's, as the step leaves it
+    # These only explain a difference, and are none themselves.
+    ALGORITHM = 9
+    ZEROED = 10  # whether the gradients were zero when the backward pass began
+    LOSS_SCALE = 11
+    SKIPPED = 12  # the loss scaler left out the update, since a gradient overflowed
+
+
 # Which kinds of non-finite element a tensor holds. Plain bits, since they fill NumPy columns.
 HAS_NAN, HAS_POSITIVE_INF, HAS_NEGATIVE_INF = 1, 2, 4
 HAS_INF = HAS_POSITIVE_INF | HAS_NEGATIVE_INF
@@ -77,12 +98,15 @@ class Slot:
     excuse: str = ""  # why it may differ between healthy runs
     optional: bool = False  # a healthy run may lack it, as when its format has no place for it
     tensor: int = -1  # the dump's own number for the tensor, which all slots of the block that hold it share
+    placement: str = ""  # of a DTensor, for each axis of its mesh: `Replicate(),Shard(0)`
+    mesh: Shape | None = None  # the number of ranks along each of those axes
+    part: int = 0  # what it is in a training step: a `Part`
 
 
 NO_STATS = np.array(Stats())
 _CODED = {
-    **dict.fromkeys(("category", "source", "dtype", "checksum", "excuse"), ""),
-    **dict.fromkeys(("key", "shape")),
+    **dict.fromkeys(("category", "source", "dtype", "checksum", "excuse", "placement"), ""),
+    **dict.fromkeys(("key", "shape", "mesh")),
 }
 # These rarely recur, or must keep their type: 1 is not True.
 _LISTED = {
@@ -98,6 +122,7 @@ _NUMBERS: dict[str, tuple[type, Any]] = {
     "line": (np.int32, 0),
     "optional": (bool, False),
     "tensor": (np.int32, -1),
+    "part": (np.uint8, 0),
 }
 
 
@@ -127,6 +152,9 @@ class Slots:
     excuse: Coded[str]
     optional: Array
     tensor: Array
+    placement: Coded[str]
+    mesh: Coded[Shape | None]
+    part: Array
 
     @classmethod
     def of(cls, slots: Sequence[Slot]) -> "Slots":

@@ -7,10 +7,10 @@ from typing import Any
 
 @dataclass(eq=False)
 class RecordedCall:
-    kind: str  # module, op or saved
+    kind: str  # module, op or saved; in the update phase scaler, clip, update, optimizer or buffers
     op: str  # a module's class, an op's name, or the name of a saved value
     module: str
-    phase: str = "forward"  # or backward, or parameters_grad
+    phase: str = "forward"  # or backward, parameters_grad or update
     parent: "RecordedCall | None" = None  # a forward call, in every phase
     forward: "RecordedCall | None" = None
     content: dict[str, Any] = field(default_factory=dict)  # further fields of its entry in the trace
@@ -45,6 +45,9 @@ class CallList:
         call.name = f"{'Saved.' if call.kind == 'saved' else ''}{call.stem}.{endings[call.kind]}"
         self._parents[call] = call.parent
         self._unindexed.append(call)
+
+    def add_named(self, call: RecordedCall) -> None:
+        self._parents[call] = call.parent
 
     def add_recomputed(self, call: RecordedCall) -> RecordedCall:
         """The call that checkpointing has just repeated. If the values differ, this is a new call."""

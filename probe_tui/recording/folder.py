@@ -7,8 +7,11 @@ from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.layouts.recording.files import is_recording, partial_path, rank_of, step_of
 
 
-def claim_folder(folder: Path, rank: int, rank_count: int, overwrite: bool) -> None:
-    """Ranks do not wait for each other, so none may judge a file that another could just have written."""
+def claim_folder(folder: Path, rank: int, rank_count: int, overwrite: bool, start_step: int) -> None:
+    """Ranks do not wait for each other, so none may judge a file that another could just have written.
+
+    The steps before `start_step` stay: they are those from before a resume.
+    """
 
     def is_ours(name: str) -> bool:
         owner = rank_of(name)
@@ -16,7 +19,8 @@ def claim_folder(folder: Path, rank: int, rank_count: int, overwrite: bool) -> N
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        steps = [path for path in sorted(folder.iterdir()) if step_of(path.name) is not None]
+        numbers = {path: step_of(path.name) for path in sorted(folder.iterdir())}
+        steps = [path for path, number in numbers.items() if number is not None and number >= start_step]
         files = [path for step in steps for path in step.glob("rank*.h5") if is_ours(path.name)]
         if files and not overwrite:
             raise ProbeError(f"{folder} holds a recording; choose another folder, or pass overwrite=True")

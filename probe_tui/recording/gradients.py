@@ -28,7 +28,10 @@ class _User(NamedTuple):
 class GradientHooks:
     """Those of one step."""
 
-    def __init__(self, calls: CallList, table: TensorTable, lock: RLock) -> None:
+    def __init__(
+        self, calls: CallList, table: TensorTable, lock: RLock, note_gradient: Callable[[], None]
+    ) -> None:
+        self._note_gradient = note_gradient
         self._calls = calls
         self._table = table
         self._lock = lock
@@ -93,6 +96,7 @@ class GradientHooks:
 
     def _run_hook(self, method: Callable[[Any], None], gradients: Any, *_: Any) -> None:
         with self._lock, unobserved():
+            self._note_gradient()
             method(gradients)
 
     def _arrive(

@@ -1,24 +1,16 @@
-"""Which modules are recorded, and a way to see their calls that leaves the model as it is."""
+"""Which modules are recorded, and which parameters and buffers are theirs."""
 
-from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import partial, wraps
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from probe_tui.parsers.errors import ProbeError
 
-Watcher = Callable[[Callable[..., Any], nn.Module, tuple[Any, ...], dict[str, Any]], Any]
-
 # Wrappers put these into the paths, which must be the same with and without them.
 _WRAPPED = frozenset(("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"))
 _FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention)
-
-_watchers: list[Watcher] = []
-_replaced: list[Callable[..., Any]] = []
 
 
 def chosen_modules(model: nn.Module, patterns: list[str] | None) -> dict[int, tuple[nn.Module, str]]:
@@ -74,37 +66,16 @@ def may_run_fused(module: nn.Module) -> bool:
     return not torch.is_grad_enabled() or not any(weight.requires_grad for weight in module.parameters())
 
 
-@contextmanager
-def watching_modules(watcher: Watcher) -> Iterator[None]:
-    """Wraps every module call.
-
-    Forward hooks would be copied and pickled with the model, and turn off TransformerEncoderLayer's fused
-    kernel, which changes its results.
-    """
-    if not _watchers:
-        _replaced.append(nn.Module.__call__)
-        nn.Module.__call__ = _watched(nn.Module.__call__)  # type: ignore[method-assign]
-    _watchers.append(watcher)
-    try:
-        yield
-    finally:
-        _watchers.remove(watcher)
-        if not _watchers:
-            nn.Module.__call__ = _replaced.pop()  # type: ignore[method-assign]
+def parameter_paths(modules: Iterable[tuple[nn.Module, str]]) -> dict[int, str]:
+    """By id. A shared weight has its first path."""
+    paths: dict[int, str] = {}
+    for module, path in modules:
+        for name, parameter in module.named_parameters(path, recurse=False):
+            paths.setdefault(id(parameter), name)
+    return paths
 
 
-def _watched(original: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(original)
-    def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling():
-            return original(module, *args, **kwargs)
-        run: Callable[..., Any] = partial(original, module)
-        for watcher in _watchers:
-            run = partial(_through, watcher, run, module)
-        return run(*args, **kwargs)
-
-    return call
-
-
-def _through(watcher: Watcher, run: Callable[..., Any], module: nn.Module, /, *args: Any, **kw: Any) -> Any:
-    return watcher(run, module, args, kw)
+def saved_buffers(module: nn.Module) -> dict[str, Tensor]:
+    """Those that a checkpoint holds. The others are caches and masks."""
+    buffers = module.named_buffers(recurse=False)
+    return {name: buffer for name, buffer in buffers if name not in module._non_persistent_buffers_set}

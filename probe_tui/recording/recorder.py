@@ -28,11 +28,13 @@ def record(
     ops: bool = False,
     statistics_only: bool = False,
     overwrite: bool = False,
+    start_step: int = 0,
 ) -> "Recorder":
     """Record what a `torch.nn.Module` computes inside a `with` block, a file for each step and rank.
 
     `steps` and `ranks` pick from all. `modules` holds glob patterns for module paths; a match is recorded
     with everything inside it. `ops` adds single ops, and `statistics_only` leaves out the values.
+    A resumed run gives the number of its first step as `start_step`.
     """
     try:
         from probe_tui.recording.tracer import Tracer
@@ -43,7 +45,10 @@ def record(
     patterns = [modules] if isinstance(modules, str) else None if modules is None else list(modules)
     tracer = Tracer(model, patterns, ops, statistics_only)
     location = Path(folder).expanduser().absolute()
-    return Recorder(tracer, location, _chosen("steps", steps), _chosen("ranks", ranks), overwrite)
+    if not hasattr(start_step, "__index__") or start_step < 0:
+        raise ProbeError(f"start_step must be a whole number from 0, not {start_step!r}")
+    chosen = _chosen("steps", steps), _chosen("ranks", ranks)
+    return Recorder(tracer, location, *chosen, overwrite, int(start_step))
 
 
 def _chosen(option: str, numbers: Numbers) -> Container[int] | None:
@@ -65,13 +70,15 @@ class Recorder:
         steps: Container[int] | None,
         ranks: Container[int] | None,
         overwrite: bool,
+        start_step: int = 0,
     ) -> None:
         self._tracer = tracer
         self._folder = folder
         self._steps = steps
         self._ranks = ranks
         self._overwrite = overwrite
-        self._step = self._rank = 0
+        self._step = self._start_step = start_step
+        self._rank = 0
         self._used = False
         self._cleanup: ExitStack | None = None
 
@@ -79,7 +86,7 @@ class Recorder:
         if self._used:
             raise ProbeError("a recorder serves one `with` block; call probe_tui.record again")
         self._rank, rank_count = rank_and_count()
-        claim_folder(self._folder, self._rank, rank_count, self._overwrite)
+        claim_folder(self._folder, self._rank, rank_count, self._overwrite, self._start_step)
         self._used = True
         with ExitStack() as cleanup:
             cleanup.callback(self._tracer.discard_step)
@@ -114,7 +121,7 @@ class Recorder:
 
     def _begin_step(self) -> None:
         if _among(self._rank, self._ranks) and _among(self._step, self._steps):
-            self._tracer.begin_step(step_path(self._folder, self._step, self._rank))
+            self._tracer.begin_step(step_path(self._folder, self._step, self._rank), self._start_step)
 
     def _require_running(self, method: str) -> None:
         if self._cleanup is None:

@@ -27,13 +27,15 @@ class Begun(NamedTuple):
 
 
 class Step:
-    def __init__(self, path: Path, statistics_only: bool) -> None:
-        self._file = StepFile(path)
+    def __init__(
+        self, path: Path, statistics_only: bool, start_step: int, note_gradient: Callable[[], None]
+    ) -> None:
+        self._file = StepFile(path, start_step)
         self._table = TensorTable(self._file, statistics_only)
         self._calls = CallList()
         self._sites = Sites()
         self._lock = RLock()  # autograd runs hooks in a thread for each device
-        self._gradients = GradientHooks(self._calls, self._table, self._lock)
+        self._gradients = GradientHooks(self._calls, self._table, self._lock, note_gradient)
         self._autocasts: set[str] = set()
         # The calls that an exception has left. Keeping the exception itself would keep its tensors alive.
         self._raised: list[tuple[RecordedCall, type[BaseException], int]] = []
@@ -88,6 +90,20 @@ class Step:
             output = Encoder(self._table).encode(value, "output")
             call.content = {"stack": self._sites.current(), "output": output}
             self._calls.add(call)
+
+    def fill_call(self, call: RecordedCall, **fields: Mapping[Any, Any]) -> None:
+        """Reads these named values now, for a call that follows the backward pass."""
+        with self._lock, unobserved():
+            if "stack" not in call.content:
+                call.content["stack"] = self._sites.current()
+            for field, values in fields.items():
+                call.content.setdefault(field, {}).update(Encoder(self._table).encode_fields(values, field))
+
+    def add_call(self, call: RecordedCall, **fields: Mapping[Any, Any]) -> None:
+        """Likewise, and lists the call, which has its name already."""
+        with self._lock:
+            self.fill_call(call, **fields)
+            self._calls.add_named(call)
 
     def finish(self, model: nn.Module, options: Mapping[str, str], error: BaseException | None) -> None:
         """`error` is what cut it short, if anything. A step in which nothing was recorded leaves no file."""

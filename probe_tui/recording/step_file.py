@@ -25,8 +25,8 @@ _COMPARED_BYTES = 1 << 20
 class StepFile:
     """Stores equal bytes once."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, start_step: int) -> None:
+        self._path, self._start_step = path, start_step
         self._file: Any = None
         self._places: dict[tuple[int, int], list[Place]] = {}
         self._segment_count = 0
@@ -65,6 +65,7 @@ class StepFile:
             self._file = h5py.File(partial_path(self._path), "w", locking=False)
             self._file.attrs["format"] = np.bytes_(FORMAT)
             self._file.attrs["version"] = VERSION
+            self._file.attrs["start_step"] = self._start_step
             self._file.create_group("segments")
         return self._file
 

@@ -1,5 +1,7 @@
 """Gets at the values of a tensor subclass. A wrapper's own storage is memory that was never written."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -18,6 +20,25 @@ def unwrapped(tensor: Tensor) -> Tensor:
         else:
             return _copied_out(tensor)
     raise ValueError("too many wrappers")
+
+
+def placement_of(tensor: Tensor) -> dict[str, list[Any]]:
+    """How a DTensor lies on each axis of its mesh, as fields of its entry in the trace."""
+    if not hasattr(tensor, "_local_tensor") or not hasattr(tensor, "placements"):
+        return {}
+    mesh = tensor.device_mesh  # type: ignore[attr-defined]
+    return {"placements": list(map(_describe_placement, tensor.placements)), "mesh": list(mesh.shape)}
+
+
+def _describe_placement(placement: Any) -> str:
+    """torch's own text changes between releases."""
+    if hasattr(placement, "split_factor"):
+        return f"StridedShard({placement.dim})"
+    if placement.is_shard():
+        return f"Shard({placement.dim})"
+    if hasattr(placement, "norm_type"):
+        return f"Partial(norm{placement.norm_type:g})"
+    return "Replicate()" if placement.is_replicate() else f"Partial({getattr(placement, 'reduce_op', 'sum')})"
 
 
 def _copied_out(wrapper: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.recording.step_file import StepFile
-from probe_tui.recording.subclasses import unwrapped
+from probe_tui.recording.subclasses import placement_of, unwrapped
 
 # A piece stays in the CPU's cache. Taken whole, the float32 norm of a large weight is 0.1% off.
 _PIECE_ELEMENTS = 1 << 18
@@ -56,7 +56,7 @@ class TensorTable:
         try:
             entry["shape"] = [] if tensor.is_nested else [int(length) for length in tensor.shape]
             dense = _dense(tensor)
-            entry = {"dtype": dtype_name(dense.dtype), "shape": list(dense.shape)}
+            entry = {"dtype": dtype_name(dense.dtype), "shape": list(dense.shape)} | placement_of(tensor)
             if self._statistics_only:
                 return entry | ({"statistics": _statistics(dense)} if dense.numel() else {})
             content = _bytes_of(dense) if dense.numel() else None

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ from probe_tui.recording.modules import (
     chosen_modules,
     may_run_fused,
     own_parameters,
+    parameter_paths,
+    saved_buffers,
     uncalled_parts,
-    watching_modules,
 )
 from probe_tui.recording.ops import OpMode, op_result, without_op_modes
+from probe_tui.recording.patches import watching
 from probe_tui.recording.step import Step
+from probe_tui.recording.updates import UpdateWatcher
 
 
 class _Position(threading.local):
@@ -40,16 +44,24 @@ class Tracer:
         self._process = os.getpid()
         self._step: Step | None = None
         self._called: set[int] = set()  # the modules of this step, by id
+        self._updates = UpdateWatcher(self._current_step, lambda: parameter_paths(self._modules.values()))
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         self._process = os.getpid()
-        with watching_modules(self._call_module), OpMode(self._call_op) if self._ops else nullcontext():
+        with (
+            # Forward hooks would be copied and pickled with the model, and turn off the fused kernel of
+            # TransformerEncoderLayer, which changes its results.
+            watching(nn.Module, "__call__", self._call_module),
+            self._updates.installed(),
+            OpMode(self._call_op) if self._ops else nullcontext(),
+        ):
             yield
 
-    def begin_step(self, path: Path) -> None:
-        self._step = Step(path, self._statistics_only)
+    def begin_step(self, path: Path, start_step: int) -> None:
+        self._step = Step(path, self._statistics_only, start_step, self._updates.note_gradient)
         self._called.clear()
+        self._updates.begin_step()
 
     def finish_step(self, error: BaseException | None = None) -> None:
         options = {
@@ -59,9 +71,18 @@ class Tracer:
         }
         try:
             if step := self._current_step():
+                if self._updates.has_updated:
+                    self._add_buffers(step)
                 step.finish(self._model, options, error)
         finally:
             self.discard_step()
+
+    def _add_buffers(self, step: Step) -> None:
+        for module, path in self._modules.values():
+            if buffers := saved_buffers(module):
+                name = ".".join(filter(None, ("Buffers", path)))
+                call = RecordedCall("buffers", type(module).__name__, path, "update", name=name)
+                step.add_call(call, values=buffers)
 
     def discard_step(self) -> None:
         step, self._step = self._current_step(), None
@@ -85,8 +106,9 @@ class Tracer:
         return RecordedCall(kind, op, inside.module if inside else "", parent=inside)
 
     def _call_module(
-        self, run: Callable[..., Any], module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, call_it: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any
     ) -> Any:
+        run = partial(call_it, module)
         with without_op_modes() if self._ops and may_run_fused(module) else nullcontext():
             step = self._watched_step()
             if step is None or id(module) not in self._modules:

@@ -88,7 +88,7 @@ def test_without_torch_recordings_compare_and_record_says_what_to_install(tmp_pa
 
 def test_a_newer_version_asks_for_an_upgrade(file):
     with h5py.File(file, "r+") as content:
-        content.attrs["version"] = 2
+        content.attrs["version"] = 99
     assert "upgrade probe-tui" in unreadable_notes(file)
 
 

@@ -16,7 +16,7 @@ from probe_tui.parsers.layouts.recording.files import (
     unfinished_name,
     was_recording,
 )
-from probe_tui.parsers.layouts.recording.trace import to_block
+from probe_tui.parsers.layouts.recording.trace import to_blocks
 from probe_tui.parsers.layouts.recording.values import Tensors
 from probe_tui.parsers.model.blocks import Block, damaged_file
 from probe_tui.parsers.model.formats import Format
@@ -41,7 +41,7 @@ class RecordedStep(Source):
             trace, segments = read_file(str(self.path))
         except (OSError, DumpError) as error:
             return [Block(self.step, self.rank, damaged_file(self.path.name, self.name, file_problem(error)))]
-        return [to_block(self.step, self.rank, trace, Tensors(trace.get("tensors"), segments), self.name)]
+        return to_blocks(self.step, self.rank, trace, Tensors(trace.get("tensors"), segments), self.name)
 
     def files(self) -> Iterable[Path]:
         return [self.path]
@@ -89,4 +89,4 @@ def _ranks(folder: Path, step: int, prefix: str, notices: list[str]) -> list[Rec
     return [RecordedStep(step, rank, folder / name, prefix + name) for rank, name in ranked]
 
 
-FORMAT = Format("recording", "1", find_run, key_file=RANK_FILE, confirms_key_file=was_recording)
+FORMAT = Format("recording", "2", find_run, key_file=RANK_FILE, confirms_key_file=was_recording)

@@ -15,7 +15,7 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import require_regular
 
 FORMAT = "probe-tui recording"
-VERSION = 1  # raised only by a change that an older reader would misread
+VERSION = 2  # raised only by a change that an older reader would misread
 MAX_TRACE_BYTES = 1 << 30  # a call takes about 300
 
 _STEP = re.compile(r"step(0|[1-9][0-9]{0,8})")

@@ -1,24 +1,31 @@
 """Turns a recording's trace into a block's calls and slots."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, item_at, leaves, number, text
+import numpy as np
+
+from probe_tui.parsers.layouts.recording.updates import update_slots
+from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, fill_slot, item_at, leaves, text
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import (
+    HOUSEKEEPING,
     MODULE,
     PARAMETER_GRADIENTS,
     ROUNDS_TO_BF16,
     ROUNDS_TO_FP16,
     SAVED,
+    TRAINS,
     Call,
     Calls,
     Site,
 )
 from probe_tui.parsers.model.collectives import excuse_buffers
 from probe_tui.parsers.model.notices import FirstLineNotice
-from probe_tui.parsers.model.ops import PLATFORM_EXCUSE, caller_traits, describe_api, slot_excuse
+from probe_tui.parsers.model.ops import caller_traits, describe_api, slot_excuse
 from probe_tui.parsers.model.slots import Role, Slot, Slots
+from probe_tui.parsers.model.subsets import with_calls
 
 _CATEGORIES = {"forward": "forward", "backward": "backward", "parameters_grad": "gradients"}
 _ROLES = {"input": Role.INPUT, "kwargs": Role.INPUT, "parameters": Role.PARAMETER, "output": Role.OUTPUT}
@@ -28,7 +35,18 @@ _NEVER_CAST = re.compile(r"^Embedding|Norm(\dd)?$|^Dropout|^Identity$")
 _RECURRENT = re.compile(r"^Torch\.(lstm|gru|rnn)")
 
 
-def to_block(
+def to_blocks(
+    step: int | None, rank: int | None, trace: dict[str, Any], tensors: Tensors, source: str
+) -> list[Block]:
+    """The passes, and then the update. That is apart, since it comes once however the batch was split."""
+    block = _to_block(step, rank, trace, tensors, source)
+    if not (is_update := block.calls.have(TRAINS)).any():
+        return [block]
+    passes, update = (with_calls(block, np.flatnonzero(chosen)) for chosen in (~is_update, is_update))
+    return [passes, replace(update, stage=1, notices=())]
+
+
+def _to_block(
     step: int | None, rank: int | None, trace: dict[str, Any], tensors: Tensors, source: str
 ) -> Block:
     settings = {}
@@ -44,8 +62,11 @@ def to_block(
             call = _call(entry, index, len(entries))
             made_at = entries[call.forward] if call.forward >= 0 else entry
             call.site = sites.of(made_at)
-            call.traits |= call.site.traits
-            of_call = _slots(entry, call, index, tensors, source)
+            if entry["phase"] == "update":
+                of_call = update_slots(entry, entries[call.parent], index, tensors, source)
+            else:
+                call.traits |= call.site.traits
+                of_call = _slots(entry, call, index, tensors, source)
         except MALFORMED:
             call = Call(f"call {index}", "", "")
             problem = "its entry in the trace is damaged"
@@ -68,6 +89,11 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
     parent, forward = entry.get("parent"), entry.get("forward")
     call.parent = parent if type(parent) is int and index < parent < count else -1
     call.forward = forward if type(forward) is int and 0 <= forward < index else -1
+    if phase == "update":
+        call.op = f"update.{op}" if entry["kind"] == "update" else op
+        call.key = call.signature = name
+        call.traits = HOUSEKEEPING if entry["kind"] == "scaler" else TRAINS  # the scale is the passes' own
+        return call
     if entry["kind"] == "module":
         call.key, call.signature, call.traits = name, f"Module.{module}.", MODULE
     elif entry["kind"] == "op":
@@ -99,34 +125,15 @@ def _slots(entry: dict[str, Any], call: Call, index: int, tensors: Tensors, sour
             slot = Slot(call.name + path, category, source, path[1:], None, "", index, role, gradient)
             if role == Role.PARAMETER:
                 slot.category = "parameters"
-            if tag == "tensor":
-                slot.shape, slot.dtype, slot.array, slot.stats, slot.problem = tensors.get(content)
-                slot.tensor = -1 if slot.problem else content
-            elif tag == "object":
-                if role != Role.OUTPUT:
-                    continue
-                slot.excuse = f"only its type was recorded: {text(content)}"
-            else:
-                _fill_scalar(slot, tag, content)
+            if tag == "object" and role != Role.OUTPUT:
+                continue
+            fill_slot(slot, tag, content, tensors)
+            if role == Role.INPUT and slot.scalar is not None:
+                slot.role = Role.ARGUMENT
             if is_forward_op:
                 slot.excuse = slot.excuse or slot_excuse(call.op, path[1:], tag == "tensor")
             slots.append(slot)
     return slots
-
-
-def _fill_scalar(slot: Slot, tag: str, content: Any) -> None:
-    if slot.role == Role.INPUT:
-        slot.role = Role.ARGUMENT
-    if tag == "float":
-        slot.scalar = float(content)
-    elif tag == "complex":
-        slot.scalar = str(complex(*map(number, content)))
-    elif tag == "dtype":
-        slot.scalar = f"torch.{text(content)}"
-    else:
-        slot.scalar = content if isinstance(content, bool | int | float) else text(str(content))
-    if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
-        slot.excuse = PLATFORM_EXCUSE
 
 
 class _Sites:

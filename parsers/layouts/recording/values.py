@@ -13,7 +13,8 @@ from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.dtypes import numpy_dtype
 from probe_tui.parsers.model.lazy import LazyArray, MemoryArray, Shape
-from probe_tui.parsers.model.slots import Stats, nonfinite_bits
+from probe_tui.parsers.model.ops import PLATFORM_EXCUSE
+from probe_tui.parsers.model.slots import Slot, Stats, nonfinite_bits
 
 # What JSON of the wrong form raises when it is taken apart.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
@@ -25,6 +26,8 @@ class Tensor(NamedTuple):
     array: LazyArray | None = None
     stats: Stats | None = None
     problem: str = ""
+    placement: str = ""
+    mesh: Shape | None = None
 
 
 class Tensors:
@@ -36,7 +39,8 @@ class Tensors:
     def get(self, number: Any) -> Tensor:
         try:
             if number not in self._known:
-                self._known[number] = self._read(item_at(self._entries, number))
+                entry = item_at(self._entries, number)
+                self._known[number] = self._read(entry)._replace(**_placement(entry))
             return self._known[number]
         except DumpError as error:
             return Tensor(problem=file_problem(error))
@@ -61,6 +65,36 @@ class Tensors:
         return Tensor(
             shape, name, StridedArray(extent, shape, dtype, c_strides(shape, dtype.itemsize), offset)
         )
+
+
+def _placement(entry: dict[str, Any]) -> dict[str, Any]:
+    if "placements" not in entry:
+        return {}
+    return {
+        "placement": ",".join(map(text, entry["placements"])),
+        "mesh": checked_sizes(entry["mesh"], "mesh"),
+    }
+
+
+def fill_slot(slot: Slot, tag: str, content: Any, tensors: Tensors) -> None:
+    """With one of the `leaves`."""
+    if tag == "tensor":
+        slot.shape, slot.dtype, slot.array, slot.stats, slot.problem, slot.placement, slot.mesh = tensors.get(
+            content
+        )
+        slot.tensor = -1 if slot.problem else content
+    elif tag == "object":
+        slot.excuse = f"only its type was recorded: {text(content)}"
+    elif tag == "float":
+        slot.scalar = float(content)
+    elif tag == "complex":
+        slot.scalar = str(complex(*map(number, content)))
+    elif tag == "dtype":
+        slot.scalar = f"torch.{text(content)}"
+    else:
+        slot.scalar = content if isinstance(content, bool | int | float) else text(str(content))
+    if tag in ("dtype", "device") or (tag == "symbol" and str(content).startswith("torch.")):
+        slot.excuse = PLATFORM_EXCUSE
 
 
 def item_at(items: Any, index: Any) -> Any:

@@ -83,6 +83,7 @@ def _outline_columns(pairing: Pairing) -> Batch:
         test_name=test_name,
         category=pairing.category,
         role=pairing.role,
+        part=np.maximum(golden.part, test.part),
         gradient=np.where(in_golden, golden.gradient, test.gradient),
         scalar=np.where(in_golden, golden.scalar.is_set, test.scalar.is_set),
         arbitrary=arbitrary,

@@ -47,6 +47,7 @@ class MeasuredColumns(Columns):
     name = TextColumn(MATCH)
     test_name = TextColumn(MATCH)
     role = NumberColumn(MATCH, np.uint8, 0)
+    part = NumberColumn(MATCH, np.uint8, 0)
     gradient = flag(MATCH)
     scalar = flag(MATCH)  # a plain value, not a tensor
     excused = flag(MATCH)  # healthy runs can lack a partner here, or differ
