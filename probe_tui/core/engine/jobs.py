@@ -12,7 +12,7 @@ from probe_tui.core.judge.precision import spreading_code
 from probe_tui.core.match.columns import RowBuilder
 from probe_tui.core.match.loss_scale import find_loss_scale
 from probe_tui.core.match.pairing import Pairing
-from probe_tui.core.match.streams import pair_all, pair_as_read
+from probe_tui.core.match.streams import pair_runs
 from probe_tui.core.measure.evidence import Unread
 from probe_tui.core.measure.values import unreadable
 from probe_tui.core.options import Options, Tolerance
@@ -104,10 +104,9 @@ class PairJob(Job):
     def _pair(self, golden: Iterable[Block], test: Iterable[Block]) -> PairResult:
         result, builder = PairResult(settings=[{}, {}]), RowBuilder(self.labels, self.options.tolerance)
         sides = self._chosen(golden, 0, result), self._chosen(test, 1, result)
-        # Within one rank there is nothing to put together, so a step can be paired as soon as it is read.
-        pair = pair_all if self.rank is None else pair_as_read
-        for pairing in pair(*sides, self.options):
+        for pairing in pair_runs(*sides, self.options, is_one_rank=self.rank is not None):
             scale, notices = find_loss_scale(pairing, self.options.loss_scale)
+            scale = scale * pairing.factor
             result.notices += [*pairing.notices, *notices]
             result.categories.update(pairing.category.compacted().values[1:])
             hidden_level = np.zeros(len(scale), np.int8)

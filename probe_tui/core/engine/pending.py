@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
-from probe_tui.core.engine.cache.cached_jobs import CachedKindJob, CachedPairJob, CachedRowJob, unpack
+from probe_tui.core.engine.cache.cached_jobs import CachedPairJob, CachedRowJob, CachedSecondLook, unpack
 from probe_tui.core.engine.cache.file_state import SETTLE_SECONDS, FileState
 from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.choices import absent_choices, require_chosen
@@ -15,6 +15,7 @@ from probe_tui.core.engine.explain_jobs import ExplainJob
 from probe_tui.core.engine.jobs import PairedBlock, PairJob, PairResult
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.engine.unread_files import LeftOutJob
+from probe_tui.core.engine.update_jobs import UpdateJob
 from probe_tui.core.options import Options
 from probe_tui.core.table.batch import Update
 from probe_tui.core.table.setup import Task, run_labels
@@ -43,13 +44,17 @@ class PendingJobs:
             job = kind(*sources, self._options, labels)
             self._schedule(CachedPairJob(job, self._cache, SETTLE_SECONDS, formats))
 
-    def schedule_kinds(self, job: ExplainJob) -> None:
-        states = [self._file_state_of(item.rows[0]) for item in job.items]
+    def schedule_second_look(self, job: ExplainJob | UpdateJob) -> None:
+        """For a job that goes back to the arrays of rows which were measured."""
+        if isinstance(job, UpdateJob):  # it reads all steps and ranks
+            states = [state for _, state in self._file_states]
+        else:
+            states = [self._file_state_of(item.rows[0]) for item in job.items]
         if self._cache is None or None in states:
             self._scheduler.add(job, self._collected.store.update)
         else:
             state = FileState.joined(list(filter(None, states)))
-            self._scheduler.add(CachedKindJob(job, self._cache, state), self._collected.store.update)
+            self._scheduler.add(CachedSecondLook(job, self._cache, state), self._collected.store.update)
 
     def _file_state_of(self, row: int) -> FileState | None:
         at = bisect_right(self._file_states, row, key=itemgetter(0))

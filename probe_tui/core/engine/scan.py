@@ -127,6 +127,7 @@ class Scan:
         from probe_tui.core.engine.cache.result_cache import open_cache
         from probe_tui.core.engine.explain_jobs import plan_closer_looks, plan_explanations
         from probe_tui.core.engine.pending import PendingJobs
+        from probe_tui.core.engine.update_jobs import plan_updates
 
         # A replay depends on the installed torch, of which the cache knows nothing.
         cache = open_cache(
@@ -143,6 +144,12 @@ class Scan:
         if self._stopping:
             return
 
+        for update_job in plan_updates(self._collected.store.snapshot(self._setup)):
+            pending.schedule_second_look(update_job)
+        self._drain(scheduler, self.live)
+        if self._stopping:
+            return
+
         # Kinds come last: only now is it known which rows fail, and which of them matter most.
         results = self._evaluate()
         self._publish(results)
@@ -151,7 +158,7 @@ class Scan:
         jobs += plan_closer_looks(results) if not self.options.replay else []
         self._collected.store.update(updates)
         for job in jobs:
-            pending.schedule_kinds(job)
+            pending.schedule_second_look(job)
         self._drain(scheduler, refreshing=False)
         if self._stopping:
             return

@@ -17,7 +17,7 @@ from probe_tui.parsers.model.slots import Role
 class Inputs:
     """Arrays by row, or by call. Those by call have a spare last entry, which the call -1 picks."""
 
-    def __init__(self, table: Measurements) -> None:
+    def __init__(self, table: Measurements, is_product: Array) -> None:
         self.table, call = table, table.call
         self.count = 2 + max(int(column.max(initial=0)) for column in (call, table.parent, table.forward))
         self.is_output = (table.role == Role.OUTPUT) & (call >= 0)
@@ -38,7 +38,7 @@ class Inputs:
         backward[self.forward[arriving]] = arriving
         self.fed_by = np.arange(self.count)
         self.fed_by[call[self.of_weights]] = backward[table.forward[self.of_weights]]
-        self.is_hidden = ~(self.is_output & self._shows_all()[call])
+        self.is_hidden = ~(self.is_output & self._shows_all(is_product)[call])
         # It is a sum over all tokens, so it has lost the first axis of that gradient.
         first_axis = table.golden.shape.converted(lambda shape: shape.partition(",")[0]).codes
         arriving = take(first_axis, self.first(self.tensors), -1)[call]
@@ -46,14 +46,17 @@ class Inputs:
             first_axis != arriving
         )
 
-    def _shows_all(self) -> Array:
+    def _shows_all(self, is_product: Array) -> Array:
         """By call: whether its recorded inputs tell the whole error that went in."""
         table, rows, golden = self.table, self.tensors, self.table.golden
         shows = np.zeros(self.count, bool)
         shows[table.call[rows]] = True
         is_measured = (table.best_evidence == Evidence.VALUES) & (golden.present == table.sides[-1].present)
         # Of a tensor with a number or two for each token, the largest ones hide the error of the others.
-        is_short = golden.shape.map(_has_short_rows) & (table.n_diff > 0)
+        # A product leaves small tokens small, so a result of the same kind hides just as much.
+        is_short = golden.shape.map(_has_short_rows)
+        is_alike = is_product & take(is_short, self.first(self.outputs), False)[table.call] & ~table.gradient
+        is_short &= (table.n_diff > 0) & ~is_alike
         shows[table.call[rows[(~is_measured | is_short)[rows]]]] = False
         shows &= ~self.has_submodules
         # A call that returns its input has no backward pass. The dump repeats its neighbour's gradient.

@@ -14,6 +14,7 @@ class Blame(Enum):
     CALL = auto()  # it turned good inputs into a bad output
     ARGUMENT = auto()
     WEIGHT = auto()
+    UPDATE = auto()  # what happens to the gradients after the backward pass
     INPUT = auto()  # a tensor that no recorded call produced
     EXTRA_CALL = auto()  # one that only one run makes
     TENSOR = auto()  # of a set, where nothing is known about what made it

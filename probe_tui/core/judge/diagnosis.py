@@ -80,7 +80,7 @@ def _absent_rows(judgement: Judgement) -> Array:
     is_lone = (
         np.isin(table.verdict, (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)) & ~judgement.inheritance.is_source
     )
-    rows = table.in_order(table.failing & is_lone)
+    rows = table.in_order(table.failing & is_lone & (table.part == 0))
     wrong = np.flatnonzero(table.failing & ~is_lone & (table.verdict != Verdict.UNREADABLE))
     first_wrong = np.full(int(table.block.max(initial=0)) + 1, len(table))
     first_wrong[table.block[wrong[::-1]]] = wrong[::-1]

@@ -45,6 +45,7 @@ class Gains:
         attends = table.op.map(is_attention) | table.module.map(is_attention)
         rows = np.flatnonzero(~inputs.shows_inputs & ~np.isnan(table.median_error))
         attends[rows] |= table.name.take(rows).compacted().map(is_attention)
+        self._rerouted_tokens(attends | table.op.map(op_table.is_router))
         self.worst_gain = np.where(attends & ~self.is_one_call, np.float32(op_table.ATTENTION_GAIN), 1)
         is_massive = golden.magnitude() > op_table.MASSIVE * table.typical_size
         self.worst_gain[self.averages & is_massive & ~table.gradient] = op_table.MASSIVE_GAIN
@@ -110,6 +111,18 @@ class Gains:
         usual = np.exp(np.bincount(blocks, np.log(size[rows])) / np.bincount(blocks))[blocks]
         ratio = usual / size[rows]
         self._raise_gain(rows, ratio * (ratio > _FP32_NOISE))
+
+    def _rerouted_tokens(self, mixes_tokens: Array) -> None:
+        """A token that went to another expert is as far off as one element beyond a kink."""
+        table = self.table
+        rows = np.flatnonzero(
+            (table.rerouted_share > 0) & (mixes_tokens & ~self.is_one_call | ~table.lacks_rerouted)
+        )
+        spread = np.sqrt(table.rerouted_share[rows])
+        spread = np.where(
+            table.gradient[rows], op_table.KINK_GAIN * spread, np.minimum(spread, op_table.MOST_REROUTED)
+        )
+        self.added[rows] = np.maximum(self.added[rows], spread)
 
     def _kinks(self) -> None:
         table, inputs, golden = self.table, self.inputs, self.table.golden

@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from probe_tui.core.flow.inputs import Inputs
+from probe_tui.core.flow.weights import has_history
 from probe_tui.core.judge.allowance import CHANCE, LIMIT, Nearest, Terms, allowances, nearest
 from probe_tui.core.judge.figures import Levels, figures_of, levels_of
 from probe_tui.core.judge.gains import Gains
+from probe_tui.core.judge.op_table import Rule, op_kind
 from probe_tui.core.judge.precision import (
     CODES,
     EPS,
@@ -20,16 +22,19 @@ from probe_tui.core.judge.precision import (
     precisions_so_far,
 )
 from probe_tui.core.judge.sets import Sets, read_sets
+from probe_tui.core.judge.training import Training, TrainingRows
+from probe_tui.core.judge.weight_errors import handed_on, unseen_use
 from probe_tui.core.measure.rows import Grid
 from probe_tui.core.table.columns import Figure
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role
+from probe_tui.parsers.model.slots import Part, Role
 
 _FEW_ROWS = 8  # as in a step of decoding
 _STORED_ROUNDINGS = 2  # each side may have been rounded on its own
+_STORED = np.minimum(_STORED_ROUNDINGS * ONE_CALL, MANY_CALLS)
 
 
 @dataclass
@@ -45,14 +50,31 @@ class Growth:
     typical_giver: Array  # likewise, by the median row
     eps: Array
     terms: Terms
+    training: TrainingRows | None = None
 
     @cached_property
     def allowed(self) -> dict[Figure, Array]:
-        return allowances(self.handed, self.terms, Figure.WORST_ROW in self.figures)
+        allowed = allowances(self.handed, self.terms, Figure.WORST_ROW in self.figures)
+        if self.training is not None:
+            rounding = LIMIT * self.terms.least
+            own = np.maximum(self.training.allowance, rounding)
+            allowed[Figure.MEDIAN_ROW] = np.where(self.is_of_training, own, allowed[Figure.MEDIAN_ROW])
+        return allowed
+
+    @cached_property
+    def is_of_training(self) -> Array:
+        """The rows that `training` judges, by one figure."""
+        return np.zeros(len(self.eps), bool) if self.training is None else ~np.isnan(self.training.allowance)
 
     @cached_property
     def own(self) -> Nearest:
-        return nearest(self.figures, self.allowed)
+        found = nearest(self.figures, self.allowed)
+        if (training := self.training) is None:
+            return found
+        figure = np.uint8(Figure.UPDATE) * training.is_update
+        return Nearest(figure, training.error, self.allowed[Figure.MEDIAN_ROW]).where(
+            self.is_of_training, found
+        )
 
     @cached_property
     def plain(self) -> Nearest:
@@ -67,7 +89,8 @@ class Growth:
 
 def measure_growth(table: Measurements, own: Array, sizeless: Array, said_computed: bool) -> Growth:
     """`own` is each row's precision. `sizeless` is the error of rows whose figures do not tell it."""
-    inputs, figures = Inputs(table), figures_of(table)
+    inputs = Inputs(table, table.op.map(lambda op: op_kind(op).rule == Rule.PRODUCT))
+    figures = figures_of(table)
     levels, of_call = levels_of(table, figures, sizeless), call_precisions(table, own)
     sets = read_sets(table, levels, EPS[own], levels.typical > LIMIT * MANY_CALLS[own], said_computed)
     # No op has touched the weights with which a run starts, the arguments, or the tensors of a checkpoint.
@@ -77,10 +100,14 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         inputs.is_hidden, precisions_so_far(table, of_call, inputs.shows_inputs, is_made), of_call
     )
 
-    one_call, stored = ONE_CALL[code], np.minimum(_STORED_ROUNDINGS * ONE_CALL, MANY_CALLS)[code]
+    one_call, stored = ONE_CALL[code], _STORED[code]
     gains = Gains(inputs, levels.typical, EPS[code])
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
+    training = Training(gains, levels, own, code) if has_history(table) else None
+    own_levels = levels
+    if training is not None:
+        levels = handed_on(training.weights, gains, levels)
     if Figure.WORST_ROW in figures:
         # A row that came out small keeps the error of a large one. So it counts halfway between the two.
         worst = np.sqrt(table.worst_row_error * np.minimum(table.worst_row_error, table.line_error))
@@ -101,11 +128,19 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
         for level in handed:
             level[rows] = np.maximum(level[rows], moved)
+    judged = None
+    if training is not None:
+        judged = training.judge()
+        unseen = unseen_use(training.weights, gains, own_levels.typical)
+        handed = Levels(*(np.maximum(level, unseen) for level in handed))
+        is_stored = ~np.isnan(judged.allowance) & ~table.gradient & (table.part != Part.BUFFER)
+        least = np.where(is_stored, _STORED[own], least)
     of_op = gains.gain, gains.worst_gain, gains.slope_share, gains.added
     has_few_rows = ~np.isnan(table.median_error) & table.golden.shape.map(_has_few_rows) & ~inputs.is_sum
     is_same_row = take(table.worst_row, givers[id(levels.row)], np.nan) == table.worst_row
     terms = Terms(least, np.minimum(least, stored), *of_op, has_few_rows, is_same_row)
-    return Growth(inputs, sets, figures, levels, handed, giver, givers[id(levels.typical)], EPS[code], terms)
+    typical_giver = givers[id(levels.typical)]
+    return Growth(inputs, sets, figures, own_levels, handed, giver, typical_giver, EPS[code], terms, judged)
 
 
 def _has_few_rows(shape: str) -> bool:

@@ -46,6 +46,9 @@ def inherit(growth: Growth, beyond: Array, is_absent: Array) -> Inheritance:
         is_later = (table.step == table.step[first]) & (table.stage > table.stage[first]) & ~table.starting
         is_shown = (table.role == Role.ARGUMENT) | growth.inputs.is_output & growth.inputs.shows_inputs
         links[beyond & ~is_shown & (is_later | (table.step > table.step[first]))] = first
+        if growth.training is not None:
+            is_updated = (table.step > table.step[first]) | (table.part > 0) | growth.training.is_update
+            links[growth.training.is_carried & is_updated & (table.position > table.position[first])] = first
     # A number that was read out of a wrong tensor, or a size after a wrong shape, is no fault of its own.
     leak = table.first_in_order(
         beyond & ((table.state == State.SHAPE) | table.scalar & growth.inputs.is_output)

@@ -39,4 +39,4 @@ class NoiseRun:
                 allowed[figure] = np.clip(
                     growth.allowed[figure], twice, CHANCE * twice if figure in least else None
                 )
-        return nearest(growth.figures, allowed).where(self.is_usable, growth.own)
+        return nearest(growth.figures, allowed).where(self.is_usable & ~growth.is_of_training, growth.own)

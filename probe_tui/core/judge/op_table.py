@@ -58,6 +58,7 @@ ANY_OP, ANY_MODULE = OpKind(""), OpKind("", is_one_call=False)
 KINDS = (*OP_TABLE, ANY_OP, ANY_MODULE)
 
 KINK_GAIN = 2  # times √p
+MOST_REROUTED = 0.5  # the error that tokens which went to other experts can spread to the rest
 # Where attention is one step, its softmax is unseen. A token whose scores nearly tie is far off the others.
 ATTENTION_GAIN = 3
 # A port fuses steps, such as a gate and its product. Each of them can magnify the same token's error.
@@ -75,6 +76,11 @@ _BEFORE_SCORES = re.compile(r"norm|(\b|_)([qkv]|qkv|query|key|value|c_attn)(\b|_
 
 def is_attention(name: str) -> bool:
     return bool(_ATTENTION.search(name)) and not _BEFORE_SCORES.search(name)
+
+
+def is_router(op: str) -> bool:
+    """A balancing loss ties the gradient of each token's scores to the counts of all."""
+    return "router" in op.lower()
 
 
 def mixes_experts(name: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.judge.allowance import CHANCE
 from probe_tui.core.judge.blame import Blame, Lead
+from probe_tui.core.judge.update_leads import is_of_update, update_leads
 from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import PairedBy, Verdict
 from probe_tui.parsers.model.calls import HOUSEKEEPING, MODULE
@@ -31,7 +32,9 @@ class LeadFinder:
     def leads(self) -> list[Lead]:
         """In cause order."""
         table, leads = self.table, list[Lead]()
-        rows = table.in_order(self.is_source & (table.call >= 0))
+        of_update = is_of_update(table)
+        updates = update_leads(table, table.in_order(self.is_source & of_update))
+        rows = table.in_order(self.is_source & (table.call >= 0) & ~of_update)
         # The same call in another step, or on another rank, is followed only once.
         _, firsts, counts = np.unique(table.name.codes[rows], return_index=True, return_counts=True)
         known: dict[Hashable, Lead] = {}
@@ -46,7 +49,7 @@ class LeadFinder:
             known |= dict.fromkeys(keys, first)
         leads = _merged(leads, [lead for lead in leads if lead.blame == Blame.WEIGHT], _FEW)
         leads = _merged(leads, [lead for lead in leads if self.inputs.of_weights[lead.row]], _FEW_MODULES)
-        return sorted([*leads, *self._of_sets()], key=self._start)
+        return sorted([*leads, *updates, *self._of_sets()], key=self._start)
 
     def _start(self, lead: Lead) -> int:
         table = self.table

@@ -10,6 +10,7 @@ from probe_tui.core.judge.figures import NONFINITE, UNLIKE
 from probe_tui.core.judge.growth import Growth, measure_growth
 from probe_tui.core.judge.infinities import absorbed_overflows, unexpected_nonfinite
 from probe_tui.core.judge.inheritance import Inheritance, inherit
+from probe_tui.core.judge.missing_updates import missing_updates
 from probe_tui.core.judge.noise import NoiseRun
 from probe_tui.core.judge.op_table import mixes_experts
 from probe_tui.core.judge.precision import CODES, EPS, ONE_CALL, own_precisions
@@ -20,7 +21,7 @@ from probe_tui.core.table.columns import Doubt, Evidence, Figure, State, Verdict
 from probe_tui.core.table.schema import JUDGE
 from probe_tui.core.table.table import Measurements, Table
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import HAS_NAN, Role
+from probe_tui.parsers.model.slots import HAS_NAN, Part, Role
 
 _WRONG = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.SHAPE)
 _UNPAIRED = (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST)
@@ -71,9 +72,12 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
     is_tie = is_unequal & (table.n_diff <= growth.terms.added * table.numel)
     verdict = _verdicts(table, found.error, evidence, np.where(own == 0, is_unequal & ~is_tie, beyond))
     verdict[(verdict == Verdict.DIFFERS) & by_inputs & _follows_unread(table)] = Verdict.PENDING
+    if growth.training is not None and tolerance is None:
+        verdict[growth.training.is_unread & (verdict == Verdict.CLOSE)] = Verdict.PENDING
     verdict[absorbed] = np.where(beyond[absorbed], Verdict.DIFFERS, Verdict.CLOSE)
 
-    inheritance = _inherit(growth, verdict, overflows)
+    lone_faults = overflows | missing_updates(table)
+    inheritance = _inherit(growth, verdict, lone_faults)
     doubt = np.where(is_tie, np.uint8(Doubt.TIE), _doubts(growth, by_inputs))
     doubt[is_rerouted] = Doubt.TIE
     doubt[absorbed] = Doubt.ABSORBED
@@ -85,11 +89,15 @@ def judge_two_runs(measured: Measurements, options: Options, noise: Measurements
         verdict, doubt, found = verdict[rows], doubt[rows], Nearest(*(column[rows] for column in found))
     doubt *= verdict == Verdict.CLOSE
     verdict[doubt > 0] = Verdict.UNCHECKED
-    columns = _growth_columns(growth, found) | ({} if theirs is None else {"has_noise": theirs.is_usable})
+    columns = (
+        _growth_columns(growth, found)
+        | _training_columns(growth, verdict, by_inputs)
+        | ({} if theirs is None else {"has_noise": theirs.is_usable})
+    )
     table = table.with_columns(JUDGE, evidence=evidence, doubt=doubt, **columns)
     budget = np.where(own == 0, 0, found.allowance)
     is_lost = _lost_forward_pass(table, growth.levels.typical)
-    return Judgement(_finish(table, verdict, budget, overflows | is_lost), growth, inheritance)
+    return Judgement(_finish(table, verdict, budget, lone_faults | is_lost), growth, inheritance)
 
 
 def judge_one_run(measured: Measurements) -> Judgement:
@@ -150,10 +158,10 @@ def _verdicts(table: Table, error: Array, evidence: Array, beyond: Array) -> Arr
     return _first_that_holds(rules, Verdict.CLOSE)
 
 
-def _inherit(growth: Growth, verdict: Array, overflows: Array | bool) -> Inheritance:
+def _inherit(growth: Growth, verdict: Array, lone_faults: Array | bool) -> Inheritance:
     wrong, absent = (np.isin(verdict, kinds) & ~growth.inputs.table.excused for kinds in (_WRONG, _UNPAIRED))
     wrong &= ~(growth.inputs.table.is_misfit & (verdict == Verdict.SHAPE))  # its values are right
-    return inherit(growth, wrong | overflows, absent)
+    return inherit(growth, wrong | lone_faults, absent)
 
 
 def _rerouted(growth: Growth, beyond: Array) -> Array:
@@ -188,16 +196,37 @@ def _doubts(growth: Growth, by_inputs: Array) -> Array:
     """Marks the rows that pass only under an allowance which a result of zeros would pass too."""
     doubt = np.zeros(len(by_inputs), np.uint8)
     is_blind = by_inputs & (growth.allowed[Figure.MEDIAN_ROW] >= UNLIKE)
-    is_blind &= growth.levels.typical > LIMIT * growth.terms.least
+    is_blind &= _is_apart(growth)
     doubt[is_blind] = np.where(growth.terms.gain[is_blind] > LIMIT, Doubt.CANCELS, Doubt.FAR)
+    if growth.training is not None:
+        doubt = np.where(
+            growth.is_of_training, growth.training.doubt * (by_inputs & _is_apart(growth)), doubt
+        )
     return doubt
+
+
+def _is_apart(growth: Growth) -> Array:
+    """Further than its own rounding."""
+    apart: Array = growth.levels.typical > LIMIT * growth.terms.least
+    return apart
+
+
+def _training_columns(growth: Growth, verdict: Array, by_inputs: Array) -> dict[str, Array]:
+    if growth.training is None:
+        return {}
+    table = growth.inputs.table
+    is_weight = growth.is_of_training & ((table.role == Role.PARAMETER) | (table.part == Part.AFTER))
+    has_drifted = is_weight & by_inputs & (verdict == Verdict.CLOSE) & _is_apart(growth)
+    return {"has_drifted": has_drifted, "update_factor": growth.training.factor}
 
 
 def _growth_columns(growth: Growth, found: Nearest) -> dict[str, Array]:
     handed, visible = growth.handed, growth.allowed[Figure.MEDIAN_ROW]
     input_error = np.where(found.figure == Figure.WORST_ROW, handed.row, handed.anywhere)
     input_error = np.where(found.figure < Figure.WORST_ROW, handed.typical, input_error)
-    is_result = growth.inputs.is_output | (growth.inputs.table.call < 0) & (growth.sets.turn >= 0)
+    is_result = growth.inputs.is_output & ~growth.is_of_training | (growth.inputs.table.call < 0) & (
+        growth.sets.turn >= 0
+    )
     input_error = np.where(is_result & (growth.eps > 0) & ~np.isnan(found.error), input_error, np.nan)
     return {
         "error": found.error,

@@ -9,7 +9,9 @@ from probe_tui.core.match.names import without_file
 from probe_tui.core.match.padding import leave_out_padding
 from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.match.quantised import dequantise
+from probe_tui.core.match.routing import excuse_experts, find_flips, set_tokens_aside
 from probe_tui.core.match.tied import pair_tied_weights
+from probe_tui.core.match.updates import is_update
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import PairedBy
 from probe_tui.parsers.mappings import Renames
@@ -24,9 +26,13 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
     pairing = pair_blocks(golden, test, options.renames)
     if golden is None or test is None:
         return pairing
+    if is_update(golden):
+        return _with_optional_rows(pairing, options.renames)
     if not golden.is_trace and not test.is_trace:
         pairing = pair_tied_weights(pairing)
     pairing = dequantise(_with_mapped_rows(pairing, options.renames))
+    if flips := find_flips(pairing):
+        pairing = excuse_experts(pairing)
     is_asked = options.pair == "values" or bool(options.renames.views)
     if (
         _has_values(golden)
@@ -35,8 +41,10 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
     ):
         from probe_tui.core.match.ports.porting import pair_port  # most runs can start without it
 
-        pairing = pair_port(pairing, options) or pairing
-    return leave_out_padding(_with_optional_rows(pairing, options.renames))
+        if port := pair_port(pairing, options):
+            pairing, flips = port, []
+    pairing = leave_out_padding(_with_optional_rows(pairing, options.renames))
+    return set_tokens_aside(pairing, flips) if flips else pairing
 
 
 def _has_values(block: Block) -> bool:

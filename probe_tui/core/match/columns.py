@@ -7,6 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from probe_tui.core.match.pairing import Found, Pairing
+from probe_tui.core.match.ranks.micro_batches import pass_starts
 from probe_tui.core.measure.evidence import Unread, Values, array_pairs
 from probe_tui.core.measure.recorded import Recorded, measure_recorded, row_excuses
 from probe_tui.core.measure.scalars import measure_all_scalars
@@ -89,6 +90,8 @@ def _outline_columns(pairing: Pairing) -> Batch:
         arbitrary=arbitrary,
         excused=arbitrary | pairs.excused,
         other_op=pairs.other_op,
+        joined_ranks=np.full(len(pairs), pairing.split.ranks),
+        micro_batches=np.full(len(pairs), max(pairing.split.passes, len(pass_starts(pairing.test_block)))),
         ordered=np.full(len(pairs), block.ordered),
         replicated=np.full(len(pairs), block.replicated),
         starting=np.full(len(pairs), block.starting),
@@ -121,7 +124,15 @@ def _put_how(batch: Batch, pairing: Pairing, name: Coded[str]) -> None:
         batch.put_all(name=own.where(own.is_set, name))
         for column in ("layout", "rule"):
             batch.put_all(**{column: Coded.of(map(attrgetter(column), found), "")})
-        for column in ("padded", "is_port", "is_guess", "is_misfit"):
+        for column in (
+            "padded",
+            "rerouted",
+            "rerouted_share",
+            "lacks_rerouted",
+            "is_port",
+            "is_guess",
+            "is_misfit",
+        ):
             batch.put_all(**{column: np.array(list(map(attrgetter(column), found)))})
     batch.put_all(paired_by=paired_by)
 

@@ -15,15 +15,22 @@ from probe_tui.core.match.scale_evidence import (
     loss_multiplication,
     proportion,
 )
+from probe_tui.core.match.size_ratio import (
+    SAMPLED_TENSORS,
+    SMALLEST_UNSTATED_SCALE,
+    computes_in_fp16,
+    nearest_power_of_two,
+    recorded_loss_scale,
+    size_ratio,
+)
+from probe_tui.core.match.updates import is_update
 from probe_tui.parsers.model.calls import HOUSEKEEPING, UNSCALES
 from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.dtypes import is_integer
 from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.notices import FirstLineNotice
 from probe_tui.parsers.model.slots import Role, Slots
 
-# Where nothing is seen to unscale, a smaller factor is more likely a loss wrongly multiplied by
-# the number of ranks or micro-batches.
-SMALLEST_UNCONFIRMED_SCALE = 128
 _GRADIENT_NAME = re.compile(r"(?<![a-z])grad(?:ient)?s?(?![a-z])", re.IGNORECASE)
 _HINT_ROWS, _HINT_TOLERANCE = 5, 0.05
 
@@ -35,6 +42,8 @@ class LossScale(NamedTuple):
 
 def find_loss_scale(pairing: Pairing, given: float | None) -> LossScale:
     pairs, calls, ones = pairing.pairs, pairing.calls, np.ones(len(pairing.pairs))
+    if is_update(pairing.golden_block) or is_update(pairing.test_block):
+        return LossScale(ones, [])  # by now the scale must be gone
     golden_traits = take(pairing.golden_block.calls.traits, calls.golden, 0)
     test_traits = take(pairing.test_block.calls.traits, calls.test, 0)
     is_extra = (calls.golden < 0) | (calls.test < 0) | (test_traits & HOUSEKEEPING > 0)
@@ -51,10 +60,15 @@ def find_loss_scale(pairing: Pairing, given: float | None) -> LossScale:
         test = _detect(test_trace, test_end is not None)
     if golden_end is not None or (golden_traits & HOUSEKEEPING).any():
         golden = _detect(golden_trace, golden_end is not None)
+    if test is None and (recorded := recorded_loss_scale(pairing.test_block)):
+        test = Scaling(recorded)
+    if golden is None and (recorded := recorded_loss_scale(pairing.golden_block)):
+        golden = Scaling(recorded)
     if given is not None:
         test = Scaling(given, test.product if test else None)
     if test is None and golden is None:
-        return LossScale(ones, _hint(pairing))
+        is_unseen = test_end is None and golden_end is None
+        return (_assumed(pairing) if is_unseen else None) or LossScale(ones, _hint(pairing))
     # Two runs that both unscale, one of them by an unknown factor, are best taken to agree.
     if (test is None and test_end is not None) or (golden is None and golden_end is not None):
         return LossScale(ones, [])
@@ -87,7 +101,7 @@ def _first_unscaling(trace: OwnOrder) -> int | None:
 def _detect(trace: OwnOrder, unscales: bool) -> Scaling | None:
     multiplied = loss_multiplication(trace)
     if not unscales:
-        return multiplied if multiplied and multiplied.factor >= SMALLEST_UNCONFIRMED_SCALE else None
+        return multiplied if multiplied and multiplied.factor >= SMALLEST_UNSTATED_SCALE else None
     # What is taken out prevails: a loss multiplied by more than that gives wrong gradients.
     if (factor := factor_taken_out(trace)) is not None:
         return Scaling(factor, multiplied.product if multiplied else None)
@@ -110,6 +124,22 @@ def _are_seeds(pairing: Pairing) -> Array:
     for slots in (pairing.golden, pairing.test):
         seeds &= (slots.role == Role.INPUT) & (slots.statistic("max") == 1)
     return seeds
+
+
+def _assumed(pairing: Pairing) -> LossScale | None:
+    """An fp16 run nearly always scales its loss, and no other cause gives such a large power of two."""
+    in_fp16 = [computes_in_fp16(block) for block in (pairing.golden_block, pairing.test_block)]
+    if not any(in_fp16):
+        return None
+    carriers = _are_scaled(pairing.test, None) & ~_are_seeds(pairing)
+    rows = np.flatnonzero(carriers & (pairing.pairs.golden >= 0))
+    rows = rows[:: len(rows) // SAMPLED_TENSORS + 1].tolist()
+    factor = nearest_power_of_two(size_ratio((pairing.golden[row], pairing.test[row]) for row in rows))
+    if factor is None or max(factor, 1 / factor) < SMALLEST_UNSTATED_SCALE or not in_fp16[factor > 1]:
+        return None
+    whose = "loss scale" if factor > 1 else "golden's loss scale"
+    notice = FirstLineNotice(f"{whose} {max(factor, 1 / factor):.10g} assumed from the size of the gradients")
+    return LossScale(np.where(carriers, factor, 1.0), [notice])
 
 
 def _hint(pairing: Pairing) -> list[str]:

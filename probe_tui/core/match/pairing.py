@@ -24,6 +24,9 @@ class Found:
     rule: str = ""  # the line of a mapping file that would pair it again
     name: str = ""  # of the row, if that is not golden's name
     padded: int = 0  # positions that are left out
+    rerouted: int = 0  # tokens that a near-tie sent to other experts before it
+    rerouted_share: float = 0.0
+    lacks_rerouted: bool = False  # they are left out
     is_port: bool = False
     is_guess: bool = False  # neither its values nor those of other layers confirm the pair
     is_misfit: bool = False  # its layout is a fault
@@ -72,6 +75,13 @@ class Pairs:
         return self.take((self.golden >= 0) | (self.test >= 0))
 
 
+class Split(NamedTuple):
+    """Into how many parts a run cuts a step."""
+
+    ranks: int = 1
+    passes: int = 1
+
+
 class CallPairs(NamedTuple):
     """A row for each call. Its sides are indices into the blocks' calls, or -1."""
 
@@ -82,6 +92,7 @@ class CallPairs(NamedTuple):
 
 
 NO_CALL_PAIRS = CallPairs(*[np.zeros(0, np.int32)] * 4)
+_WHOLE = Split()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +105,8 @@ class Pairing:
     calls: CallPairs = NO_CALL_PAIRS
     notices: Sequence[str] = ()
     outline: object = None  # pairings that share one differ only in statistics and lines
+    split: Split = _WHOLE  # the test's parts that were put together
+    factor: Array | float = 1.0  # by row: what test / golden should be because of that
 
     @cached_property
     def golden(self) -> Slots:

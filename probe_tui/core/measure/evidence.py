@@ -167,7 +167,11 @@ class Replicas(Values):
             else f"the replicas disagree, rank {worst} the most"
         )
         remarks = filter(None, (measured[worst].get("remark"), remark))
-        return measured[worst] | {"worst_replica": worst, "remark": "; ".join(remarks)}
+        return measured[worst] | {
+            "worst_replica": worst,
+            "replicas_differ": not agree,
+            "remark": "; ".join(remarks),
+        }
 
 
 def _badness(figures: Figures) -> tuple[int, bool, bool, float, float]:

@@ -16,6 +16,8 @@ _DOUBTS = {
     Doubt.CANCELS: "its terms cancel, so it holds little but their rounding",
     Doubt.ABSORBED: "it overflows, but the tanh or sigmoid after it gives the same as for any large value",
     Doubt.TIE: "rounding can swap near-ties, and few elements differ",
+    Doubt.DRIFT: "healthy drift: its gradients hold little but rounding, of which Adam makes full steps",
+    Doubt.UNSEEN: "it may be drift, but the updates before this step were not compared",
 }
 _SELF_EXPLAINING = np.isin(
     list(Verdict), (Verdict.NONFINITE, Verdict.SHAPE, Verdict.DIFFERS, Verdict.UNCHECKED)
@@ -27,6 +29,7 @@ def notes(table: Table, rows: Array) -> list[str]:
     has_words = (table.remark.codes[rows] > 0) | (table.explanation.codes[rows] > 0)
     has_words |= table.not_replayed.codes[rows] > 0
     has_words |= _SELF_EXPLAINING[table.verdict[rows]] | (table.figure[rows] == Figure.ZEROS)
+    has_words |= table.has_drifted[rows]
     for side in table.sides:
         has_words |= (side.nonfinite[rows] > 0) | side.ranks_disagree[rows]
     for index in np.flatnonzero(has_words).tolist():
@@ -87,6 +90,8 @@ def _finding(table: Table, row: int) -> str:
     golden, test = table.golden.text[row], table.test.text[row]
     if table.scalar[row]:
         return f"{golden} → {test}" if golden and test and golden != test else ""
+    if table.has_drifted[row]:
+        return "healthy drift: its updates were right for their gradients"
     if table.doubt[row]:
         return _DOUBTS[Doubt(table.doubt[row])]
     if verdict == Verdict.SHAPE and not table.is_misfit[row]:

@@ -20,7 +20,9 @@ def blind_from(table: Table) -> Iterator[str]:
 
 def closeness(table: Table) -> Iterator[str]:
     is_result = (table.verdict == Verdict.CLOSE) & (table.eps > 0) & ~np.isnan(table.error)
-    is_result &= np.isin(table.role, (Role.NONE, Role.OUTPUT))
+    is_result &= np.isin(table.role, (Role.NONE, Role.OUTPUT)) & (
+        (table.part == 0) | ~(is_result & (table.part == 0)).any()
+    )
     if is_result.any():
         yield _distance(table, is_result) + ("" if table.setup.tolerance else _sensitivity(table, is_result))
 

@@ -14,6 +14,7 @@ from probe_tui.core.report.pairing import how_paired
 from probe_tui.core.report.reasons import Suspect
 from probe_tui.core.report.replays import all_right, who_is_wrong
 from probe_tui.core.report.results import Results
+from probe_tui.core.report.training import drift, rerouted_tokens
 from probe_tui.core.report.wording import place
 from probe_tui.core.table.columns import Evidence, Verdict, label
 from probe_tui.core.table.setup import Task
@@ -72,7 +73,14 @@ def _of_runs(results: Results) -> str:
     if tables := int(has_lone_keys(table).sum()):
         rest += f"; {counted(tables, 'table')} with keys in one run only"
     # A narrow screen cuts the end off, so what was not judged comes first.
-    parts = (*blind_from(table), *_caveats(results), *closeness(table), *_logits(table))
+    parts = (
+        *blind_from(table),
+        *rerouted_tokens(table),
+        *_caveats(results),
+        *closeness(table),
+        *drift(table),
+        *_logits(table),
+    )
     rest += "".join(f"; {part}" for part in parts)
     if tally.of(Verdict.FINITE):
         return f"No NaN or Inf in {rows}{rest}"

@@ -12,14 +12,16 @@ from probe_tui.core.judge.ranking import ranked_weights
 from probe_tui.core.phrases import counted, number, times
 from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
+from probe_tui.core.report.gradients import undivided_loss
 from probe_tui.core.report.replays import describe_replay
 from probe_tui.core.report.unpaired import renamed_twin
+from probe_tui.core.report.updates import describe_update
 from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import Evidence, Figure, Order, Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.calls import COLLECTIVE, MODULE, PARAMETER_GRADIENTS
 from probe_tui.parsers.model.signatures import argument_name
-from probe_tui.parsers.model.slots import Role
+from probe_tui.parsers.model.slots import Part, Role
 
 _TF32 = "that is the size of TF32 rounding: if a run used it, pass --precision tf32"
 _FIGURES = {Figure.SLOPE: " in golden's own direction"} | {
@@ -55,7 +57,14 @@ def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     title = table.call_name[lead.row] or table.name[lead.row]
     if lead.blame == Blame.REPLAY:
         return Suspect(lead.row, lead.focus, is_source, title, title, *_replayed(table, lead.row))
+    if lead.blame == Blame.UPDATE:
+        known_as, brief, reason = describe_update(table, lead.row)
+        return Suspect(lead.row, lead.focus, is_source, title, known_as, brief, _sentence(reason))
     brief, reason = _WORDINGS[lead.blame](table, lead)
+    if is_source and (undivided := undivided_loss(table, lead.row)):
+        brief, reason = undivided, f"{undivided}: {reason}"
+    if is_source and table.gradient[lead.row] and (skipping := _skipping(table, lead.row)):
+        brief, reason = f"{brief}; {skipping}", f"{reason}. So {skipping}, and the runs part here"
     known_as = _known_as(table, lead) or title
     if not table.failing[lead.row] and not is_source:
         reason += f", which is within {table.setup.tolerance or 'rounding'}"
@@ -71,7 +80,18 @@ def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:
     # A projection mixes the heads, so only its input may show which one is wrong.
     is_clearer = lead.blame == Blame.CALL and lead.alias >= 0 and table.location[lead.alias]
     focus = lead.alias if is_clearer and not table.location[lead.focus] else lead.focus
-    return Suspect(lead.row, focus, is_source, title, known_as, brief, reason[0].upper() + reason[1:] + ".")
+    return Suspect(lead.row, focus, is_source, title, known_as, brief, _sentence(reason))
+
+
+def _sentence(words: str) -> str:
+    """A weight's name keeps its case."""
+    return (words if "." in words.partition(" ")[0] else words[0].upper() + words[1:]) + "."
+
+
+def _skipping(table: Table, row: int) -> str:
+    is_skipped = (table.part == Part.SKIPPED) & (table.step == table.step[row])
+    side = next((side for side in table.sides if (is_skipped & side.present).any()), None)
+    return "" if side is None else f"the {side.label} run's loss scaler skips this update".replace("  ", " ")
 
 
 def _known_as(table: Table, lead: Lead) -> str:
@@ -209,9 +229,13 @@ def _weight(table: Table, lead: Lead) -> tuple[str, str]:
         reason += f". So do {counted(lead.others, 'other weight')}"
     earlier = table.step < table.step[lead.row]
     if earlier.any() and not (earlier & table.failing).any():
-        reason += ". Nothing failed in the step before: look at the optimizer"
-        if table.verdict[lead.row] == Verdict.DIFFERS and not table.setup.has_noise:
-            reason += ". A healthy Adam also magnifies the rounding of gradients near zero; --noise tells"
+        is_updated = (earlier & (table.part == Part.AFTER) & (table.step == table.step[lead.row] - 1)).any()
+        reason += ". Nothing failed in the step before: look at "
+        reason += (
+            "what changes it after the update, such as loading a checkpoint"
+            if is_updated
+            else "the optimizer"
+        )
     elif lead.others and not earlier.any():
         reason += ": the runs do not start from the same model"
     return brief, reason

@@ -2,8 +2,9 @@
 
 import pickle
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import ClassVar
 
 from probe_tui.parsers.model.lazy import ArrayRef
@@ -36,9 +37,9 @@ def pack_arrays(pairs: Sequence[ArrayPair]) -> list[Page]:
     return [zlib.compress(pickle.dumps(pairs[start : start + _PAGE_ROWS]), 1) for start in starts]
 
 
-def unpack_arrays(pages: Sequence[Page], row: int) -> ArrayPair:
-    if not pages:
-        return ArrayPair()
-    page = pages[row // _PAGE_ROWS]
-    pairs: list[ArrayPair] = pickle.loads(zlib.decompress(page)) if isinstance(page, bytes) else page
-    return pairs[row % _PAGE_ROWS]
+def unpack_arrays(pages: Sequence[Page], rows: Iterable[int]) -> Iterator[ArrayPair]:
+    """Rows in rising order cost one unpacking a page."""
+    for number, on_page in groupby(rows, lambda row: row // _PAGE_ROWS):
+        page = pages[number] if pages else [ArrayPair()] * _PAGE_ROWS
+        pairs: list[ArrayPair] = pickle.loads(zlib.decompress(page)) if isinstance(page, bytes) else page
+        yield from (pairs[row % _PAGE_ROWS] for row in on_page)

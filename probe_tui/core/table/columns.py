@@ -62,6 +62,7 @@ class Figure(IntEnum):
     WORST_LINE = 3  # a row or a column
     WORST_ELEMENT = 4
     ZEROS = 5
+    UPDATE = 6  # of a weight: the error of the update that made it, over the size of that update
 
 
 class Doubt(IntEnum):
@@ -70,6 +71,17 @@ class Doubt(IntEnum):
     CANCELS = 2  # its terms cancel, so it holds little but their rounding
     TIE = 3
     ABSORBED = 4  # an overflow that does no harm
+    DRIFT = 5  # its gradients are too far apart to say what an update should make of them
+    UNSEEN = 6  # it has drifted in steps that the dumps do not hold
+
+
+class UpdateBasis(IntEnum):
+    """What an update was held against."""
+
+    NONE = 0
+    UNKNOWN = 1  # nothing, since its arrays could not be read
+    MASKED = 2  # golden's, in the elements whose gradients agree
+    REPLAYED = 3  # what golden's settings make of the test's own state and gradient
 
 
 class Order(IntEnum):

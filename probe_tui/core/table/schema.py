@@ -60,6 +60,11 @@ class MeasuredColumns(Columns):
     layout = TextColumn(MATCH)
     rule = TextColumn(MATCH)  # the line of a mapping file that would pair it again
     padded = NumberColumn(MATCH, np.int32, 0)  # positions that an attention mask hides, which are left out
+    rerouted = NumberColumn(MATCH, np.int32, 0)  # tokens that a near-tie sent to other experts before it
+    rerouted_share = NumberColumn(MATCH, np.float32, 0)
+    lacks_rerouted = flag(MATCH)  # they are left out
+    joined_ranks = NumberColumn(MATCH, np.int32, 1)  # of the test
+    micro_batches = NumberColumn(MATCH, np.int32, 1)  # likewise, on each rank
     is_port = flag(MATCH)  # its block was paired by values
     is_guess = flag(MATCH)  # neither its values nor those of other layers confirm the pair
     is_misfit = flag(MATCH)  # its layout is a fault
@@ -104,6 +109,17 @@ class MeasuredColumns(Columns):
     checksum_differs = flag(MEASURE)
     half_printed = flag(MEASURE)  # one log lacks half or more of the cells that the other printed
     worst_replica = NumberColumn(MEASURE, np.int32, 0)  # the rank whose figures these are
+    replicas_differ = flag(MEASURE)
+    # Of the update that made a weight, as far as values show it.
+    update_basis = NumberColumn(MEASURE, np.uint8, 0)
+    update_error = figure(MEASURE)
+    update_noise = figure(MEASURE)  # the error of the gradients that went into it
+    update_count = figure(MEASURE)  # the elements that have a gradient, and whose gradients agree
+    update_size = figure(MEASURE)  # golden's largest element
+    update_largest = figure(MEASURE)  # the test's
+    update_slope = figure(MEASURE)
+    update_by_slope = figure(MEASURE)  # the share of its squared error that a factor explains
+    update_by_decay = figure(MEASURE)  # and that a multiple of the weight explains, with its sign
     replay_budget = figure(MEASURE)  # of a replayed call, which depends on its inputs
     not_replayed = TextColumn(MEASURE)  # why
 
@@ -136,6 +152,8 @@ class JudgedColumns(Columns):
     eps = NumberColumn(JUDGE, np.float32, np.nan)  # of the precision that it was computed in
     rounding = NumberColumn(JUDGE, np.float32, np.nan)  # what a kind may leave unexplained
     doubt = NumberColumn(JUDGE, np.uint8, 0)  # why a row that differs is `unchecked`
+    has_drifted = flag(JUDGE)  # further than rounding, through updates that were each right
+    update_factor = NumberColumn(JUDGE, np.float32, np.nan)  # the test's update over golden's
     set_order = NumberColumn(JUDGE, np.uint8, 0)  # what told the order of a computed set
     has_noise = flag(JUDGE)  # the --noise run set its allowance
 

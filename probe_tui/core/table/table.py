@@ -1,8 +1,9 @@
 """The results at one moment. Nothing in a table ever changes, so any thread may read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,19 @@ class Measurements(MeasuredColumns):
 
     def arrays(self, row: int) -> ArrayPair:
         """The ways to a row's golden and test values, where the dump holds any."""
-        pair = unpack_arrays(self._contents.pages[self.block[row]], int(self.place[row]))
-        return pair.of_replica(int(self.worst_replica[row]))
+        return self.arrays_of([row])[row]
+
+    def arrays_of(self, rows: Iterable[int]) -> dict[int, ArrayPair]:
+        """Much faster than asking for each."""
+        found = {}
+        for block, in_block in groupby(sorted(rows), self.block.__getitem__):
+            chosen = list(in_block)
+            pairs = unpack_arrays(self._contents.pages[block], self.place[chosen].tolist())
+            found |= {
+                row: pair.of_replica(int(self.worst_replica[row]))
+                for row, pair in zip(chosen, pairs, strict=True)
+            }
+        return found
 
     @property
     def _order_keys(self) -> tuple[Array, ...]:

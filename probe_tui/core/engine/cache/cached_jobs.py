@@ -11,12 +11,11 @@ import numpy as np
 
 from probe_tui.core.engine.cache.file_state import FileState, digest, find_file_state
 from probe_tui.core.engine.cache.result_cache import ResultCache
-from probe_tui.core.engine.explain_jobs import ExplainJob
 from probe_tui.core.engine.jobs import PairJob, PairResult
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.engine.version import code_version, version_is_certain
 from probe_tui.core.table.batch import Update
-from probe_tui.core.table.columns import State
+from probe_tui.core.table.columns import State, UpdateBasis
 from probe_tui.core.table.schema import MeasuredColumns
 
 FORMAT_VERSION = 1
@@ -80,10 +79,10 @@ class CachedPairJob(Job):
 
 
 @dataclass
-class CachedKindJob(Job):
+class CachedSecondLook(Job):
     """Its entry counts rows from 0, since their numbers in the table depend on which job finished first."""
 
-    job: ExplainJob
+    job: Any  # an ExplainJob or an UpdateJob: it has items, and each has rows
     cache: ResultCache
     file_state: FileState
 
@@ -98,7 +97,8 @@ class CachedKindJob(Job):
         return [replace(update, rows=[rows[number] for number in update.rows]) for update in updates]
 
     def failed(self, reason: str) -> list[Update]:
-        return self.job.failed(reason)
+        updates: list[Update] = self.job.failed(reason)
+        return updates
 
     def split(self) -> Sequence[Job]:
         return [replace(self, job=replace(self.job, items=[item])) for item in self.job.items]
@@ -139,8 +139,11 @@ class CachedRowJob(Job):
 
 def _all_were_read(updates: list[Update]) -> bool:
     """A read may fail for a cause that passes."""
-    states = (MeasuredColumns(update.batch.size, update.batch.columns).state for update in updates)
-    return not any((state == State.UNREADABLE).any() for state in states)
+    found = (MeasuredColumns(update.batch.size, update.batch.columns) for update in updates)
+    return not any(
+        ((rows.state == State.UNREADABLE) | (rows.update_basis == UpdateBasis.UNKNOWN)).any()
+        for rows in found
+    )
 
 
 def unpack(packed: bytes | None, kind: type[T]) -> T | None:

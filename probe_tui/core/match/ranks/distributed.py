@@ -10,18 +10,20 @@ from functools import cached_property
 import numpy as np
 
 from probe_tui.core.match.ranks import replicas
+from probe_tui.core.match.ranks.batches import order_along
 from probe_tui.core.match.ranks.placements import MEAN, REPLICA, SUM, Placement, put_together
+from probe_tui.core.match.size_ratio import SMALLEST_UNSTATED_SCALE, size_ratio
 from probe_tui.core.measure.evidence import Replicas
 from probe_tui.core.measure.printed_cells import measure_printed
 from probe_tui.core.measure.values import measure
 from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.views.base import with_length
-from probe_tui.core.views.operations import cut
+from probe_tui.core.views.operations import cut, gather
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.calls import Call
 from probe_tui.parsers.model.dtypes import is_float
 from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, MemoryArray, Shape, Window, rechunk
-from probe_tui.parsers.model.slots import Slot
+from probe_tui.parsers.model.slots import Role, Slot
 
 _SAMPLE_ELEMENTS = 1 << 14
 _FUSED_GROUPS = (1, 3, 2)  # plain; q, k and v; gate and up
@@ -37,6 +39,8 @@ class JoinedRow:
     excused: bool
     note: str
     views: ArrayPair | None = None
+    is_sum: bool = False  # a weight's gradient, which sums over the batch
+    is_sharded: bool = False
 
 
 @dataclass
@@ -46,6 +50,14 @@ class DistributedTensor:
     golden: Sequence[Slot]  # by rank
     test: Sequence[Slot]
     hidden_ranks: bool  # either side may have ranks that printed nothing
+    loss_scale: float = 1.0  # test / golden, as far as the dumps state it
+    passes: int = 1  # the test's micro-batches
+    order: Array | None = None  # of golden's samples in the test's batch, if that is another
+
+    @property
+    def is_whole_everywhere(self) -> bool:
+        """No rank holds a mere share of a weight's value, nor of what the optimizer gets."""
+        return self.golden[0].role == Role.PARAMETER or bool(self.golden[0].part)
 
     @cached_property
     def family(self) -> Hashable:
@@ -69,7 +81,9 @@ class DistributedTensor:
         shapes = {*golden, *test}
         if len(shapes) == 1:
             can_add = is_float(self.golden[0].dtype or "float") and len(golden) != len(test)
-            return (REPLICA, SUM, MEAN) if can_add else (REPLICA,)
+            if not can_add or self.is_whole_everywhere:
+                return (REPLICA,)
+            return REPLICA, SUM, MEAN, *[MEAN._replace(passes=self.passes)] * (1 < self.passes < len(test))
         for axis in range(len(golden[0])):
             if len({(len(shape), with_length(shape, axis, 0)) for shape in shapes}) == 1 and self._ranks(
                 axis
@@ -104,7 +118,7 @@ class DistributedTensor:
         """Whether a sample is the same on all ranks of each side."""
         return SUM in self.placements and all(len(ranks) == 1 for ranks in self._sampled_copies)
 
-    def _combined(self, placement: Placement, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
+    def combined(self, placement: Placement, added: Sequence[list[int]] | None = None) -> list[ArrayRef]:
         """Ranks that hold the same tensor are replicas, so a sum takes one of them."""
         wholes = []
         for side, (slots, ranks) in enumerate(
@@ -113,11 +127,15 @@ class DistributedTensor:
             if placement == SUM:
                 slots = [slots[rank] for rank in (added or self._sampled_copies)[side]]
             wholes.append(put_together([slot.array for slot in slots if slot.array], placement, ranks))
+        if self.order is not None and placement == Placement("shard", placement.axis):
+            length = sum(shape[placement.axis] for shape in self._shapes[1])
+            if (order := order_along(self.order, length)) is not None:
+                wholes[1] = gather(wholes[1], order, placement.axis)
         return wholes
 
     def misfit(self, placement: Placement) -> float:
         """The relative error on a sample; NaN if there is none to be had."""
-        golden, test = self._combined(placement)
+        golden, test = self.combined(placement)
         if golden.printed and test.printed:
             # Cells tell the placements apart even where a fault has changed the row sums of every layer.
             figures = measure_printed(golden.printed, test.printed, None)
@@ -129,7 +147,16 @@ class DistributedTensor:
             samples = [MemoryArray(array.window(window)) for array in arrays]
         if not any(sample.values.any() for sample in samples):  # anything fits zeros
             return math.nan
-        return float(measure(samples[0], samples[1]).get("measured_drift", math.nan))
+        scale = self._scale(samples, placement)
+        return float(measure(samples[0], samples[1], scale=scale).get("measured_drift", math.nan))
+
+    def _scale(self, samples: list[MemoryArray], placement: Placement) -> float:
+        """A gradient's factor is settled later, and must not decide how its parts are put together."""
+        if not self.golden[0].gradient:
+            return 1.0
+        ratio = size_ratio([(Slot("", "", "", array=samples[0]), Slot("", "", "", array=samples[1]))])
+        is_unstated = max(ratio / self.loss_scale, self.loss_scale / ratio) > SMALLEST_UNSTATED_SCALE / 2
+        return ratio if ratio > 0 and (is_unstated or placement.name == "shard") else self.loss_scale
 
     def settle(self, placement: Placement) -> None:
         """Replace the row's slots, which are rank 0's, with the whole tensors."""
@@ -140,10 +167,10 @@ class DistributedTensor:
             placement = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
         for slots, array, ranks in zip(
-            (self.golden, self.test), self._combined(placement, added), self.ranks(placement), strict=True
+            (self.golden, self.test), self.combined(placement, added), self.ranks(placement), strict=True
         ):
             first = slots[0]
-            if ranks == 1 or placement == REPLICA:
+            if (ranks == 1 and array is first.array) or placement == REPLICA:
                 wholes.append(first)
             else:
                 shape = first.shape or ()
@@ -152,12 +179,15 @@ class DistributedTensor:
                     shape = with_length(shape, placement.axis, length)
                 wholes.append(replace(first, array=array, shape=shape, stats=None, checksum=""))
         self.row.golden, self.row.test = wholes
+        self.row.is_sharded = placement.name == "shard"
         if placement == REPLICA and max(self.ranks(placement)) > 1:
             self.row.views = Replicas.of(*([s.array for s in side] for side in (self.golden, self.test)))
         elif placement != REPLICA:
             ranks = max(map(len, added) if added else self.ranks(placement))
             printed = ", of which rank 0's is printed" * (ranks > max(len(self.golden), len(self.test)))
-            self.row.note = placement.describe(ranks) + printed
+            self.row.note = (
+                placement.describe(ranks) + printed + ", in golden's order" * (self.order is not None)
+            )
 
 
 def _without_replicas(slots: Sequence[Slot], whole: bool) -> list[int]:

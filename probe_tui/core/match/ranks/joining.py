@@ -1,60 +1,68 @@
-"""Pairs the ranks of one run with another number of ranks in the other."""
+"""Pairs the ranks or micro-batches of one run with another number of them in the other."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from probe_tui.core.match.blocks import pair_with_renamed
 from probe_tui.core.match.pairing import Pairing, indices_of
+from probe_tui.core.match.ranks.batches import is_batch_split, sample_order
+from probe_tui.core.match.ranks.collecting import Collected, Sides, collect, parts_of
 from probe_tui.core.match.ranks.counts import counts_can_join
-from probe_tui.core.match.ranks.distributed import DistributedTensor, JoinedRow
-from probe_tui.core.match.ranks.gathering import Copies, gather_ranks
+from probe_tui.core.match.ranks.distributed import DistributedTensor
 from probe_tui.core.match.ranks.placements import REPLICA, Placement
-from probe_tui.core.match.renaming import renamed
-from probe_tui.core.measure.scalars import measure_scalars
-from probe_tui.core.table.columns import SIDES
+from probe_tui.core.match.routing import SPLIT_EXPERTS, excuse_experts, find_flips, set_tokens_aside
+from probe_tui.core.match.size_ratio import SAMPLED_TENSORS, nearest_factor, recorded_loss_scale, size_ratio
+from probe_tui.core.match.updates import is_update
 from probe_tui.parsers.mappings import Renames
-from probe_tui.parsers.model.blocks import Block
-from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role, Slot, Slots
-
-Sides = tuple[list[Block], list[Block]]  # one step's blocks, by rank
+from probe_tui.parsers.model.slots import Part, Slots
 
 FITS = 0.1  # a wrong way of joining is off by 0.5 or more; a right one by rounding and earlier faults
 _FAR_BETTER = 3
 _VOTERS = 12  # layers asked about one name
 _PARTIAL_MISFIT = 0.25  # one of n partial results misses their sum by about sqrt(1 - 1/n)
+_WEIGHTED = "each part of the batch weights its own loss"
 
 
 def may_join(sides: Sides) -> bool:
     golden, test = sides
     blocks = golden + test
-    if not (golden and test and all(block.slots.array.is_set.any() for block in blocks)):
+    if not (golden and test):
         return False
+    has_values = all(block.slots.array.is_set.any() for block in blocks)
     if len(golden) == len(test) == 1:
-        return any(block.first_rank_only for block in blocks)
-    return counts_can_join([block.rank for block in golden], [block.rank for block in test])
+        return has_values and any(block.first_rank_only for block in blocks)
+    # Statistics cannot show how ranks hold a tensor, so they need a dump or a batch that tells.
+    return counts_can_join([block.rank for block in golden], [block.rank for block in test]) and (
+        has_values
+        or any(is_update(block) or block.slots.placement.is_set.any() for block in blocks)
+        or is_batch_split(*(parts.blocks for parts in parts_of(sides)))
+    )
 
 
-def join_ranks(steps: list[Sides], renames: Renames) -> list[Pairing] | None:
-    """A pairing a step, or None if nothing suggests more than that a rank is missing."""
-    collected = []
-    tensors: list[DistributedTensor] = []
-    for sides in steps:
-        pairing, rows, found = _collect_ranks(sides, renames)
-        collected.append((pairing, rows))
-        tensors += found
+def has_other_micro_batches(sides: Sides) -> bool:
+    golden, test = parts_of(sides)
+    return golden.split.passes != test.split.passes
+
+
+def join_ranks(steps: list[Sides], renames: Renames, shows_update: bool) -> list[Pairing] | None:
+    """A pairing a step, or None if nothing suggests more than that a rank is missing.
+
+    `shows_update` tells that both runs hold the gradients which the optimizer got.
+    """
+    collected = [collect(sides, renames) for sides in steps]
+    tensors = [tensor for step in collected for tensor in step.tensors]
+    for step in collected:
+        _find_sample_order(step)
     families: dict[Hashable, list[DistributedTensor]] = {}
     for tensor in tensors:
         if tensor.placements:
             families.setdefault(tensor.family, []).append(tensor)
     # A name is decided across all its layers, since in the faulty layer a wrong guess looks right.
-    votes = {key: _vote(family) for key, family in families.items()}
-    parallel = any(
+    votes = {key: _vote(family) for key, family in families.items() if not family[0].golden[0].part}
+    parallel = any(step.is_batch_split or step.is_declared for step in collected) or any(
         placement.name == "shard" or (placement != REPLICA and fit < FITS)
         for placement, fit in votes.values()
     )
@@ -62,14 +70,32 @@ def join_ranks(steps: list[Sides], renames: Renames) -> list[Pairing] | None:
     golden_ranks, test_ranks = map(len, steps[0])
     if not (parallel or (2 * replicas > len(votes) and test_ranks > golden_ranks)):
         return None
-    if golden_ranks == test_ranks:
+    if golden_ranks == test_ranks and not collected[0].is_batch_split:
         _excuse_partial_sums(tensors, families, {key: fit for key, (_, fit) in votes.items()})
     for key, family in families.items():
+        placement = votes[key][0] if key in votes else family[0].placements[0]
         for tensor in family:
-            tensor.settle(votes[key][0])
-    notice = "the runs have different rank counts: each row's note says how its ranks were put together"
-    first, *others = (_with_rows(pairing, rows) for pairing, rows in collected)
-    return [replace(first, notices=[notice]), *others]
+            tensor.settle(placement)
+    parts = (
+        "rank counts" if golden_ranks != test_ranks or not collected[0].is_batch_split else "micro-batches"
+    )
+    notice = f"the runs have different {parts}: each row's note says how its parts were put together"
+    first, *others = (_as_pairing(step, shows_update) for step in collected)
+    return [replace(first, notices=[*first.notices, notice]), *others]
+
+
+def _find_sample_order(step: Collected) -> None:
+    sharded = [
+        t
+        for t in step.tensors
+        if t.placements and t.placements[0].name == "shard" and not t.is_whole_everywhere
+    ]
+    if step.is_batch_split and sharded:
+        placement = sharded[0].placements[0]
+        golden, test = sharded[0].combined(placement)
+        order = sample_order(golden, test, placement.axis)
+        for tensor in sharded:
+            tensor.order = order
 
 
 def _vote(family: list[DistributedTensor]) -> tuple[Placement, float]:
@@ -111,47 +137,8 @@ def _excuse_partial_sums(
             tensor.row.note = "taken as a partial sum, which cannot be judged from rank 0 alone"
 
 
-def _collect_ranks(
-    sides: Sides, renames: Renames
-) -> tuple[Pairing, list[JoinedRow], list[DistributedTensor]]:
-    """The pairing of each side's first rank, its rows, and those of them that may be put together."""
-    golden, golden_copies = gather_ranks(sides[0])
-    # Renamed first, since a rule may be what gives the shards of one tensor one name.
-    test, test_copies = gather_ranks([renamed(block, renames) for block in sides[1]])
-    pairing = pair_with_renamed(
-        replace(golden, rank=golden.rank if len(sides[0]) == len(sides[1]) else None), test, renames
-    )
-    hidden_ranks = golden.first_rank_only or test.first_rank_only
-    pairs, calls = pairing.pairs, list(pairing.golden_calls)
-    rows, tensors = [], []
-    for at, (ours, theirs, call) in enumerate(
-        zip(*(c.tolist() for c in (pairs.golden, pairs.test, pairs.call)), strict=True)
-    ):
-        golden_slot, test_slot = (
-            pairing.golden[at] if ours >= 0 else None,
-            pairing.test[at] if theirs >= 0 else None,
-        )
-        rows.append(row := JoinedRow(golden_slot, test_slot, pairs.excused[at], pairs.note[at]))
-        if ours < 0 or theirs < 0:
-            continue
-        copies = (
-            golden_copies.get(ours, []),
-            test_copies.get(theirs, []),
-        )  # a stand-in for a damaged file has none
-        held = [list(filter(None, side)) for side in copies]
-        if problems := list(_flaws(row, copies)):
-            side, stand_in, row.note = problems[0]
-            setattr(row, side, stand_in)
-        elif all(slot.array is not None and slot.keys is None for side in held for slot in side):
-            tensors.append(
-                DistributedTensor(row, calls[call] if call >= 0 else None, held[0], held[1], hidden_ranks)
-            )
-        else:
-            _settle_without_values(row, held[0], held[1])
-    return pairing, rows, tensors
-
-
-def _with_rows(pairing: Pairing, rows: list[JoinedRow]) -> Pairing:
+def _as_pairing(step: Collected, shows_update: bool) -> Pairing:
+    pairing, rows = step.pairing, step.rows
     golden, test = [row.golden for row in rows], [row.test for row in rows]
     pairs = pairing.pairs.copy()
     pairs.golden, pairs.test = (
@@ -159,36 +146,51 @@ def _with_rows(pairing: Pairing, rows: list[JoinedRow]) -> Pairing:
     )
     for at, row in enumerate(rows):
         pairs.excused[at], pairs.note[at], pairs.views[at] = row.excused, row.note, row.views
-    return replace(
+        if row.golden and row.test and row.golden.part >= Part.BEFORE and row.golden.shape != row.test.shape:
+            pairs.excused[at], pairs.note[at] = True, "its shards do not say where they belong"
+        elif (
+            step.is_batch_split
+            and row.golden
+            and row.golden.gradient
+            and row.golden.shape == ()
+            and not row.is_sum
+        ):
+            pairs.excused[at], pairs.note[at] = True, _WEIGHTED
+    pairing = replace(
         pairing,
         golden_block=replace(pairing.golden_block, slots=Slots.of(list(filter(None, golden)))),
         test_block=replace(pairing.test_block, slots=Slots.of(list(filter(None, test)))),
         pairs=pairs,
+        split=step.splits[1],
     )
+    if step.is_batch_split:
+        pairing = replace(
+            excuse_experts(pairing, SPLIT_EXPERTS), factor=_gradient_factors(step, shows_update)
+        )
+    return set_tokens_aside(excuse_experts(pairing), flips) if (flips := find_flips(pairing)) else pairing
 
 
-def _flaws(row: JoinedRow, copies: tuple[Copies, Copies]) -> Iterator[tuple[str, Slot | None, str]]:
-    """Each side that cannot be put together, with what stands in for it and a note."""
-    for side, first, slots in zip(SIDES, (row.golden, row.test), copies, strict=True):
-        if damaged := next((slot for slot in (first, *slots) if slot and slot.problem), None):
-            yield side, damaged, ""
-        elif None in slots:
-            yield side, None, f"the {side} run's rank {slots.index(None)} lacks it"
+def _gradient_factors(step: Collected, shows_update: bool) -> Array:
+    """By row: what test / golden should be, since each part takes the mean of its own samples.
 
-
-def _scalar_error(golden: Slot, test: Slot) -> float:
-    return float(measure_scalars(golden.scalar, test.scalar, None).get("measured_error", math.inf))
-
-
-def _settle_without_values(row: JoinedRow, golden: list[Slot], test: list[Slot]) -> None:
-    if golden[0].scalar is not None:
-        row.golden, row.test = max(product(golden, test), key=lambda sides: _scalar_error(*sides))
-        if row.golden.role == Role.ARGUMENT and type(row.golden.scalar) in (int, str):
-            row.excused = True  # a size or an offset
-    elif _ranks_differ(Slots.of(max(golden, test, key=len))):
-        row.excused, row.note = True, "its ranks differ, and without values they cannot be put together"
-
-
-def _ranks_differ(copies: Slots) -> bool:
-    figures = digest(slice(None), copies.shape.codes, copies.has_stats, *copies.stats.T)
-    return bool((figures != figures[0]).any())
+    The ranks' gradients are averaged afterwards. Those of micro-batches seldom are, so a loss that is not
+    divided by their number is accepted only where the optimizer's gradients can vouch for it.
+    """
+    golden, test = step.splits
+    ranks, passes = test.ranks / golden.ranks, test.passes / golden.passes if shows_update else 1.0
+    scales = [
+        recorded_loss_scale(block) or 1.0 for block in (step.pairing.golden_block, step.pairing.test_block)
+    ]
+    factors = np.ones(len(step.rows))
+    for is_sum, allowed in ((False, (1.0, ranks, passes, ranks * passes)), (True, (1.0, passes))):
+        chosen = {
+            at: (row.golden, row.test)
+            for at, row in enumerate(step.rows)
+            if row.golden
+            and row.test
+            and row.golden.gradient
+            and (row.is_sum if is_sum else row.is_sharded and not row.is_sum)
+        }
+        ratio = size_ratio(list(chosen.values())[:SAMPLED_TENSORS]) * scales[0] / scales[1]
+        factors[list(chosen)] = nearest_factor(ratio, allowed) or 1.0
+    return factors
