@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(eq=False)
 class RecordedCall:
-    kind: str  # module, op or saved; in the update phase scaler, clip, update, optimizer or buffers
+    kind: str  # module, op, saved or compiled; in the update phase scaler, clip, update, optimizer or buffers
     op: str  # a module's class, an op's name, or the name of a saved value
     module: str
     phase: str = "forward"  # or backward, parameters_grad or update
@@ -35,7 +35,7 @@ class CallList:
         self._unindexed: list[RecordedCall] = []
 
     def __bool__(self) -> bool:
-        return bool(self._parents)
+        return any(call.kind != "compiled" for call in self._parents)
 
     def add(self, call: RecordedCall) -> None:
         """A forward call or a saved value."""
@@ -87,14 +87,14 @@ class CallList:
         entries = []
         for call, parent in self._parents.items():
             entry: dict[str, Any] = {"name": call.name, "kind": call.kind, "phase": call.phase, "op": call.op}
-            links = {"parent": _listed(parent), "forward": call.forward}
+            links = {"parent": _listed(parent), "forward": _listed(call.forward)}
             entry |= {link: index[other] for link, other in links.items() if other in index}
             entries.append(entry | {"module": call.module} | call.content)
         return entries
 
 
 def _listed(call: RecordedCall | None) -> RecordedCall | None:
-    """What stands for a call in the trace. One that raised has no name, and gives way to its parent."""
+    """What stands for a call in the trace. One that raised or was not seen gives way to its parent."""
     while call is not None and not call.name:
         call = call.repeats or call.parent
     return call

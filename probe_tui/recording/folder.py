@@ -7,10 +7,13 @@ from probe_tui.parsers.errors import ProbeError, describe
 from probe_tui.parsers.layouts.recording.files import is_recording, partial_path, rank_of, step_of
 
 
-def claim_folder(folder: Path, rank: int, rank_count: int, overwrite: bool, start_step: int) -> None:
+def claim_folder(
+    folder: Path, rank: int, rank_count: int, overwrite: bool, start_step: int, option: str
+) -> None:
     """Ranks do not wait for each other, so none may judge a file that another could just have written.
 
-    The steps before `start_step` stay: they are those from before a resume.
+    The steps before `start_step` stay: they are those from before a resume. `option` is how the user
+    asks to overwrite.
     """
 
     def is_ours(name: str) -> bool:
@@ -23,7 +26,7 @@ def claim_folder(folder: Path, rank: int, rank_count: int, overwrite: bool, star
         steps = [path for path, number in numbers.items() if number is not None and number >= start_step]
         files = [path for step in steps for path in step.glob("rank*.h5") if is_ours(path.name)]
         if files and not overwrite:
-            raise ProbeError(f"{folder} holds a recording; choose another folder, or pass overwrite=True")
+            raise ProbeError(f"{folder} holds a recording; choose another folder, or pass {option}")
         for path in files:
             if not is_recording(path) and path.exists():  # another rank may have removed it
                 raise ProbeError(f"{path} is in the way, and is no recording; move it or remove it")

@@ -11,6 +11,7 @@ from torch.utils.hooks import RemovableHandle
 
 from probe_tui.recording import graph
 from probe_tui.recording.calls import CallList, RecordedCall
+from probe_tui.recording.frames import never_compiled
 from probe_tui.recording.graph import Edge, GradientSlot
 from probe_tui.recording.tensors import TensorTable, unobserved
 
@@ -42,6 +43,7 @@ class GradientHooks:
         self._parameters: list[Tensor] = []  # keeps those ids taken
         self._arrivals: Counter[int] = Counter()
         self._parameter_calls: dict[str, RecordedCall] = {}
+        self.gathered: dict[int, Tensor] = {}  # by a shard's id, the weight that gets its gradient
 
     def watch_call(
         self,
@@ -68,7 +70,8 @@ class GradientHooks:
     def watch_parameters(
         self, call: RecordedCall, own: Mapping[str, Tensor], borrowed: Mapping[str, Tensor]
     ) -> None:
-        for name, parameter in {**borrowed, **own}.items():
+        for name, held in {**borrowed, **own}.items():
+            parameter = self.gathered.get(id(held), held)
             if not parameter.requires_grad:
                 continue
             key, user = id(parameter), _User(call, name, name in own)
@@ -94,6 +97,7 @@ class GradientHooks:
     def _hook(self, method: Callable[..., None], *arguments: Any) -> Callable[..., None]:
         return partial(self._run_hook, partial(method, *arguments))
 
+    @never_compiled
     def _run_hook(self, method: Callable[[Any], None], gradients: Any, *_: Any) -> None:
         with self._lock, unobserved():
             self._note_gradient()

@@ -13,11 +13,28 @@ _WRAPPED = frozenset(("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_
 _FUSED = (nn.TransformerEncoder, nn.TransformerEncoderLayer, nn.MultiheadAttention)
 
 
+def bare_model(model: nn.Module) -> nn.Module:
+    """Without the wrappers of `torch.compile`, checkpointing and data parallelism, in any order."""
+    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        return bare_model(model.module)
+    inner = next((child for name, child in model._modules.items() if name in _WRAPPED), None)
+    return model if inner is None else bare_model(inner)
+
+
+def stands_for(module: nn.Module) -> nn.Module:
+    """The call of what `torch.compile` returns is recorded as that of the module inside."""
+    return bare_model(module) if "_orig_mod" in module._modules else module
+
+
+def class_name(module: nn.Module) -> str:
+    """`fully_shard` turns a Linear into an FSDPLinear."""
+    bases = type(module).__bases__
+    return (bases[-1] if bases[0].__name__ == "FSDPModule" else type(module)).__name__
+
+
 def chosen_modules(model: nn.Module, patterns: list[str] | None) -> dict[int, tuple[nn.Module, str]]:
     """By id, each with its path."""
-    model = getattr(model, "_orig_mod", model)
-    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
-        model = model.module
+    model = bare_model(model)
     named = [
         (module, [part for part in path.split(".") if part not in _WRAPPED])
         for path, module in model.named_modules()
@@ -47,6 +64,18 @@ def own_parameters(module: nn.Module) -> dict[str, Tensor]:
         if is_holder or (name == "out_proj" and isinstance(module, nn.MultiheadAttention)):
             found.update(child.named_parameters(name))
     return found
+
+
+def gathered_parameters(modules: Iterable[nn.Module]) -> dict[int, Tensor]:
+    """By the id of each shard that FSDP2 holds in these modules, the whole weight that gets its gradient."""
+    states = (module._get_fsdp_state() for module in modules if hasattr(type(module), "_get_fsdp_state"))  # type: ignore[operator]
+    groups = (
+        group
+        for state in states
+        for group in getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+    )
+    held = (entry for group in groups if group is not None for entry in group.fsdp_params)
+    return {id(it.sharded_param): it._unsharded_param for it in held if hasattr(it, "_unsharded_param")}
 
 
 def uncalled_parts(

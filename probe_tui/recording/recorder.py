@@ -43,7 +43,8 @@ def record(
             raise
         raise ProbeError("recording needs PyTorch: pip install 'probe-tui[torch]'") from None
     patterns = [modules] if isinstance(modules, str) else None if modules is None else list(modules)
-    tracer = Tracer(model, patterns, ops, statistics_only)
+    tracer = Tracer(patterns, ops, statistics_only)
+    tracer.follow(model)
     location = Path(folder).expanduser().absolute()
     if not hasattr(start_step, "__index__") or start_step < 0:
         raise ProbeError(f"start_step must be a whole number from 0, not {start_step!r}")
@@ -86,7 +87,9 @@ class Recorder:
         if self._used:
             raise ProbeError("a recorder serves one `with` block; call probe_tui.record again")
         self._rank, rank_count = rank_and_count()
-        claim_folder(self._folder, self._rank, rank_count, self._overwrite, self._start_step)
+        claim_folder(
+            self._folder, self._rank, rank_count, self._overwrite, self._start_step, "overwrite=True"
+        )
         self._used = True
         with ExitStack() as cleanup:
             cleanup.callback(self._tracer.discard_step)

@@ -11,7 +11,12 @@ import torch
 # These frames stand between every module and its caller.
 _OWN = (str(Path(__file__).parents[1] / folder / "_")[:-1] for folder in ("recording", "api"))
 _PLUMBING = (*_OWN, torch.nn.modules.module.__file__)
+_LAUNCHER = str(Path(__file__).parent / "script" / "launch.py")  # a script's stack ends here
 _MAX_FRAMES = 64
+
+
+def is_plumbing(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PLUMBING)
 
 
 class Sites:
@@ -25,7 +30,9 @@ class Sites:
         stack: list[int] = []
         frame: FrameType | None = sys._getframe(1)
         while frame is not None and len(stack) < _MAX_FRAMES:
-            if not frame.f_code.co_filename.startswith(_PLUMBING):
+            if frame.f_code.co_filename == _LAUNCHER:
+                break
+            if not is_plumbing(frame.f_code):
                 stack.append(self._number(frame.f_code, frame.f_lineno or 0))
             frame = frame.f_back
         return self.stacks.setdefault(tuple(stack), len(self.stacks))

@@ -85,6 +85,15 @@ class Step:
             if not torch.is_inference_mode_enabled():
                 self._gradients.watch_call(call, begun.inputs, encoder.tensors, begun.first_node)
 
+    def note_gathered(self, weights: Mapping[int, Tensor]) -> None:
+        """The `gathered_parameters` of a module that has just returned, and holds only its shards again."""
+        self._gradients.gathered |= weights
+
+    def watch_unseen(self, call: RecordedCall, parameters: Mapping[str, Tensor], is_used: bool) -> None:
+        """`call` stands for one inside compiled code. It is not listed, but names the gradients."""
+        with self._lock, unobserved():
+            self._gradients.watch_parameters(call, *((parameters, {}) if is_used else ({}, parameters)))
+
     def save(self, call: RecordedCall, value: object) -> None:
         with self._lock, unobserved():
             output = Encoder(self._table).encode(value, "output")
@@ -92,7 +101,7 @@ class Step:
             self._calls.add(call)
 
     def fill_call(self, call: RecordedCall, **fields: Mapping[Any, Any]) -> None:
-        """Reads these named values now, for a call that follows the backward pass."""
+        """Reads these named values now, for a call that is neither a module's nor an op's."""
         with self._lock, unobserved():
             if "stack" not in call.content:
                 call.content["stack"] = self._sites.current()
@@ -105,14 +114,14 @@ class Step:
             self.fill_call(call, **fields)
             self._calls.add_named(call)
 
-    def finish(self, model: nn.Module, options: Mapping[str, str], error: BaseException | None) -> None:
-        """`error` is what cut it short, if anything. A step in which nothing was recorded leaves no file."""
+    def finish(self, model: nn.Module, options: Mapping[str, str], error: BaseException | None) -> bool:
+        """`error` is what cut it short, if anything. Returns whether there was anything to write."""
         with self._lock, unobserved():
             for call, *raised in self._raised:
                 if raised == [type(error), id(error)]:  # its inputs may be what raised it
                     self._calls.add(call)
             if not self._calls:
-                return
+                return False
             self._gradients.store_partial_sums()
             trace = {
                 "settings": run_settings(model, self._autocasts) | dict(options),
@@ -122,6 +131,7 @@ class Step:
                 "calls": self._calls.entries(),
             }
             self._file.finish(trace | ({} if error is None else {"cut_short": type(error).__name__}))
+            return True
 
     def close(self) -> None:
         with self._lock:

@@ -1,17 +1,23 @@
 """Sees what happens to the gradients after the backward pass: loss scaling, clipping and the update."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
+from traceback import walk_stack
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from probe_tui.recording import graph
 from probe_tui.recording.calls import RecordedCall
+from probe_tui.recording.compiled import STEP_WRAPPER
+from probe_tui.recording.frames import never_compiled, passed_over
 from probe_tui.recording.patches import watching
 from probe_tui.recording.step import Step
 from probe_tui.recording.subclasses import unwrapped
@@ -26,12 +32,12 @@ class UpdateWatcher:
     def __init__(self, step: Callable[[], Step | None], paths: Callable[[], dict[int, str]]) -> None:
         """`paths` gives the recorded parameters by id, as they are now: FSDP swaps them as it runs."""
         self._step, self._paths = step, paths
-        self._updated: dict[int, Tensor] = {}  # the parameters whose gradients should be zeroed next
-        self._zeroed: bool | None = None
+        # For each optimizer that has stepped: whether a backward pass has since found its gradients zeroed.
+        self._zeroed: WeakKeyDictionary[Optimizer, bool | None] = WeakKeyDictionary()
+        self._checked_pass = -1
         self.begin_step()
 
     def begin_step(self) -> None:
-        self._depth = 0  # one optimizer can call another. The outermost has all the parameters
         self._counts: Counter[str] = Counter()
         self._begun: list[tuple[RecordedCall, Tensor]] = []
         self._scaler: RecordedCall | None = None
@@ -56,10 +62,12 @@ class UpdateWatcher:
 
     def note_gradient(self) -> None:
         """Called before a gradient is added to any parameter's."""
-        if self._updated:
-            gradients = (weight.grad for weight in self._updated.values())
-            self._zeroed = not any(_holds_values(gradient) for gradient in gradients if gradient is not None)
-            self._updated = {}
+        if self._checked_pass == graph.backward_pass():
+            return
+        self._checked_pass = graph.backward_pass()
+        for optimizer in [optimizer for optimizer, is_zeroed in self._zeroed.items() if not is_zeroed]:
+            gradients = (weight.grad for weight in weights_of(optimizer) if weight.grad is not None)
+            self._zeroed[optimizer] = not any(map(_holds_values, gradients))
 
     def _new_call(self, kind: str, op: str, stem: str, module: str = "") -> RecordedCall:
         self._counts[stem] += 1
@@ -67,15 +75,19 @@ class UpdateWatcher:
 
     def _scale(self, run: Callable[..., Any], scaler: Any, *args: Any, **kwargs: Any) -> Any:
         result = run(scaler, *args, **kwargs)
+        self._read_scale(scaler)
+        return result
+
+    def _read_scale(self, scaler: Any) -> None:
         if (step := self._step()) and scaler.is_enabled() and self._scaler is None:
             self._scaler = self._new_call("scaler", type(scaler).__name__, "Loss.scale")
             with unobserved():
                 step.add_call(self._scaler, values={"scale": float(scaler.get_scale())})
-        return result
 
-    def _step_unless_overflowed(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _step_unless_overflowed(self, run: Callable[..., Any], scaler: Any, *args: Any, **kw: Any) -> Any:
+        self._read_scale(scaler)  # a subclass or compiled code may have scaled the loss unseen
         before = self._steps_taken
-        result = run(*args, **kwargs)
+        result = run(scaler, *args, **kw)
         if self._scaler is not None and self._steps_taken == before:
             self._scaler.content["values"]["skipped"] = True
         return result
@@ -89,14 +101,13 @@ class UpdateWatcher:
                 step.add_call(call, values={"max_norm": float(max_norm), "total_norm": total_norm})
         return run(parameters, max_norm, total_norm, *rest, **kw)
 
+    @never_compiled
     def _before(
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Arguments | None:
-        if torch.compiler.is_compiling():
+        if not is_outermost_step():
             return None
-        self._depth += 1
-        if self._depth > 1:
-            return None
+        self._begun = []  # what a step that raised has left
         closure = kwargs.get("closure") or (args[1] if len(args) > 1 else None)
         if not callable(closure):
             self._read_inputs(optimizer)
@@ -104,6 +115,7 @@ class UpdateWatcher:
         is_first = [True]
 
         @wraps(closure)
+        @passed_over
         def closure_then_read() -> Any:
             """As under Lightning: the gradients exist only once the closure has run."""
             loss = closure()
@@ -115,6 +127,7 @@ class UpdateWatcher:
             return args, kwargs | {"closure": closure_then_read}
         return (args[0], closure_then_read, *args[2:]), kwargs
 
+    @never_compiled
     def _read_inputs(self, optimizer: Optimizer) -> None:
         with unobserved():
             # A fused optimizer is handed the scaled gradients, and itself unscales them or skips the step.
@@ -139,23 +152,30 @@ class UpdateWatcher:
                     )
                     self._begun.append((call, weight))
 
+    @never_compiled
     def _after(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if torch.compiler.is_compiling():
-            return
-        self._depth = max(self._depth - 1, 0)
-        if self._depth:
+        if not is_outermost_step():
             return
         begun, self._begun = self._begun, []
-        self._updated |= {
-            id(weight): weight for group in optimizer.param_groups for weight in group["params"]
-        }
+        zeroed, self._zeroed[optimizer] = self._zeroed.get(optimizer), None
         if begun and (step := self._step()):
             whole = self._new_call("optimizer", type(optimizer).__name__, "Optimizer.step")
             for call, weight in begun:
                 call.parent = whole
                 step.add_call(call, values={"after": weight})
-            step.add_call(whole, values={"algorithm": whole.op, "zeroed": self._zeroed})
+            step.add_call(whole, values={"algorithm": whole.op, "zeroed": zeroed})
             self.has_updated = True
+
+
+def is_outermost_step() -> bool:
+    """For an optimizer's hook. One optimizer can call another, and the outermost has all the parameters."""
+    if torch.compiler.is_compiling():
+        return False
+    return sum(frame.f_code is STEP_WRAPPER for frame, _ in walk_stack(sys._getframe())) == 1
+
+
+def weights_of(optimizer: Optimizer) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
 def _holds_values(gradient: Tensor) -> bool:

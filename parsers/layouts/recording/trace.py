@@ -10,6 +10,7 @@ from probe_tui.parsers.layouts.recording.updates import update_slots
 from probe_tui.parsers.layouts.recording.values import MALFORMED, Tensors, fill_slot, item_at, leaves, text
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import (
+    COMPILED,
     HOUSEKEEPING,
     MODULE,
     PARAMETER_GRADIENTS,
@@ -43,6 +44,9 @@ def to_blocks(
     if not (is_update := block.calls.have(TRAINS)).any():
         return [block]
     passes, update = (with_calls(block, np.flatnonzero(chosen)) for chosen in (~is_update, is_update))
+    if (passes.calls.have(COMPILED) & ~passes.calls.have(MODULE)).any():  # it may have clipped unseen
+        traits = update.calls.traits | np.uint16(COMPILED)
+        update = replace(update, calls=replace(update.calls, traits=traits))
     return [passes, replace(update, stage=1, notices=())]
 
 
@@ -96,12 +100,16 @@ def _call(entry: dict[str, Any], index: int, count: int) -> Call:
         return call
     if entry["kind"] == "module":
         call.key, call.signature, call.traits = name, f"Module.{module}.", MODULE
+    elif entry["kind"] == "compiled":
+        call.key, call.signature, call.traits = name, name, HOUSEKEEPING
     elif entry["kind"] == "op":
         call.signature, call.traits = describe_api(op)
     else:
         call.key, call.signature, call.traits = name, f"Saved.{op}", SAVED
     if (entry["kind"] == "module" and not _NEVER_CAST.search(op)) or _RECURRENT.search(op):
         call.traits |= _AUTOCASTS.get(entry.get("autocast", ""), 0)
+    if entry.get("compiled") is True:
+        call.traits |= COMPILED
     if phase != "forward":
         call.signature += f" {phase}"
     if phase == "parameters_grad":

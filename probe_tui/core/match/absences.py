@@ -1,6 +1,7 @@
 """Decides which calls a healthy run cannot lack."""
 
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,30 +13,37 @@ from probe_tui.parsers.model.lazy import Array
 FEW_CALLS = 3  # a port often ends a step with a logging or reduction call that golden lacks
 
 
-def faulty_absences(
-    own: Calls, partner: Array, other: Calls, other_partner: Array, other_name: str, allowed_tail: int
-) -> Array:
+class Aligned(NamedTuple):
+    """One trace's calls, and what the other trace has for each."""
+
+    calls: Calls
+    partner: Array  # or -1
+    unseen: Array  # the other run would have made it inside compiled code
+
+
+def faulty_absences(trace: Aligned, other: Aligned, other_name: str, allowed_tail: int) -> Array:
     """For each of one trace's calls, why it fails for want of a partner; empty if it does not."""
-    faults, paired = np.full(len(own), "", object), partner >= 0
+    own, paired = trace.calls, trace.partner >= 0
+    faults = np.full(len(own), "", object)
     if paired.all():
         return faults
-    work = ~own.have(HOUSEKEEPING)
+    work = ~own.have(HOUSEKEEPING) & ~trace.unseen
     if 2 * (work & ~paired).sum() > work.sum():
         faults[work & ~paired] = f"most calls have no partner in the {other_name} trace"
         return faults
     expected = work & take(paired, own.forward, False)
     of_parameters = own.have(PARAMETER_GRADIENTS)
-    if other.have(PARAMETER_GRADIENTS).any():
-        faults[expected & of_parameters & ~paired] = (
+    if other.calls.have(PARAMETER_GRADIENTS).any():
+        faults[(expected | trace.unseen) & of_parameters & ~paired] = (
             f"the {other_name} run has no gradient for this parameter"
         )
     backward = expected & ~of_parameters
     if (skipped := (backward & ~paired).sum()) > FEW_CALLS and 2 * skipped > backward.sum():
         faults[backward & ~paired] = f"the {other_name} trace lacks most of the backward pass"
     faults[_lone_updates(own, paired)] = f"the {other_name} run skips this update of a weight"
-    tail = _tail(own, paired)
+    tail = _tail(own, paired) & ~trace.unseen
     # Traces may end in different ways, but a last call of its own does not excuse a trace that broke off.
-    other_ending = _tail(other, other_partner >= 0).sum()
+    other_ending = (_tail(other.calls, other.partner >= 0) & ~other.unseen).sum()
     if tail.sum() > (other_ending + FEW_CALLS if other_ending else allowed_tail):
         faults[tail] = f"the {other_name} trace stops before this call"
     return faults

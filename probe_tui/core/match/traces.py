@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from probe_tui.core.match.absences import FEW_CALLS, faulty_absences
+from probe_tui.core.match.absences import FEW_CALLS, Aligned, faulty_absences
 from probe_tui.core.match.alignment import pair_calls, reverse
 from probe_tui.core.match.by_name import pair_sets, pair_slots
+from probe_tui.core.match.compiled import pair_across_compiled_code, unseen_calls
 from probe_tui.core.match.optimizers import calls_aside, disguised, with_notes
 from probe_tui.core.match.overwritten import excuse_overwritten_inputs
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
@@ -50,16 +51,20 @@ def _lay_out(golden: Block, test: Block) -> Pairing:
     )
     keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
     pairs = _pair_call_slots(golden.slots, test.slots, keys, (golden_place, test_place))
+    unseen = (
+        unseen_calls(golden.calls, partner, test.calls),
+        unseen_calls(test.calls, test_partner, golden.calls),
+    )
+    traces = Aligned(golden.calls, partner, unseen[0]), Aligned(test.calls, test_partner, unseen[1])
     faults = np.where(
         ours >= 0,
-        take(faulty_absences(golden.calls, partner, test.calls, test_partner, "test", 0), ours, ""),
-        take(
-            faulty_absences(test.calls, test_partner, golden.calls, partner, "golden", FEW_CALLS), theirs, ""
-        ),
+        take(faulty_absences(traces[0], traces[1], "test", 0), ours, ""),
+        take(faulty_absences(traces[1], traces[0], "golden", FEW_CALLS), theirs, ""),
     )
     shared_roles = np.array([role for role in Role if role in golden.slots.role and role in test.slots.role])
     pairing = Pairing(golden, test, pairs, calls)
     _excuse(pairing, faults, shared_roles)
+    pairing = pair_across_compiled_code(pairing, unseen)
     if Role.INPUT in shared_roles:
         excuse_overwritten_inputs(pairing)
     pairing = pair_replaced_calls(pairing, has_inputs=Role.INPUT in shared_roles)

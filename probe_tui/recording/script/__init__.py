@@ -1,0 +1,1 @@
+"""`probe-record`, which records a script without an edit to it."""
