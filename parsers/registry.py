@@ -16,7 +16,7 @@ from probe_tui.parsers.plugins import Plugins
 from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dump
 
 # Each is a module of layouts/, imported when its turn comes. Installed formats go between these two groups.
-_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "recsdk")  # known by a mark, or by file names
+_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
 _BUILT_IN = (*_CERTAIN, *_GUESSED, _LAST_RESORT)

@@ -26,6 +26,7 @@ Examples:
   probe-tui fp32/ bf16/ --precision bf16 --step 0-3 --json
   probe-tui run_b                          one run: where is the first NaN?
   probe-tui run_b --replay                 one run: which kernel is wrong?
+  probe-tui run_b --replicas               one run: do its ranks hold the same weights?
 
 \b
 Exit status without the explorer:
@@ -109,6 +110,7 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     help="The dumps' format, if it is not recognised.",
 )
 @click.option("--replay", is_flag=True, help="Judge each op against a float64 rerun of its own inputs.")
+@click.option("--replicas", is_flag=True, help="With one run: check that its ranks hold the same weights.")
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")

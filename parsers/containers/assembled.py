@@ -44,6 +44,9 @@ class AssembledArray(LazyArray):
             return False
         starts = np.array([piece.origin for piece in self.pieces], np.int64)
         stops = starts + np.array([piece.array.shape for piece in self.pieces], np.int64)
+        # Pieces that follow each other along one axis cannot overlap.
+        if len(starts) < 2 or (starts[1:] >= stops[:-1]).all(axis=0).any():
+            return True
         return not any(
             ((starts[:last] < stops[last]) & (starts[last] < stops[:last])).all(axis=1).any()
             for last in range(1, len(starts))

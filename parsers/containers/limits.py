@@ -16,6 +16,7 @@ MAX_NPY_HEADER_BYTES = 1 << 16  # a plain header takes 128; this fits a thousand
 MAX_SAFETENSORS_HEADER_BYTES = 100_000_000  # the format's own limit
 MAX_PICKLE_BYTES = 1 << 27  # tensor data lies outside the pickle, which takes 200 bytes a tensor
 MAX_PICKLE_OPCODES = 1 << 22  # a tensor takes 30
+MAX_METADATA_OPCODES = 1 << 25  # a chunk of a distributed checkpoint takes about 70
 MAX_CHECKPOINT_INDEX_BYTES = 1 << 27  # a variable takes about 100 bytes
 MAX_STRING_TENSOR_BYTES = 1 << 28  # read whole; a vocabulary of ten million words takes 100 MB
 MAX_PIECES = 1 << 14  # a partitioned variable has a slice or a few for each parameter server

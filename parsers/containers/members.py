@@ -1,13 +1,14 @@
 """What a container is given, and what it gives back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.lazy import LazyArray
 from probe_tui.parsers.model.slots import Scalar
 
+HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature behind MATLAB's preamble
 UNREAD = "(unread bytes)"  # the key of the member that stands for them
 
 
@@ -39,6 +40,7 @@ class Contents(NamedTuple):
     members: list[Member]
     end: int  # the position after its last byte
     settings: Mapping[str, str] = {}  # what the file says about itself, such as a date
+    unused: Sequence[str] = ()  # files beside it that are named like its own, but that it does not refer to
 
 
 def join_key(*parts: str) -> str:

@@ -48,17 +48,19 @@ _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _SHORT_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
-def load_inert(stream: IO[bytes], references: list[Persistent] | None = None) -> Any:
+def load_inert(
+    stream: IO[bytes], references: list[Persistent] | None = None, max_opcodes: int | None = None
+) -> Any:
     """The next pickle of a stream, as lists, tuples, scalars and the classes above.
 
     The stream must be in memory or mapped, so that a false length cannot make it allocate.
     Its persistent ids are added to `references`.
     """
     machine = _Machine([] if references is None else references)
-    end = stream.tell() + MAX_PICKLE_BYTES
+    end, most = stream.tell() + MAX_PICKLE_BYTES, max_opcodes or MAX_PICKLE_OPCODES
     try:
         for count, (opcode, argument, position) in enumerate(pickletools.genops(stream)):
-            if count > MAX_PICKLE_OPCODES or (position or 0) > end:
+            if count > most or (position or 0) > end:
                 raise DumpError("the pickle is too large")
             machine.step(opcode.name, argument)
         return machine.stack.pop()
@@ -76,7 +78,9 @@ class _Machine:
         self._memo: dict[int, Any] = {}
 
     def step(self, opcode: str, argument: Any) -> None:
-        if opcode in _LITERALS:
+        if opcode == "MEMOIZE":  # a third of all, from protocol 4 on
+            self._memo[len(self._memo)] = self.stack[-1]
+        elif opcode in _LITERALS:
             self.stack.append(argument)
         elif opcode in ("BINPUT", "LONG_BINPUT", "PUT"):
             self._memo[argument] = self.stack[-1]
@@ -85,6 +89,8 @@ class _Machine:
         elif opcode == "MARK":
             self._below_marks.append(self.stack)
             self.stack = []
+        elif opcode in ("BUILD", "SETITEMS"):  # as common, and trying `_make` first takes long
+            self._change(opcode)
         elif (made := self._make(opcode, argument)) is not None:
             self.stack.append(made)
         else:
@@ -128,8 +134,6 @@ class _Machine:
         match opcode:
             case "PROTO" | "FRAME" | "STOP":
                 pass
-            case "MEMOIZE":
-                self._memo[len(self._memo)] = self.stack[-1]
             case "SETITEM" | "SETITEMS":
                 items = self._pop(2) if opcode == "SETITEM" else self._pop_to_mark()
                 self.stack[-1].items.extend(items)

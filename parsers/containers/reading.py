@@ -8,15 +8,21 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from probe_tui.parsers.containers import ascend
+from probe_tui.parsers.containers.dcp_files import METADATA_NAME, parts_beside
 from probe_tui.parsers.containers.limits import MAX_ENTRIES
-from probe_tui.parsers.containers.members import Contents, Member, OpenFile, join_key, unread_bytes
+from probe_tui.parsers.containers.members import (
+    HEAD_BYTES,
+    Contents,
+    Member,
+    OpenFile,
+    join_key,
+    unread_bytes,
+)
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shards_beside
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
 from probe_tui.parsers.files import open_binary
 from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
-
-_HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature behind MATLAB's preamble
 
 
 class Container(NamedTuple):
@@ -43,6 +49,7 @@ CONTAINERS = (
     Container("HDF5", (".h5", ".hdf5"), "hdf5", links=True),
     Container("safetensors", (".safetensors",), "safetensors", appendable=True),
     Container("TensorFlow checkpoint", (), "tf_checkpoint"),
+    Container("distributed checkpoint", (), "dcp", file_name=METADATA_NAME),
     Container("Ascend op", (), "ascend", file_name=ascend.FILE_NAME),
 )
 
@@ -71,14 +78,14 @@ def read_contents(path: str | Path, root: str | Path) -> Contents:
     """
     with open_binary(path) as stream:
         file = _inspect(stream, str(path), str(root))
-        members, end, first_settings = (_recognise(file) or _guess(file)).read(file)
+        members, end, first_settings, unused = (_recognise(file) or _guess(file)).read(file)
         settings, count = dict(first_settings), 1
         while end < file.size and len(members) < MAX_ENTRIES and (more := _read_appended(file, end)):
             count += 1
             members += [m._replace(key=join_key(f"#{count}", m.key)) for m in more.members]
             settings |= {f"#{count}/{name}": value for name, value in more.settings.items()}
             end = more.end
-        return Contents(members + unread_bytes(file.size - end, "at its end"), file.size, settings)
+        return Contents(members + unread_bytes(file.size - end, "at its end"), file.size, settings, unused)
 
 
 def read_members(path: str | Path, root: str | Path) -> list[Member]:
@@ -87,7 +94,7 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
 
 def _read_appended(file: OpenFile, start: int) -> Contents | None:
     file.stream.seek(start)
-    rest = file._replace(start=start, head=file.stream.read(_HEAD_BYTES))
+    rest = file._replace(start=start, head=file.stream.read(HEAD_BYTES))
     container = next((kind for kind in CONTAINERS if kind.appendable and kind.recognises(rest)), None)
     try:
         return container.read(rest) if container else None
@@ -97,7 +104,7 @@ def _read_appended(file: OpenFile, start: int) -> Contents | None:
 
 def linked_files(path: Path, root: Path) -> set[Path]:
     """The other files in which a file's arrays lie, or through which links lead to them."""
-    if shards := shards_beside(path):
+    if shards := shards_beside(path) or parts_beside(path):
         return set(shards)
     try:
         container = container_by_ending(path.name) or container_by_content(path)
@@ -133,7 +140,7 @@ class StoredArray(ArrayRef):
 
 
 def _inspect(stream: BinaryIO, path: str, root: str) -> OpenFile:
-    return OpenFile(path, root, stream, os.fstat(stream.fileno()).st_size, stream.read(_HEAD_BYTES), 0, {})
+    return OpenFile(path, root, stream, os.fstat(stream.fileno()).st_size, stream.read(HEAD_BYTES), 0, {})
 
 
 def _recognise(file: OpenFile) -> Container | None:

@@ -71,7 +71,7 @@ def tensor_array(value: Instance, storages: Storages) -> StridedArray:
         raise DumpError("damaged strides")
     extras = list(tensor.args[6:])
     if tensor.maker == _V3:
-        dtype = _named_dtype(extras.pop(0) if extras else None)
+        dtype = named_dtype(extras.pop(0) if extras else None)
     flags = _flags(extras[0]) if extras else []
     return StridedArray(
         storages.locate(key),
@@ -108,7 +108,7 @@ def _unwrap(value: Instance) -> Instance:
     raise DumpError(f"a tensor made by {value.maker} is not supported")
 
 
-def _named_dtype(value: object) -> np.dtype[Any]:
+def named_dtype(value: object) -> np.dtype[Any]:
     if not isinstance(value, Global):
         raise DumpError("damaged description of a tensor")
     name = value.name.removeprefix("torch.")

@@ -53,13 +53,13 @@ class _Walk:
             yield Member(key, problem=f"nested more than {MAX_NESTING} deep")
         else:
             for name, child in children:
-                yield from self.members(join_key(key, _key_text(name)), child, (*ancestors, id(value)))
+                yield from self.members(join_key(key, key_text(name)), child, (*ancestors, id(value)))
                 if isinstance(name, Instance) and name.maker in TENSOR_MAKERS:  # as in an optimizer's state
-                    yield self._leaf(join_key(key, f"{_key_text(name)}@key"), name)
+                    yield self._leaf(join_key(key, f"{key_text(name)}@key"), name)
         if isinstance(value, Instance) and len(ancestors) < MAX_NESTING:
             for name, child in _attributes(value):
-                found = self.members(f"{key}@{_key_text(name)}", child, (*ancestors, id(value)))
-                is_private = _key_text(name).startswith("_")  # such as a state dict's `_metadata`
+                found = self.members(f"{key}@{key_text(name)}", child, (*ancestors, id(value)))
+                is_private = key_text(name).startswith("_")  # such as a state dict's `_metadata`
                 yield from (m._replace(attribute=True) for m in found if m.scalar is None or not is_private)
 
     def _leaf(self, key: str, value: Any) -> Member:
@@ -119,9 +119,9 @@ def list_as_array(values: list[Any] | tuple[Any, ...]) -> Array:
     return narrow if array.dtype.kind == "f" and np.array_equal(narrow, array, equal_nan=True) else array
 
 
-def _key_text(name: Any) -> str:
+def key_text(name: Any) -> str:
     if isinstance(name, tuple) and len(name) <= _LONGEST_LIST_OF_SCALARS:
-        return ",".join(_key_text(None if isinstance(part, tuple) else part) for part in name)
+        return ",".join(key_text(None if isinstance(part, tuple) else part) for part in name)
     scalar = _scalar(name)
     return "?" if scalar is None else str(scalar)
 

@@ -17,6 +17,7 @@ from probe_tui.parsers.containers import (
     linked_files,
     read_contents,
 )
+from probe_tui.parsers.containers.dcp_files import METADATA, METADATA_NAME, checkpoint_parts, parts_beside
 from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors, read_shard_index
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
@@ -42,6 +43,7 @@ _UNRELATED_ENDINGS = (
     ".txt", ".md", ".rst", ".log", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
     ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
+_NO_METADATA = "missing, so the save did not finish, or a copy left this hidden file behind"
 _CONFIG = "config.json"  # of a Hugging Face model
 _MAX_CONFIG_BYTES = 1 << 22  # it is read before the first screen; 20,000 class labels take 2 MB
 
@@ -70,7 +72,10 @@ class PlainSource(Source):
             yield from linked_files(self.root / entry.relative, self.root)
 
     def covers(self) -> Iterator[str]:
-        return (f"{self.root}/{entry.relative}" for entry in self.listed)
+        for entry in self.listed:
+            yield f"{self.root}/{entry.relative}"
+            if entry.relative.endswith(METADATA):
+                yield from map(str, parts_beside(self.root / entry.relative))
 
     def read(self) -> list[Block]:
         slots: list[Slot] = []
@@ -90,6 +95,9 @@ class PlainSource(Source):
                 continue
             if not contents.members:
                 notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
+            if contents.unused:
+                names = first_of(contents.unused)
+                notices.append(LossNotice(f"{entry.relative} does not refer to {names} beside it, left out"))
             slots += _distinct(self._slots(entry, contents.members, taken), taken)
             # With its step and rank, since a setting belongs to the whole run.
             stem = "" if self.single else _split_ending(entry.relative)[0]
@@ -123,6 +131,8 @@ class PlainSource(Source):
         for key, array, scalar, problem, is_attribute in members:
             slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
             slot.optional = is_attribute
+            if problem and key.endswith("/"):  # it stands for all names below it
+                slot.name, slot.key = slot.name[:-1], slot.name
             if not slot.name:
                 slot.name, slot.key = (stem, "") if self.single else (_NAMELESS, None)
             if array is not None:
@@ -200,7 +210,7 @@ class _Listing:
         found = entries(self._root / relative)
         names = [entry.name for entry in found]
         self._add_missing_indexes(names, relative, place)
-        stood_for = companions(names)
+        stood_for = companions(names) | self._add_distributed_checkpoint(names, relative, place)
         for entry in found:
             if entry.name not in stood_for or is_folder(entry):
                 self._add(entry, join_key(relative, entry.name), place, (*ancestors, identity))
@@ -212,6 +222,16 @@ class _Listing:
                 place = parent.enter(prefix)
                 entry = _Entry(join_key(folder, index), place.name, "missing, though its data files exist")
                 self.groups[place.step, place.rank].append(entry)
+
+    def _add_distributed_checkpoint(self, names: list[str], folder: str, place: Place) -> set[str]:
+        """Its metadata stands for the whole folder. Gives the files that are read through that."""
+        parts, hidden = checkpoint_parts(names), self._root / folder / METADATA
+        has_hidden = os.path.lexists(hidden)
+        if parts or (has_hidden and _holds_array_data(hidden)):
+            name = METADATA if has_hidden else next(filter(METADATA_NAME.fullmatch, parts), None)
+            entry = _Entry(join_key(folder, name or METADATA), place.name, "" if name else _NO_METADATA)
+            self.groups[place.step, place.rank].append(entry)
+        return set(parts)
 
     def _add_config(self, relative: str) -> None:
         path, folder = self._root / relative, relative.removesuffix(_CONFIG)
@@ -263,12 +283,14 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 def _holds_arrays(root: Path, listed: list[_Entry]) -> bool:
     """Files are opened only where no ending tells, and then only up to the first array file."""
     files = [entry.relative for entry in listed if not entry.problem]
-    if any(map(container_by_ending, files)):
+    if any(map(container_by_ending, files)) or any(entry.problem == _NO_METADATA for entry in listed):
         return True
-    for relative in files:
-        with suppress(DumpError, OSError):
-            if container_by_content(root / relative):
-                return True
+    return any(_holds_array_data(root / relative) for relative in files)
+
+
+def _holds_array_data(path: Path) -> bool:
+    with suppress(DumpError, OSError):
+        return container_by_content(path) is not None
     return False
 
 

@@ -26,6 +26,7 @@ class Block:
     starting: bool = False  # what the step starts from, which no earlier stage of it can have affected
     flat: bool = False  # the dump gives only element counts, which stand in for the shapes
     running_means: bool = False  # each mean is one running fp32 sum, which drifts in a large tensor
+    resolution: float = 0.0  # statistics are rounded to a multiple of this, whatever their size
     replicated: bool = False  # the ranks of one run should hold the same tensors
     first_rank_only: bool = False  # the run may have had more ranks, which print nothing
 

@@ -39,6 +39,7 @@ def compare(
     scheduler: str | None = None,
     replay: bool = False,
     pair: str = "auto",
+    replicas: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Comparison:
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
@@ -70,6 +71,7 @@ def compare(
             scheduler=scheduler,
             replay=replay,
             pair=pair,
+            replicas=replicas,
         )
         scan = Scan(runs["golden"], runs.get("test"), options).start()
         scan.wait(None if progress is None else lambda state: progress(state.fraction))
@@ -88,7 +90,7 @@ def _why_nothing_was_judged(scan: Scan) -> str:
         and not len(results.table)
     ):
         return f"no row is in the chosen category; the dumps have {', '.join(sorted(scan.categories))}"
-    if len(results.table) or scan.options.replay:
+    if len(results.table) or scan.options.replay or scan.options.replicas:
         return results.why_inconclusive
     if scan.options.steps or scan.options.ranks:
         return "the chosen steps and ranks hold no tensors; leave out --step and --rank to see what there is"

@@ -86,6 +86,7 @@ class Options:
     scheduler: str | None = None
     replay: bool = False
     pair: str = "auto"
+    replicas: bool = False
 
     def __post_init__(self) -> None:
         if self.pair not in PAIRINGS:
@@ -96,6 +97,9 @@ class Options:
             raise ProbeError("the scheduler's address is empty; write for example tcp://HOST:8786")
         if self.replay and self.noise is not None:
             raise ProbeError("--replay judges each call by its own inputs, so it has no use for --noise")
+        if self.replicas and (self.replay or self.noise is not None):
+            other = "--replay" if self.replay else "--noise"
+            raise ProbeError(f"--replicas holds the ranks of one run against each other; leave out {other}")
         if self.jobs is not None and self.jobs < 0:
             raise ProbeError(f"jobs must be 0 or more, not {self.jobs}")
         if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:
@@ -128,6 +132,7 @@ def make_options(
     scheduler: str | None = None,
     replay: bool = False,
     pair: str = "auto",
+    replicas: bool = False,
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -143,5 +148,6 @@ def make_options(
         scheduler=scheduler,
         replay=replay,
         pair=pair,
+        replicas=replicas,
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )

@@ -71,6 +71,7 @@ _ONE_RUN = (
 _DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
     Task.COMPARE: {"tensors": _TENSORS, "ratio": _RATIOS},
     Task.REPLAY: {"tensors": _TENSORS, "ratio": _RATIOS},
+    Task.REPLICAS: {"tensors": _TENSORS, "ratio": _RATIOS},
     Task.EXAMINE: {
         "tensors": (*_ONE_RUN, Column("note", "note", 24, 5)),
         "ratio": (*_ONE_RUN, Column("marks", "marks", 24)),

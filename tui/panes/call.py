@@ -26,7 +26,7 @@ _ROWS_BEFORE = 4
 _MAX_PATH_PARTS = 3
 _LEAST_NAME = 20
 _REMARKS = {Task.REPLAY: "A replay lists outputs only. x writes a script with the inputs."}
-_ONE_STACK = {Task.COMPARE: "stack, the same in both runs", Task.EXAMINE: "stack", Task.REPLAY: "stack"}
+_ONE_STACK = dict.fromkeys(Task, "stack") | {Task.COMPARE: "stack, the same in both runs"}
 
 
 class CallPane(DocumentPane):

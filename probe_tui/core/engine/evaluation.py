@@ -6,6 +6,7 @@ import numpy as np
 
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.judge.diagnosis import diagnose, diagnose_replay
+from probe_tui.core.judge.replicas import diagnose_replicas
 from probe_tui.core.judge.verdicts import judge_one_run, judge_replay, judge_two_runs
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import SIDES
@@ -19,6 +20,8 @@ def make_setup(run_count: int, options: Options) -> Setup:
         has_noise=options.noise is not None,
         precision=options.precision or "",
     )
+    if options.replicas:
+        return replace(setup, task=Task.REPLICAS, reference="another rank")
     if options.replay:
         chosen = tuple(side for side in SIDES if side in (options.categories or SIDES))
         return replace(
@@ -38,5 +41,7 @@ def _evaluate(measured: Measurements, options: Options, noise: Measurements | No
             return diagnose(judge_two_runs(measured, options, noise))
         case Task.EXAMINE:
             return diagnose(judge_one_run(measured))
+        case Task.REPLICAS:
+            return diagnose_replicas(measured, options.tolerance)
         case Task.REPLAY:
             return diagnose_replay(judge_replay(measured, options))

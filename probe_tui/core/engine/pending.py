@@ -37,6 +37,10 @@ class PendingJobs:
             from probe_tui.core.engine.replay_jobs import ReplayJob  # most scans can start without it
 
             kind = ReplayJob
+        elif task == Task.REPLICAS:
+            from probe_tui.core.engine.replica_jobs import ReplicaJob
+
+            kind = ReplicaJob
         self._compares_files = task == Task.COMPARE and not is_noise
         labels = run_labels(len(self._collected.runs))
         formats = tuple((run.format, run.format_version) for run in self._collected.runs)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from probe_tui.core.engine.choices import AXES, nothing_chosen
 from probe_tui.core.match.ranks.counts import counts_can_join
 from probe_tui.core.options import Options
+from probe_tui.core.phrases import format_numbers
 from probe_tui.core.table.setup import run_labels
+from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.model.notices import SamePathNotice, labelled
 from probe_tui.parsers.model.runs import Run, Source
 
@@ -30,6 +32,8 @@ class Plan:
 
 
 def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
+    if options.replicas:
+        return _plan_replicas(golden, test, options)
     plan = Plan()
     runs = {"golden": golden} if test is None else {"golden": golden, "test": test}
     for label, run in zip(run_labels(len(runs)), runs.values(), strict=True):
@@ -56,6 +60,34 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
         raise nothing_chosen(plan.places)
     in_order = sorted(source_pairs, key=lambda key: (key[0] or 0, key[2], key[1] or 0))
     plan.source_pairs = [source_pairs[key] for key in in_order]
+    return plan
+
+
+def _plan_replicas(run: Run, second: Run | None, options: Options) -> Plan:
+    """All ranks of a step go to one job. As its test it gets the first step, which shows the shards."""
+    if second is not None:
+        raise ProbeError("--replicas holds the ranks of one run against each other; give only that run")
+    plan = Plan(notices=list(run.notices), places={(source.step, source.rank) for source in run.sources})
+    ranks = {source.rank for source in run.sources if source.rank is not None}
+    chosen = {rank for rank in ranks if options.wants(None, rank)}
+    if len(ranks) < 2:
+        has = f"only rank {min(ranks)}" if ranks else "no ranks"
+        raise ProbeError(f"--replicas needs two ranks or more, but {run.path} has {has}")
+    if len(chosen) < 2:
+        raise ProbeError(f"--replicas needs two ranks or more; give --rank more of {format_numbers(ranks)}")
+    groups: dict[tuple[int | None, int], list[Source]] = {}
+    for source in sorted(run.sources, key=lambda source: (source.step or 0, source.stage)):
+        if source.rank in chosen:
+            groups.setdefault((source.step, source.stage), []).append(source)
+    firsts: dict[int | None, list[Source]] = {}  # by stage. Sources without a step follow each other
+    for (step, stage), sources in groups.items():
+        first = firsts.setdefault(None if step is None else stage, sources)
+        if options.wants(step, None):
+            # A job that drops its first steps still needs to see them.
+            is_first = first is sources and (step is not None or options.steps is None)
+            plan.source_pairs.append(SourcePair(step, None, sources, [] if is_first else first))
+    if not plan.source_pairs:
+        raise nothing_chosen(plan.places)
     return plan
 
 

@@ -23,6 +23,7 @@ class Blame(Enum):
     BUILD_UP = auto()  # rounding, which grew too large to judge the forward pass
     MISSING = auto()
     UNREADABLE = auto()
+    REPLICA = auto()  # a weight in which the ranks of one run differ
     REPLAY = auto()  # a call whose output is not what its own inputs give
 
 

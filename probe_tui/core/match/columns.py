@@ -44,6 +44,7 @@ class RowBuilder:
         in_golden, in_test = pairs.golden >= 0, pairs.test >= 0
         running_means = block.running_means or pairing.test_block.running_means
         recorded = Recorded(golden, test, in_golden, in_test, scale, pairs.note, block.flat, running_means)
+        recorded = recorded._replace(resolutions=(block.resolution, pairing.test_block.resolution))
         measured = measure_recorded(recorded, self._labels, self._tolerance)
         figures = MeasuredColumns(len(pairs), measured.columns)
         has_scalar = (figures.state != State.UNREADABLE) & MeasuredColumns(len(pairs), matched.columns).scalar

@@ -7,7 +7,7 @@ import numpy as np
 
 from probe_tui.core.measure.evidence import needs_statistics
 from probe_tui.core.measure.shares import distribution_error
-from probe_tui.core.measure.statistics import statistics_errors
+from probe_tui.core.measure.statistics import statistics_errors, too_coarse
 from probe_tui.core.measure.values import format_shape
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
@@ -29,6 +29,7 @@ class Recorded(NamedTuple):
     note: Array  # how each was paired
     flat: bool  # element counts stand in for the shapes
     running_means: bool  # on either side
+    resolutions: tuple[float, float] = (0.0, 0.0)  # of each side's statistics
 
     def on_both(self, golden: Array, test: Array) -> Array:
         """Whether something holds for every side that has the row."""
@@ -56,12 +57,22 @@ def measure_recorded(rows: Recorded, labels: tuple[str, str], tolerance: Toleran
     by_statistics = by_checksum | paired & (evidence == Evidence.STATISTICS) | (evidence == Evidence.SIGNS)
     if by_statistics.any() or is_empty.any():
         ours, theirs = (SideColumns(batch.size, batch.columns, f"{side}_") for side in SIDES)
+        # Each side's figure is within half a step of the true one.
+        slack = (rows.resolutions[0] + rows.resolutions[1] / rows.scale) / 2
         errors = {
             name: np.where(by_statistics, values, SCHEMA[name].default)
             for name, values in statistics_errors(
-                ours, theirs, numel, rows.scale, tolerance, rows.running_means
+                ours, theirs, numel, rows.scale, tolerance, rows.running_means, slack
             ).items()
         }
+        if any(rows.resolutions):
+            is_coarse = too_coarse(ours, slack) & (errors["measured_error"] == 0) & ~is_empty
+            for name in ("measured_error", "measured_drift", "slope"):
+                errors[name][is_coarse] = np.nan
+            words = f"its figures are rounded to {max(rows.resolutions):g}, which is too coarse to judge it"
+            batch.put_all(
+                remark=remark.where(remark.is_set | ~is_coarse, Coded.repeated(words, batch.size, ""))
+            )
         errors["measured_error"][is_empty] = 0
         for row in np.flatnonzero(golden.distribution.is_set & test.distribution.is_set).tolist():
             error = distribution_error(golden.distribution[row], test.distribution[row], numel[row])

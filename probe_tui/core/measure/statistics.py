@@ -6,8 +6,19 @@ from probe_tui.core.measure import summation
 from probe_tui.core.measure.masks import largest_unmasked, mask_floor
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.schema import SideColumns
+from probe_tui.parsers.model.dtypes import is_integer
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NEGATIVE_INF
+
+_BINARY_SLACK = 1.001  # a decimal step is not exact as a float
+_LEAST_STEPS = 100  # a figure with fewer would hide an error of 1%
+
+
+def too_coarse(golden: SideColumns, slack: Array) -> Array:
+    """The rows of floats in which even the largest figure has only a digit or two."""
+    largest = np.fmax.reduce(np.abs([golden.min, golden.max, golden.mean, golden.norm]))
+    coarse: Array = (largest < _LEAST_STEPS * slack) & ~golden.dtype.map(is_integer)
+    return coarse
 
 
 def statistics_errors(
@@ -17,8 +28,12 @@ def statistics_errors(
     scale: Array,
     tolerance: Tolerance | None,
     running_means: bool = False,
+    slack: Array | float = 0.0,
 ) -> dict[str, Array]:
-    """Gaps are held against the tensor's magnitude: the ratio of two means near zero says nothing."""
+    """Gaps are held against the tensor's magnitude: the ratio of two means near zero says nothing.
+
+    `slack` is the gap that rounding the figures to a number of decimals can open. Only the rest counts.
+    """
     masked = np.logical_and(*(side.min <= side.dtype.map(mask_floor, float) for side in (golden, test)))
 
     def recorded(ours: Array, theirs: Array, wanted: Array | bool) -> tuple[Array, Array]:
@@ -30,15 +45,15 @@ def statistics_errors(
     with np.errstate(all="ignore"):
         low, high = recorded(golden.min, test.min, ~masked), recorded(golden.max, test.max, True)
         mean, norm = recorded(golden.mean, test.mean, ~masked), recorded(golden.norm, test.norm, ~masked)
-        magnitude = np.fmax(np.abs(low[0]), np.abs(high[0]))
-        low_gap, high_gap, mean_gap, norm_gap = (np.abs(b - a) for a, b in (low, high, mean, norm))
+        magnitude, size = np.fmax(np.abs(low[0]), np.abs(high[0])) + slack, norm[0] + slack
+        low_gap, high_gap, mean_gap, norm_gap = (
+            np.maximum(np.abs(b - a) - _BINARY_SLACK * slack, 0) for a, b in (low, high, mean, norm)
+        )
         norm_gap = np.maximum(norm_gap - summation.norm_slack(golden, test, numel, norm), 0)
         if running_means:
             mean_gap = np.maximum(mean_gap - summation.mean_slack(golden, test, numel, mean), 0)
         gap = np.fmax.reduce([low_gap, high_gap, mean_gap])
-        error = np.fmax(
-            np.where(gap == 0, 0, gap / magnitude), np.where(norm_gap == 0, 0, norm_gap / norm[0])
-        )
+        error = np.fmax(np.where(gap == 0, 0, gap / magnitude), np.where(norm_gap == 0, 0, norm_gap / size))
 
         # One side may mask with -inf and the other with its lowest number. That excuses no +inf.
         largest = np.minimum(*(side.dtype.map(largest_unmasked, float) for side in (golden, test)))
@@ -46,7 +61,7 @@ def statistics_errors(
         differs = (golden.nonfinite ^ test.nonfinite) & ~np.where(excused, HAS_NEGATIVE_INF, 0) != 0
         differs |= (np.abs(golden.nan - test.nan) > 0) | (np.abs(golden.inf - test.inf) > 0)
         columns = {"measured_error": error, "measured_drift": error, "nonfinite_differs": differs}
-        columns["slope"] = np.where(norm_gap == 0, 0, norm_gap / norm[0])
+        columns["slope"] = np.where(norm_gap == 0, 0, norm_gap / size)
         if tolerance is not None:
             norm_slack = tolerance.atol * np.sqrt(np.fmax(numel, 1))
             outside = gap > tolerance.atol + tolerance.rtol * magnitude

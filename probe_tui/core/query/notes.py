@@ -15,6 +15,7 @@ _DOUBTS = {
     Doubt.FAR: "its inputs are too far apart for a fault to show",
     Doubt.CANCELS: "its terms cancel, so it holds little but their rounding",
     Doubt.ABSORBED: "it overflows, but the tanh or sigmoid after it gives the same as for any large value",
+    Doubt.SHARD: "it may be a shard that starts equal on all ranks, as a bias of zeros does",
     Doubt.TIE: "rounding can swap near-ties, and few elements differ",
     Doubt.DRIFT: "healthy drift: its gradients hold little but rounding, of which Adam makes full steps",
     Doubt.UNSEEN: "it may be drift, but the updates before this step were not compared",

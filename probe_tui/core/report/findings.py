@@ -6,6 +6,7 @@ import numpy as np
 
 from probe_tui.core.phrases import counted, format_numbers
 from probe_tui.core.query.notes import ranks_of
+from probe_tui.core.report.replicas import why_not_judged
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.unpaired import explain_unpaired, little_pairs, misread_mappings
 from probe_tui.core.report.wording import place
@@ -38,7 +39,9 @@ def closing_notices(results: Results, categories: set[str]) -> Iterator[str]:
     """What can be said only once everything is read. `categories` are all that the dumps have."""
     table, options = results.table, results.options
     yield from misread_mappings(table, options.renames)
-    if little_pairs(table):
+    if options.replicas:
+        yield from why_not_judged(table)
+    elif little_pairs(table):
         yield from explain_unpaired(table, [run.format for run in results.runs])
     for name in sorted(options.categories - {category.lower() for category in categories}):
         yield f"--category {name}: the dumps have only {', '.join(sorted(categories))}"

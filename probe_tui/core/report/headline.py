@@ -13,6 +13,7 @@ from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.pairing import how_paired
 from probe_tui.core.report.reasons import Suspect
 from probe_tui.core.report.replays import all_right, who_is_wrong
+from probe_tui.core.report.replicas import all_agree, not_judged, where_ranks_part
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.training import drift, rerouted_tokens
 from probe_tui.core.report.wording import place
@@ -51,6 +52,20 @@ def _of_replay(results: Results) -> str:
     else:
         line = all_right(table)
     return "; ".join([line, *_caveats(results)])
+
+
+def _of_replicas(results: Results) -> str:
+    table, leads, faults = results.table, results.diagnosis.sources, results.diagnosis.faults
+    if leads:
+        return (
+            where_ranks_part(table, leads[0], faults)
+            if faults
+            else f"Unreadable: {results.suspects[0].brief}"
+        )
+    if not results.progress.done:
+        return "Nothing fails so far" if results.tally.judged else "Reading…"
+    gap = results.why_inconclusive
+    return "; ".join([gap[:1].upper() + gap[1:] or all_agree(table), *not_judged(table), *_caveats(results)])
 
 
 def _of_runs(results: Results) -> str:
@@ -156,4 +171,9 @@ def _located(table: Table, suspect: Suspect) -> str:
     return f"{where}{': ' * bool(where)}{suspect.title} ({suspect.brief})"
 
 
-_HEADLINES = {Task.COMPARE: _of_runs, Task.EXAMINE: _of_runs, Task.REPLAY: _of_replay}
+_HEADLINES = {
+    Task.COMPARE: _of_runs,
+    Task.EXAMINE: _of_runs,
+    Task.REPLAY: _of_replay,
+    Task.REPLICAS: _of_replicas,
+}

@@ -14,6 +14,7 @@ from probe_tui.core.query.cells import cell
 from probe_tui.core.query.notes import name_nonfinite
 from probe_tui.core.report.gradients import undivided_loss
 from probe_tui.core.report.replays import describe_replay
+from probe_tui.core.report.replicas import describe_disagreement
 from probe_tui.core.report.unpaired import renamed_twin
 from probe_tui.core.report.updates import describe_update
 from probe_tui.core.report.wording import FIGURE_NAMES
@@ -337,4 +338,5 @@ _WORDINGS = {
     Blame.BUILD_UP: _build_up,
     Blame.MISSING: _missing,
     Blame.UNREADABLE: _unreadable,
+    Blame.REPLICA: describe_disagreement,
 }

@@ -31,6 +31,7 @@ def reopening_command(results: Results, row: int | None) -> str:
         ("--at", None if row is None else name_to_find(results.table, row)),
     ]
     words = ["probe-tui", *map(_path, results.runs), *["--replay"] * options.replay]
+    words += ["--replicas"] * options.replicas
     words += [word for flag, value in flags if value is not None for word in (flag, str(value))]
     return shlex.join(map(printable, words))
 

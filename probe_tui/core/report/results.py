@@ -14,6 +14,7 @@ from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
 from probe_tui.core.report.reasons import Suspect, list_suspects
 from probe_tui.core.report.replays import what_was_not_replayed
+from probe_tui.core.report.replicas import why_no_replicas
 from probe_tui.core.table.columns import Doubt
 from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Table, read_only
@@ -122,5 +123,6 @@ def _nothing_judged(table: Table) -> str:
 _WHY_INCONCLUSIVE = {
     Task.COMPARE: _nothing_judged,
     Task.EXAMINE: _nothing_judged,
+    Task.REPLICAS: why_no_replicas,
     Task.REPLAY: what_was_not_replayed,
 }

@@ -10,7 +10,7 @@ def loading_snippet(results: Results, row: int) -> str:
     """Whatever comes from the dump goes in as an escaped literal, so it cannot become code."""
     table, options = results.table, results.options
     arguments = [ascii(str(run.path)) for run in results.runs]
-    picks_rank = len({run.rank for run in results.runs}) > 1
+    picks_rank = len({run.rank for run in results.runs}) > 1 or options.replicas
     for axis in ("step", "rank"):
         if (number := cell(table, axis, row)) is not None and not (axis == "rank" and picks_rank):
             arguments.append(f"{axis}s={number}")
@@ -20,6 +20,7 @@ def loading_snippet(results: Results, row: int) -> str:
         "loss_scale": options.loss_scale,
         "noise": options.noise and str(options.noise.path),
         "replay": options.replay or None,
+        "replicas": options.replicas or None,
         "pair": None if options.pair == "auto" else options.pair,
     }
     arguments += [f"{name}={value!a}" for name, value in choices.items() if value is not None]
@@ -30,6 +31,8 @@ def loading_snippet(results: Results, row: int) -> str:
         tests.append(f"r.test_name == {cell(table, 'test_name', row)!a}")
     if table.rank[row] < 0:
         tests.append("r.rank is None")
+    elif options.replicas:
+        tests.append(f"r.rank == {table.rank[row]}")
     lines = [
         "import probe_tui",
         "comparison = probe_tui.compare(",

@@ -73,6 +73,7 @@ class Doubt(IntEnum):
     ABSORBED = 4  # an overflow that does no harm
     DRIFT = 5  # its gradients are too far apart to say what an update should make of them
     UNSEEN = 6  # it has drifted in steps that the dumps do not hold
+    SHARD = 7  # the ranks differ, but nothing showed that they hold copies
 
 
 class UpdateBasis(IntEnum):

@@ -68,6 +68,7 @@ class MeasuredColumns(Columns):
     is_port = flag(MATCH)  # its block was paired by values
     is_guess = flag(MATCH)  # neither its values nor those of other layers confirm the pair
     is_misfit = flag(MATCH)  # its layout is a fault
+    reference_rank = NumberColumn(MATCH, np.int32, -1)  # with --replicas: the rank that stands as golden
     # As on the block.
     ordered = flag(MATCH)
     replicated = flag(MATCH)

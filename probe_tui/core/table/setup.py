@@ -12,6 +12,7 @@ class Task(Enum):
     COMPARE = auto()  # two runs
     EXAMINE = auto()  # one run, which is stored as golden
     REPLAY = auto()  # golden is each call's float64 result, and the test its dumped output
+    REPLICAS = auto()  # the test is one rank's weight, and golden is another rank's
 
 
 @dataclass(frozen=True)

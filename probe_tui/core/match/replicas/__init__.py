@@ -1,0 +1,1 @@
+"""`--replicas`: holds the ranks of one run against each other."""
