@@ -19,7 +19,8 @@ from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dum
 _CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
-_BUILT_IN = (*_CERTAIN, *_GUESSED, _LAST_RESORT)
+_BY_PRODUCT = "curves"  # any run may have logged some beside its tensors, which come first
+_BUILT_IN = (*_CERTAIN, *_GUESSED, _LAST_RESORT, _BY_PRODUCT)
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
@@ -33,7 +34,7 @@ class Registry:
         """In the order in which they are tried. This imports none of them."""
         yield from _CERTAIN
         yield from self.plugins.names()
-        yield from (*_GUESSED, _LAST_RESORT)
+        yield from (*_GUESSED, _LAST_RESORT, _BY_PRODUCT)
 
     def get(self, name: str) -> Format | None:
         """None if it is unknown, or cannot be loaded."""
@@ -86,13 +87,12 @@ def _recognise(registry: Registry, path: str | PathLike[str], name: str | None) 
 
 def _attempts(registry: Registry, location: Path, only: str | None) -> Iterator[tuple[str, Path]]:
     """Each format at the path, then inside the folders that merely wrap another."""
-    inner = location
+    inner, last = location, (_LAST_RESORT, _BY_PRODUCT)
     for _ in range(_MAX_WRAPPERS + 1):
-        yield from ((name, inner) for name in ((only,) if only else registry.names()) if name != _LAST_RESORT)
+        yield from ((name, inner) for name in ((only,) if only else registry.names()) if name not in last)
         found = entries(inner) if inner.is_dir() else []
         folders = [entry for entry in found if is_folder(entry)]
         if len(folders) != 1 or any(container_by_ending(entry.name) for entry in found):
             break
         inner = Path(folders[0].path)
-    if only in (None, _LAST_RESORT):
-        yield _LAST_RESORT, location
+    yield from ((name, location) for name in last if only in (None, name))

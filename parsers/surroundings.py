@@ -43,7 +43,12 @@ def notices_with_surroundings(run: Run, formats: Iterable[Format]) -> list[str]:
     if not run.loose_files:
         return notices
     formats = list(formats)
-    return [*_part_of_a_dump(run, formats), *notices, *_logs_beside(run, formats)]
+    return [
+        *_part_of_a_dump(run, formats),
+        *notices,
+        *_logs_beside(run, formats),
+        *_curves_beside(run, formats),
+    ]
 
 
 def _arrays_beside(run: Run) -> Iterator[str]:
@@ -75,3 +80,10 @@ def _logs_beside(run: Run, formats: list[Format]) -> Iterator[str]:
     for log in sorted(run.path.glob("[!.]*.log"))[:_ENTRIES_LOOKED_AT]:
         if any(format.is_tensor_log(log) for format in formats if format.is_tensor_log):
             yield LossNotice(f"{log.name}: a tensor log beside array files, left out; give it by itself")
+
+
+def _curves_beside(run: Run, formats: list[Format]) -> Iterator[str]:
+    """A trainer's output folder holds both weights and curves."""
+    for format in formats:
+        if format.by_product and (file := next(filter(format.by_product.search, run.loose_files), None)):
+            yield f"{file}: not compared beside array files; --format {format.name} compares it instead"

@@ -122,15 +122,15 @@ def read_lines(path: str | Path) -> Iterator[str]:
         yield _COLOUR_CODE.sub("", rest)
 
 
-def read_json(path: str | Path) -> Any:
-    """JSON as Python writes it, bare NaN and Infinity included."""
+def read_json(path: str | Path, may_be_cut: bool = False) -> Any:
+    """JSON as Python writes it, bare NaN and Infinity included. `may_be_cut` gives what precedes damage."""
     content = _read_whole(path)
     if b"\0" in content[:4] or not content.isascii():  # otherwise it is the UTF-8 that the parser takes
         content = content.decode(_unicode_form(content[:4]), "replace").encode()
     if b"\\" in content:
         content = _SURROGATES.sub(lambda found: found[0] if found[1] else rb"\ufffd", content)
     try:
-        return jiter.from_json(content, allow_inf_nan=True)
+        return jiter.from_json(content, allow_inf_nan=True, partial_mode=may_be_cut)
     except ValueError as error:
         raise DumpError(
             f"damaged or cut JSON ({error})" if content.strip() else "the file is empty"

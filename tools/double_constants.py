@@ -26,6 +26,7 @@ TESTS = (
     "kinds",
     "ports",
     "checkpoints",
+    "curves",
 )
 # These bound the cost of a run, or only have to be large. No verdict depends on their value.
 BOUNDS = (

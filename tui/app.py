@@ -88,9 +88,10 @@ class Explorer(App[None]):
         self._typeahead = Typeahead(self, self._take_typed, self._may_merge)
         self.banner = Banner(scan.runs, self.results)
         self.scopes = ScopeTree()
+        self.scopes.set_class(self.results.table.setup.has_curves, "curves")
         self.table = RowTable(self.lister.make(self.results, self.selection))
         self.upper = Horizontal(self.scopes, self.table, id="upper")
-        self.detail = Detail()
+        self.detail = Detail(self.results.table.setup.has_curves)
         self._has_overview = asyncio.Event()
         self.bottom = Bottom()
 
@@ -279,6 +280,8 @@ class Explorer(App[None]):
     def _home(self, row: int) -> Scope:
         """The innermost node of the tree that holds a row."""
         table = self.results.table
+        if table.setup.has_curves and not self.by_module:
+            return Scope(category=table.category[row])
         return (
             Scope(module=module_of(table, row) or None)
             if self.by_module

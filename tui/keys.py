@@ -82,6 +82,10 @@ _TABLE_HINTS = (
     ("( )", "layer"), ("s", "suspects"), ("=", "try"), ("p", "python"), ("Y", "copy"), ("z", "zoom"),
     ("f", "failing"), ("o", "sort"),
 )
+_CURVE_HINTS = (
+    ("s", "suspects"), ("{ }", "step"), ("z", "zoom"), ("n", "next failing"), ("/", "filter"),
+    ("e", "export"), ("0", "overview"), ("t", "tolerances"), ("Y", "copy"),
+)
 _TREE_HINTS = (("Enter", "to the table"), ("← →", "fold"), ("m", "modules"), ("T", "hide"))
 _OVERVIEW_HINTS = (("Enter", "go there"), ("Tab", "next part"), ("arrows", "move"), ("Esc", "back"))
 # fmt: on
@@ -107,6 +111,8 @@ def hints_for(app: Host) -> Sequence[tuple[str, str]]:
         own = _TREE_HINTS
     elif app.detail.hand_pair is not None:
         own = (("Esc", "the row's own pair"), ("=", "try"), ("b", "bars"), ("p", "python"))
+    elif app.results.table.setup.has_curves:
+        own = _CURVE_HINTS
     elif isinstance(app.table.listing, CallListing):
         own = (*own[:6], ("← →", "fold"), ("a", "flat list"), *own[6:])
     elif app.lister.is_flat:

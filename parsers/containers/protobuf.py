@@ -1,5 +1,7 @@
 """The protobuf wire format, without a schema: the caller knows what each field number means."""
 
+from collections.abc import Iterator
+
 from probe_tui.parsers.errors import DumpError
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
@@ -14,6 +16,17 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
         if byte < 0x80 and value < 1 << 64:
             return value, position + count + 1
     raise DumpError("damaged header (a number has no end)")
+
+
+def field_spans(data: bytes, within: slice) -> Iterator[tuple[int, slice]]:
+    """Each field's number and where its content lies, for the message in a part of `data`."""
+    position = within.start
+    while position < within.stop:
+        tag, start = read_varint(data, position)
+        value, position = _read_value(data, start, tag & 7)
+        if tag >> 3 == 0 or position > within.stop:
+            raise DumpError("damaged header (a field does not fit)")
+        yield tag >> 3, slice(position - len(value) if isinstance(value, bytes) else start, position)
 
 
 class Message:

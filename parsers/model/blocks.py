@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from probe_tui.parsers.model.calls import Calls
+from probe_tui.parsers.model.curves import Curves
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
 
 _NO_SLOTS, _NO_CALLS = Slots.of([]), Calls.of([])
@@ -29,6 +30,7 @@ class Block:
     resolution: float = 0.0  # statistics are rounded to a multiple of this, whatever their size
     replicated: bool = False  # the ranks of one run should hold the same tensors
     first_rank_only: bool = False  # the run may have had more ranks, which print nothing
+    curves: Curves | None = None  # in place of slots, for all steps at once
 
     @property
     def is_trace(self) -> bool:

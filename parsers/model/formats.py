@@ -19,4 +19,5 @@ class Format:
     key_file: re.Pattern[str] | None = None  # the name of a file that gives its dump away among loose files
     confirms_key_file: Callable[[Path], bool] | None = None  # where other files may have that name too
     is_tensor_log: Callable[[Path], bool] | None = None  # asked of the logs beside loose files
+    by_product: re.Pattern[str] | None = None  # the path of a file of its own that array files outrank
     search_parents: bool = False  # for a path too deep in a dump. `find_run` must be quick on a home folder

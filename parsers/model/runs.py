@@ -64,3 +64,4 @@ class Run:
     is_stand_in: bool = field(default=False, repr=False)  # as a noise run: golden's code, not the test's
     loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump
     is_forced: bool = field(default=False, repr=False)  # the user named its format
+    holds_curves: bool = field(default=False, repr=False)  # its blocks have `curves`, and no tensors

@@ -38,7 +38,8 @@ class Lister:
         if self.view == "trend":
             return TrendListing(results, selection, shorten)
         marks = Marks.of(results, frozenset(self._trail.bookmarks(results.table)))
-        if self.view == "tensors" and not (self.is_flat or selection.is_narrowed or selection.sort):
+        is_flat = self.is_flat or results.table.setup.has_curves
+        if self.view == "tensors" and not (is_flat or selection.is_narrowed or selection.sort):
             runs, folding = self._folding
             folding = folding if runs is results.runs else Folding()  # a thread may still list the old scan
             return CallListing(results, selection.scope, folding, shorten, marks)

@@ -68,6 +68,18 @@ _ONE_RUN = (
     Column("golden_mean", "mean", 9, 4),
     Column("golden_norm", "norm", 9, 6),
 )
+_CURVES = {
+    Task.COMPARE: (
+        _PLACE[0],
+        _NAME,
+        Column("golden_max", "golden", 9),
+        Column("test_max", "test", 9),
+        Column("error", "gap", 8),
+        Column("budget", "allowed", 8, 1),
+        Column("note", "note", 12, 2),
+    ),
+    Task.EXAMINE: (_PLACE[0], _NAME, Column("golden_max", "value", 10), Column("note", "note", 12, 2)),
+}
 _DEFAULT_COLUMNS: dict[Task, dict[str, tuple[Column, ...]]] = {
     Task.COMPARE: {"tensors": _TENSORS, "ratio": _RATIOS},
     Task.REPLAY: {"tensors": _TENSORS, "ratio": _RATIOS},
@@ -98,6 +110,8 @@ class RowListing(Listing):
         self.rows: Array = selection.rows(table)
         self._marks, self._sample = marked, self.rows[:: max(1, len(self.rows) // _SAMPLE)]
         columns = _DEFAULT_COLUMNS[table.setup.task][view]
+        if table.setup.has_curves and view == "tensors":
+            columns = _CURVES[table.setup.task]
         if table.setup.replayed_runs:  # each call has a row in both runs
             columns = (*_PLACE, Column("category", "run", 6), *columns[len(_PLACE) :])
         if selection.sort is not None and all(column.name != selection.sort for column in columns):
@@ -216,6 +230,9 @@ class RowListing(Listing):
                 if 0.01 <= abs(value) < 10
                 else number(value, 2)
             )
+        if table.setup.has_curves and name in ("golden_max", "test_max"):
+            side = table.golden if name == "golden_max" else table.test
+            return plain(name_nonfinite(side.nonfinite[row]) or ("" if value is None else f"{value:#.4g}"))
         text = number(value)
         if len(text) > column.width and value is not None:
             text = number(float(value), 2)
@@ -229,7 +246,7 @@ class RowListing(Listing):
                 and bool(len(values))
                 and values.min() < values.max()
             )
-        if name == self._selection.sort or not len(self._table):
+        if name == self._selection.sort or not len(self._table) or self._table.setup.has_curves:
             return True
         if name in ("rel_l2", "max_abs", "cosine"):
             return bool(self._table.golden.shape.codes[self._table.n_diff >= 0].any())
@@ -245,14 +262,18 @@ class RowListing(Listing):
         statistic = name.replace("ratio_", "golden_")
         return is_text(name) or name == "budget" or not np.isnan(numbers(self._table, statistic)).all()
 
-    def _narrowed(self, column: Column) -> Column:
-        digits = len(str(self._table.column(column.name).max())) + (column.name == self._selection.sort)
-        return column._replace(title=column.title[0], width=digits)
+    def _place_column(self, column: Column, width: int) -> Column:
+        digits = len(str(self._table.column(column.name).max(initial=0))) + (
+            column.name == self._selection.sort
+        )
+        if width < _ROOMY and not self._table.setup.has_curves:
+            return column._replace(title=column.title[0], width=digits)
+        return column._replace(width=max(column.width, digits))
 
     def _layout(self, width: int) -> list[Column]:
         """The name takes what the other columns leave, and the last text column what the name leaves."""
         if width not in self._layouts:
-            columns = [self._narrowed(c) if c in _PLACE and width < _ROOMY else c for c in self._columns]
+            columns = [self._place_column(c, width) if c in _PLACE else c for c in self._columns]
             if self._skipped:  # scrolled sideways: the next columns are shown, however little they are needed
                 after_name = columns.index(_NAME) + 1
                 rest = columns[after_name + self._skipped :]

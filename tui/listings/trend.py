@@ -76,7 +76,9 @@ class TrendListing(Listing):
         line += fit(
             plain(self._shorten(series.name, name_width), "" if len(series.rows) else "bold"), name_width
         )
-        places = {step: place for place, step in enumerate(series.steps.tolist())}
+        start = int(series.steps.searchsorted(steps[0])) if steps else 0
+        stop = int(series.steps.searchsorted(steps[-1], "right")) if steps else 0
+        places = {step: place for place, step in enumerate(series.steps[start:stop].tolist(), start)}
         for step in steps:
             text, fails = "", False
             if (place := places.get(step)) is not None:

@@ -15,6 +15,7 @@ from probe_tui.tui.background import Latest
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import Pane, Subject
 from probe_tui.tui.panes.call import CallPane
+from probe_tui.tui.panes.curve import CurvePane
 from probe_tui.tui.panes.diff import DiffPane
 from probe_tui.tui.panes.ratio import RatioPane
 from probe_tui.tui.panes.stats import StatsPane
@@ -36,12 +37,12 @@ class Detail(Container):
     class Changed(Message):
         """Other keys apply now."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_curves: bool) -> None:
         super().__init__()
         self.diff = DiffPane(lambda: self.post_message(self.Changed()))
-        self.trend = TrendPane()
+        self.trend: Pane = CurvePane() if of_curves else TrendPane()
         self.panes: list[Pane] = [self.diff, StatsPane(), RatioPane(), self.trend, CallPane()]
-        self.pane: Pane = self.diff
+        self.pane: Pane = self.trend if of_curves else self.diff
         self.comparer = Latest(self)
         self.hand_pair: ShownHandPair | None = None  # shown in place of the row, until the cursor leaves that
         self._of_row: Subject | None = None

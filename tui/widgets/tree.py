@@ -125,7 +125,7 @@ class ScopeTree(CursorList):
         name = f"{' ' * depth}{arrow} {node_name(scope)}"
         if self.has_class("slim"):
             name = node_name(scope)
-            if width < _ROOM_FOR_COUNTS:
+            if width < _ROOM_FOR_COUNTS + 6 * self.has_class("curves"):
                 name, count = _SHORT.get(name, name), count[:1]
         elif tally is not None and width >= 26:
             total = 1 + len(f"{self._tallies[ROOT].total:,}")

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from probe_tui.core.judge.blame import Diagnosis
+from probe_tui.core.judge.curves import diagnose_curves
 from probe_tui.core.judge.diagnosis import diagnose, diagnose_replay
 from probe_tui.core.judge.replicas import diagnose_replicas
 from probe_tui.core.judge.verdicts import judge_one_run, judge_replay, judge_two_runs
@@ -36,6 +37,8 @@ def evaluate(measured: Measurements, options: Options, noise: Measurements | Non
 
 
 def _evaluate(measured: Measurements, options: Options, noise: Measurements | None) -> Diagnosis:
+    if measured.setup.has_curves:
+        return diagnose_curves(measured, options, noise)
     match measured.setup.task:
         case Task.COMPARE:
             return diagnose(judge_two_runs(measured, options, noise))

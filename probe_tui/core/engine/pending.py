@@ -11,6 +11,7 @@ from probe_tui.core.engine.cache.file_state import SETTLE_SECONDS, FileState
 from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.choices import absent_choices, require_chosen
 from probe_tui.core.engine.collected import Collected
+from probe_tui.core.engine.curve_jobs import CurveJob
 from probe_tui.core.engine.explain_jobs import ExplainJob
 from probe_tui.core.engine.jobs import PairedBlock, PairJob, PairResult
 from probe_tui.core.engine.scheduler import Scheduler
@@ -32,7 +33,7 @@ class PendingJobs:
         self._compares_files = False
 
     def schedule_pairing(self, task: Task, is_noise: bool = False) -> None:
-        kind = PairJob
+        kind = CurveJob if self._collected.runs[0].holds_curves else PairJob
         if task == Task.REPLAY:
             from probe_tui.core.engine.replay_jobs import ReplayJob  # most scans can start without it
 

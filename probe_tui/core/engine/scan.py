@@ -7,6 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 
 from probe_tui.core.engine.collected import Collected
+from probe_tui.core.engine.curve_setup import with_curves
 from probe_tui.core.engine.evaluation import evaluate, make_setup
 from probe_tui.core.engine.pool import MAX_DEFAULT_WORKERS, local_pool, usable_cores
 from probe_tui.core.engine.scheduler import Scheduler
@@ -35,7 +36,7 @@ class Scan:
             require_torch()
         self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = (golden,) if test is None else (golden, test)
-        self._setup = make_setup(len(self.runs), options)
+        self._setup = with_curves(make_setup(len(self.runs), options), self.runs, options)
         self.error: Exception | None = None  # what ended the scan early
         self._collected = Collected(self.runs, options)
         self._noise = None if options.noise is None else Collected((golden, options.noise), options)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from probe_tui.core.measure.axes import axis_nouns
+from probe_tui.core.query.curve_notes import curve_notes
 from probe_tui.core.table.columns import Doubt, Evidence, Figure, Kind, Verdict
 from probe_tui.core.table.table import Side, Table
 from probe_tui.parsers.model.lazy import Array
@@ -26,6 +27,8 @@ _SELF_EXPLAINING = np.isin(
 
 
 def notes(table: Table, rows: Array) -> list[str]:
+    if table.setup.has_curves:
+        return curve_notes(table, rows)
     result = [""] * len(rows)
     has_words = (table.remark.codes[rows] > 0) | (table.explanation.codes[rows] > 0)
     has_words |= table.not_replayed.codes[rows] > 0

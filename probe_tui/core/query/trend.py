@@ -88,6 +88,7 @@ def series_of(table: Table, row: int) -> Series:
 def _series(table: Table, rows: Array) -> Series:
     first = int(rows[0])
     is_number = bool((table.numel[rows] == 1).all()) and not np.isnan(table.golden.max[rows]).all()
+    is_number |= table.setup.has_curves
     if len(table.sides) == 1:
         figure = "value" if is_number else "max" if np.isnan(table.golden.norm[rows]).all() else "norm"
         values = (table.golden.norm if figure == "norm" else table.golden.max)[rows]

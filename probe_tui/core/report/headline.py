@@ -8,6 +8,7 @@ import numpy as np
 from probe_tui.core.judge.blame import Blame
 from probe_tui.core.phrases import counted
 from probe_tui.core.report.closeness import blind_from, closeness
+from probe_tui.core.report.curves import curve_headline
 from probe_tui.core.report.findings import has_lone_keys
 from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.pairing import how_paired
@@ -34,6 +35,8 @@ _NAMED_SETTINGS = 3
 
 @lru_cache(maxsize=1)
 def headline(results: Results) -> str:
+    if results.table.setup.has_curves:
+        return curve_headline(results, _caveats(results))
     return _HEADLINES[results.table.setup.task](results)
 
 

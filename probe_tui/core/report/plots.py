@@ -14,6 +14,7 @@ from probe_tui.parsers.model.runs import Run
 
 _UNSAFE = re.compile(r"[^\w.-]+|^\.+")
 _MAX_NAME_BYTES = 180
+_MOST_MARKERS = 200
 
 
 def check_plot_folder(folder: Path, runs: Iterable[Run]) -> None:
@@ -52,7 +53,7 @@ def _draw(series: Series, path: Path) -> None:
     axes.set_title(printable(series.name), parse_math=False, fontsize=10)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     for label, values in series.curves.items():
-        axes.plot(series.steps, values, marker=".", label=label)
+        axes.plot(series.steps, values, marker="." if len(values) <= _MOST_MARKERS else "", label=label)
     if len(series.curves) > 1:
         axes.legend()
     with replacing(path) as file, warnings.catch_warnings():

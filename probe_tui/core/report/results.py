@@ -8,10 +8,12 @@ from probe_tui.core.flow.copies import distinct_failing
 from probe_tui.core.flow.producers import Flow, trace_flow
 from probe_tui.core.judge.blame import Diagnosis
 from probe_tui.core.options import Options
+from probe_tui.core.query.curves import count_curves
 from probe_tui.core.query.naming import find_named
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
+from probe_tui.core.report.curve_reasons import curve_suspects, why_no_curve_is_judged
 from probe_tui.core.report.reasons import Suspect, list_suspects
 from probe_tui.core.report.replays import what_was_not_replayed
 from probe_tui.core.report.replicas import why_no_replicas
@@ -57,7 +59,7 @@ class Results:
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
-        return list_suspects(self.diagnosis)
+        return (curve_suspects if self.table.setup.has_curves else list_suspects)(self.diagnosis)
 
     def row_named(self, name: str) -> int | None:
         return find_named(self.table, name, [suspect.focus for suspect in self.suspects])
@@ -87,7 +89,9 @@ class Results:
     @cached_property
     def why_inconclusive(self) -> str:
         """Empty if the verdicts say anything."""
-        return "" if self.tally.failing else _WHY_INCONCLUSIVE[self.table.setup.task](self.table)
+        setup = self.table.setup
+        why = why_no_curve_is_judged if setup.has_curves else _WHY_INCONCLUSIVE[setup.task]
+        return "" if self.tally.failing else why(self.table)
 
     @cached_property
     def flows(self) -> Mapping[str, Flow]:
@@ -96,7 +100,7 @@ class Results:
 
     @cached_property
     def tallies(self) -> Mapping[Scope, Tally]:
-        return count_scopes(self.table)
+        return (count_curves if self.table.setup.has_curves else count_scopes)(self.table)
 
     @cached_property
     def module_tallies(self) -> Mapping[Scope, Tally]:
@@ -104,7 +108,8 @@ class Results:
 
     @cached_property
     def distinct_failing(self) -> Array:
-        return read_only(distinct_failing(self.table))
+        table = self.table  # no point of a curve is a copy of another
+        return read_only(table.in_order(table.failing) if table.setup.has_curves else distinct_failing(table))
 
 
 def _nothing_judged(table: Table) -> str:

@@ -14,6 +14,7 @@ from probe_tui.core.query.cells import cell
 from probe_tui.core.query.ratios import abnormal_ops
 from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.tally import Tally
+from probe_tui.core.report.curves import record_option, text_plots, what_to_record
 from probe_tui.core.report.headline import headline
 from probe_tui.core.report.logits import logits_of, logits_row
 from probe_tui.core.report.results import Results
@@ -49,8 +50,9 @@ def json_report(results: Results) -> dict[str, Any]:
         "first_difference": None if first is None else _json_row(results.table, first),
         "logits": logits and {name: _strict(value) for name, value in logits._asdict().items()},
         "changed_settings": {s.name: [s.golden, s.test] for s in results.settings if s.changed},
-        "abnormal_ops": abnormal_ops(results.table),
+        "abnormal_ops": _marked_ops(results.table),
         "notices": list(results.notices),
+        **({"record_steps": record_option(results)} if results.table.setup.has_curves else {}),
     }
 
 
@@ -69,6 +71,7 @@ def text_report(results: Results) -> str:
         [*_runs(results), _counts(results)],
         _matrix(results),
         _suspects(results),
+        *((*text_plots(results), what_to_record(results)) if results.table.setup.has_curves else ()),
         _first_difference(results),
         _logits(results.table),
         _changed_settings(results),
@@ -98,6 +101,8 @@ def _matrix(results: Results) -> Iterator[str]:
     """A line for each step and rank, a column for each category."""
     tallies = results.tallies
     places = [scope for scope in tallies if scope.rank is not None and scope.category is None]
+    if not places:
+        return
     codes = results.table.category.codes[results.table.order]
     firsts = np.sort(np.unique(codes, return_index=True)[1])[:MAX_MATRIX_COLUMNS]
     categories = [results.table.category.values[code] for code in codes[firsts].tolist()]
@@ -175,8 +180,12 @@ def _changed_settings(results: Results) -> Iterator[str]:
         yield f"  and {len(changed) - MAX_NOTICES:,} more; see --view settings"
 
 
+def _marked_ops(table: Table) -> list[str]:
+    return [] if table.setup.has_curves else abnormal_ops(table)
+
+
 def _abnormal_ops(results: Results) -> list[str]:
-    ops = ", ".join(abnormal_ops(results.table))
+    ops = ", ".join(_marked_ops(results.table))
     return (
         ["Ops with marked rows (--view ratio)", *(f"  {line}" for line in textwrap.wrap(ops, 96))]
         if ops

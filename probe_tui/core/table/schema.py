@@ -124,6 +124,16 @@ class MeasuredColumns(Columns):
     replay_budget = figure(MEASURE)  # of a replayed call, which depends on its inputs
     not_replayed = TextColumn(MEASURE)  # why
 
+    # Of a point of a training curve. Its gap is `measured_error`.
+    quantity = NumberColumn(MATCH, np.uint8, 0)
+    counted_from = NumberColumn(MATCH, np.int8, 1)  # the run's first step; -1 if only lines were counted
+    scales_loss = flag(MATCH)
+    earlier_gap = NumberColumn(MEASURE, np.float32, np.nan)  # the largest of the points before
+    roughness = NumberColumn(MEASURE, np.float32, np.nan)  # golden's mean change from point to point
+    resolution = NumberColumn(MEASURE, np.float32, np.nan)  # the gap that printing can make
+    interval = NumberColumn(MEASURE, np.int32, 0)  # the steps since the point before
+    points_before = NumberColumn(MEASURE, np.uint8, 0)  # that count for `earlier_gap`
+
     block = NumberColumn(STORE, np.int32, 0)
     place = NumberColumn(STORE, np.int32, 0)  # within its block
 

@@ -24,6 +24,7 @@ class Setup:
     tolerance: str = ""  # in words, if the user's has replaced the budgets
     has_noise: bool = False
     precision: str = ""  # if the user gave one
+    has_curves: bool = False  # each block is a training curve, with a row a step
 
 
 def run_labels(count: int) -> tuple[str, ...]:
