@@ -41,7 +41,8 @@ SELF_PORTRAIT = """
 import atexit, sys
 import __main__
 atexit.register(lambda: print(sys.modules["__main__"] is __main__))
-print(sys.argv, sys.path[0], __name__, __file__, __package__, sorted(vars(__main__).keys() - {"__annotations__"}))
+print(sys.argv, sys.path[0], __name__, __file__, __package__)
+print(sorted(vars(__main__).keys() - {"__annotations__"}))
 print({"numpy", "torch"} & set(sys.modules), input.__module__)
 def end(how):
     exec(how)
@@ -99,7 +100,8 @@ def train(folder=None):
     if is_parallel:
         model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters())
-    with probe_tui.record(model, folder, steps=range(1, 3)) if folder else contextlib.nullcontext() as recorder:
+    recording = probe_tui.record(model, folder, steps=range(1, 3)) if folder else contextlib.nullcontext()
+    with recording as recorder:
         for step in range(3):
             optimizer.zero_grad()
             loss = nn.MSELoss()(model(torch.randn(5, 4) + int(os.environ.get("RANK", 0))), torch.ones(5, 1))

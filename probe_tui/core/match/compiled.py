@@ -65,8 +65,8 @@ def pair_across_compiled_code(pairing: Pairing, unseen: tuple[Array, Array]) -> 
         # A shared weight's gradient counts for the first module to use it, which compiled code does not show.
         _join(pairs, is_gradient, pairing.golden.shape, pairing.test.shape, is_unseen)
     for own, other, slots, ours, theirs in (
-        (pairs.golden, pairs.test, pairing.golden_block.slots, *compiled),
-        (pairs.test, pairs.golden, pairing.test_block.slots, *reversed(compiled)),
+        (pairs.golden, pairs.test, pairing.golden_block.slots, compiled[0], compiled[1]),
+        (pairs.test, pairs.golden, pairing.test_block.slots, compiled[1], compiled[0]),
     ):
         # Eager code does not list the weights of a module that it never calls.
         own[is_weight & (other < 0) & (ours & ~theirs)[pairs.call]] = -1
@@ -86,7 +86,7 @@ def _paths(slots: Slots, calls: Calls, pairs: Pairs) -> Coded[str]:
 
 
 def _join(pairs: Pairs, chosen: Array, golden: Coded[Any], test: Coded[Any], is_unseen: Array) -> None:
-    """Makes one row of two chosen ones that lack a partner and have equal keys. The eager call's row stays."""
+    """Makes one row of two chosen ones that lack a partner and have equal keys. The eager row stays."""
     keys = shared_codes(golden, test)
     ours = np.flatnonzero(chosen & (pairs.golden >= 0) & (pairs.test < 0))
     theirs = np.flatnonzero(chosen & (pairs.test >= 0) & (pairs.golden < 0))

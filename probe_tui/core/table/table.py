@@ -73,7 +73,7 @@ class Measurements(MeasuredColumns):
 
     def arrays_of(self, rows: Iterable[int]) -> dict[int, ArrayPair]:
         """Much faster than asking for each."""
-        found = {}
+        found: dict[int, ArrayPair] = {}
         for block, in_block in groupby(sorted(rows), self.block.__getitem__):
             chosen = list(in_block)
             pairs = unpack_arrays(self._contents.pages[block], self.place[chosen].tolist())
