@@ -122,6 +122,8 @@ class Gains:
         spread = np.where(
             table.gradient[rows], op_table.KINK_GAIN * spread, np.minimum(spread, op_table.MOST_REROUTED)
         )
+        # A sum over tokens cannot leave that one out, and the other terms may cancel.
+        spread *= np.where(self.inputs.is_sum[rows], np.maximum(self.gain[rows], ANY_OP.gain), 1)
         self.added[rows] = np.maximum(self.added[rows], spread)
 
     def _kinks(self) -> None:

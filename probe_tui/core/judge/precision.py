@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.table.table import Measurements
-from probe_tui.parsers.model.calls import HOUSEKEEPING, ROUNDS_TO_BF16, ROUNDS_TO_FP16
+from probe_tui.parsers.model.calls import HOUSEKEEPING, PARAMETER_GRADIENTS, ROUNDS_TO_BF16, ROUNDS_TO_FP16
 from probe_tui.parsers.model.dtypes import FLOATS, is_float
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
@@ -86,12 +86,18 @@ def is_rounded(table: Measurements, own: Array) -> Array:
 def call_precisions(table: Measurements, own: Array) -> Array:
     """An output was computed in the coarsest type of its call's tensors, or in that of autocast."""
     spreading = np.where(is_rounded(table, own) & (own <= CODES["bf16"]), own, 0)
-    by_call = np.zeros(int(table.call.max(initial=0)) + 2, np.int8)  # the last is for rows without a call
+    calls = max(int(column.max(initial=0)) for column in (table.call, table.forward))
+    by_call = np.zeros(calls + 2, np.int8)  # the last is for rows without a call
     np.maximum.at(by_call, table.call, spreading * (table.role != Role.OUTPUT) * (table.call >= 0))
     codes: Array = np.maximum(by_call[table.call], table.hidden_level)
     for trait, name in ((ROUNDS_TO_FP16, "fp16"), (ROUNDS_TO_BF16, "bf16")):
         codes[(table.traits & trait > 0) & (codes < CODES[name])] = CODES[name]
-    return np.where((table.role == Role.OUTPUT) & (own > 0), np.maximum(codes, own), own)
+    # Under autocast, a weight's gradient is computed like its module's result, and only stored in fp32.
+    is_output = table.role == Role.OUTPUT
+    np.maximum.at(by_call, table.call, np.maximum(codes, spreading) * is_output * (table.call >= 0))
+    of_weights = (table.traits & PARAMETER_GRADIENTS > 0) & (table.forward >= 0)
+    codes[of_weights] = np.maximum(codes[of_weights], by_call[table.forward[of_weights]])
+    return np.where(is_output & (own > 0), np.maximum(codes, own), own)
 
 
 def precisions_so_far(table: Measurements, of_call: Array, shows_inputs: Array, is_made: Array) -> Array:

@@ -112,15 +112,13 @@ class Training:
         allowance[rows] = LIMIT * np.maximum(
             self.usual[time[rows]], np.maximum(self.least[rows], _NORM_SUMMATION)
         )
-        norm_error = np.maximum(
-            self._by_time(self.level, self.table.part == Part.TOTAL_NORM), self.usual / LIMIT
-        )
+        excused = self._by_time(np.fmin(self.level, allowance), self.table.part == Part.TOTAL_NORM)
+        norm_error = np.maximum(excused, self.usual / LIMIT)
         rows = self._rows(Part.GRADIENT)
         least = self.gains.gain[rows] * np.maximum(self.least[rows], ONE_CALL[self.own[rows]])
         handed = self._gradient_error(rows, self.made) + norm_error[time[rows]]
-        luck = np.where(
-            self.table.numel[rows] < CHANCE * _CANCELLING, LIMIT, 1
-        )  # its ranks' terms can cancel
+        # In a few elements, the ranks' terms can cancel by chance.
+        luck = np.where(self.table.numel[rows] < CHANCE * _CANCELLING, LIMIT, 1)
         allowance[rows] = LIMIT * luck * np.maximum(handed, least)
 
     def _states(self) -> None:
@@ -145,7 +143,8 @@ class Training:
             ]
         )
         cancelling = np.fmax(np.nan_to_num(take(norm, previous, 0) / norm[rows], posinf=1), 1)
-        self.found.allowance[rows] = LIMIT * CHANCE * cancelling * handed
+        # The square of a gradient that is mere noise can be off by any factor.
+        self.found.allowance[rows] = np.where(handed < UNLIKE, LIMIT * CHANCE * cancelling * handed, np.inf)
 
     def _buffers(self) -> None:
         """BatchNorm's are means over what its module was given, in this step and all before."""

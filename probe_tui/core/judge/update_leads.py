@@ -32,18 +32,24 @@ def update_leads(table: Table, sources: Array) -> Iterator[Lead]:
             yield Lead(clearest, Blame.UPDATE, clearest)
 
 
+def turning(table: Table, rows: Array | int) -> Array:
+    """The part of a gradient's error that no factor explains, over its allowance."""
+    excess: Array = np.sqrt(np.maximum(1 - table.cosine[rows] ** 2, 0)) / table.visible[rows]
+    return excess
+
+
 def _clearest(table: Table, row: int) -> int:
     """One wrong gradient changes the total norm, and through clipping all others by a factor."""
     is_beyond = table.failing & (table.step == table.step[row]) & (table.error > table.budget)
     if table.part[row] in (Part.TOTAL_NORM, Part.GRADIENT):
         rows = np.flatnonzero(is_beyond & (table.part == Part.GRADIENT))
-        turned = np.sqrt(np.maximum(1 - table.cosine[rows] ** 2, 0)) / table.budget[rows]
+        turned = turning(table, rows)
         if (turned > 1).any():
             return int(rows[np.nanargmax(turned)])
         factors = np.log(table.test.norm[rows] / table.golden.norm[rows])
         others = np.flatnonzero((table.step == table.step[row]) & (table.part == Part.GRADIENT))
         usual = np.nanmedian(np.log(table.test.norm[others] / table.golden.norm[others])) if len(rows) else 0
-        apart = np.abs(factors - usual) / table.budget[rows]
+        apart = np.abs(factors - usual) / table.visible[rows]
         return int(rows[np.nanargmax(apart)]) if (apart > 1).any() else row
     if table.figure[row] == Figure.UPDATE and len(
         rows := np.flatnonzero(is_beyond & (table.figure == Figure.UPDATE))

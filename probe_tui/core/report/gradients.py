@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from probe_tui.core.flow.weights import weight_name
+from probe_tui.core.judge.update_leads import turning
 from probe_tui.core.phrases import number
 from probe_tui.core.report.wording import percent, times_golden
 from probe_tui.core.table.table import Side, Table
@@ -32,7 +33,7 @@ def describe_gradients(table: Table, row: int) -> tuple[str, str, str]:
     is_one = table.part[row] == Part.GRADIENT and not _is_shared(table, row, factors)
     if len(unreduced):
         # Each rank then clips by another norm, which changes all its gradients a little.
-        turned = unreduced[np.sqrt(np.maximum(1 - table.cosine[unreduced] ** 2, 0)) > table.budget[unreduced]]
+        turned = unreduced[turning(table, unreduced) > 1]
         count = len(np.unique(table.name.codes[turned]))
         brief = f"the gradient of {weight_name(table, row)}" if is_one and count <= 1 else "gradients"
         brief += " not reduced across ranks"
@@ -60,8 +61,8 @@ def _ranks_disagree(table: Table, rows: Array) -> Array:
 def _is_shared(table: Table, row: int, factors: Array) -> bool:
     """Whether its error is a factor that most gradients have."""
     factor = table.test.norm[row] / table.golden.norm[row]
-    is_turned = math.sqrt(max(1 - table.cosine[row] ** 2, 0)) > table.budget[row]
-    return bool(not is_turned and abs(factor - np.nanmedian(factors)) <= table.budget[row] * max(factor, 1))
+    is_apart = abs(factor - np.nanmedian(factors)) > table.visible[row] * max(factor, 1)
+    return not (is_apart or turning(table, row) > 1)
 
 
 def _cause_of_factor(table: Table, row: int, in_step: Array, factor: float) -> tuple[str, str]:
