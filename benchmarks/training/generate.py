@@ -35,6 +35,7 @@ def main() -> None:
         "--models", nargs="+", choices=[*SETS, *ARCHITECTURES], default=["calibration"], help="models or sets"
     )
     parser.add_argument("--only", type=re.compile, default="", help="a regular expression for model/case")
+    parser.add_argument("--statistics-only", action="store_true", help="record no values")
     options = parser.parse_args()
     # One thread keeps sums repeatable.
     torch.set_num_threads(1)
@@ -47,13 +48,15 @@ def main() -> None:
     if not chosen:
         parser.error("--only matches no pair")
     doubts = [
-        doubt for name, pairs in chosen.items() for doubt in generate(name, pairs, options.folder / name)
+        doubt
+        for name, pairs in chosen.items()
+        for doubt in generate(name, pairs, options.folder / name, options.statistics_only)
     ]
     if doubts:
         sys.exit("These pairs were left out, since their answers do not hold:\n" + "\n".join(doubts))
 
 
-def generate(name: str, pairs: list[Pair], folder: Path) -> list[str]:
+def generate(name: str, pairs: list[Pair], folder: Path, statistics_only: bool) -> list[str]:
     began, architecture = time.monotonic(), ARCHITECTURES[name]
     # A fault is checked against the same run without it, which needs no recording unless a pair uses it.
     runs: dict[Run, Path | None] = {Run(pair.test.options): None for pair in pairs}
@@ -64,7 +67,7 @@ def generate(name: str, pairs: list[Pair], folder: Path) -> list[str]:
         scratch = Path(temporary)
         for ranks in (1, 2):
             if share := {run: path for run, path in runs.items() if run.ranks == ranks}:
-                arguments = (ranks, architecture, share, scratch)
+                arguments = (ranks, architecture, share, scratch, statistics_only)
                 multiprocessing.start_processes(train_all, arguments, ranks, start_method="fork")
 
         def traces(run: Run) -> list[Trace]:
@@ -101,7 +104,12 @@ def answer(name: str, pair: Pair) -> dict[str, Any]:
 
 
 def train_all(
-    rank: int, ranks: int, architecture: Architecture, runs: dict[Run, Path | None], scratch: Path
+    rank: int,
+    ranks: int,
+    architecture: Architecture,
+    runs: dict[Run, Path | None],
+    scratch: Path,
+    statistics_only: bool,
 ) -> None:
     # One fault skips the optimizer's step on purpose.
     warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
@@ -113,7 +121,7 @@ def train_all(
             "gloo", (scratch / "store").as_uri(), timedelta(minutes=2), world_size=ranks, rank=rank
         )
     for run, folder in runs.items():
-        torch.save(Training(architecture, run).train(folder), scratch / f"{run.name}.{rank}")
+        torch.save(Training(architecture, run).train(folder, statistics_only), scratch / f"{run.name}.{rank}")
     if ranks > 1:
         distributed.barrier()
         distributed.destroy_process_group()

@@ -133,13 +133,16 @@ class Training:
         self.scaler.update()
         self.scheduler.step()
 
-    def train(self, folder: Path | None) -> Trace:
+    def train(self, folder: Path | None, statistics_only: bool) -> Trace:
         """Without a folder, nothing is recorded."""
         generator = torch.Generator().manual_seed(1)
         resume_at = STEPS // 2 if "resume" in self.options else None
         if self.run.fault == "state_lost":
             resume_at = self.run.start
-        with probe_tui.record(self.model, folder, overwrite=True) if folder else nullcontext() as recorder:
+        recording = folder and probe_tui.record(
+            self.model, folder, overwrite=True, statistics_only=statistics_only
+        )
+        with recording or nullcontext() as recorder:
             for step in range(STEPS):
                 self.step = step
                 if step == resume_at:

@@ -64,4 +64,5 @@ class Run:
     is_stand_in: bool = field(default=False, repr=False)  # as a noise run: golden's code, not the test's
     loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump
     is_forced: bool = field(default=False, repr=False)  # the user named its format
+    start_step: int = field(default=0, repr=False)  # it was resumed there, so it lacks no earlier step
     holds_curves: bool = field(default=False, repr=False)  # its blocks have `curves`, and no tensors

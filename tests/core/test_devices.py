@@ -238,7 +238,9 @@ def test_recordings_of_a_real_optimizer(tmp_path, way):
 def test_values_against_statistics(tmp_path, golden_has_values):
     golden = record(tmp_path / "g", statistics_only=not golden_has_values, ops=False)
     healthy = compare(golden, record(tmp_path / "t", statistics_only=golden_has_values, ops=False), jobs=0)
-    assert {(row.verdict, row.evidence) for row in healthy.rows} == {("close", "statistics")}
+    assert {(row.verdict, row.evidence) for row in healthy.rows if row.golden_shape} == {
+        ("close", "statistics")
+    }
     faulty = record(tmp_path / "f", statistics_only=golden_has_values, ops=False, lr=0.2)
     assert set(failing(compare(golden, faulty, jobs=0)).values()) == {"differs"}
 

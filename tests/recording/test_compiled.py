@@ -137,7 +137,7 @@ def test_a_wrong_weight_and_a_frozen_one_are_named(eager, tmp_path):
     comparison = probe_tui.compare(eager, Run("model", wrong).train(tmp_path / "wrong"), jobs=0)
     assert comparison.suspects[0].name == "Module.blocks.0.fc.Linear.forward.0.parameters.bias"
     comparison = probe_tui.compare(eager, Run("model", frozen).train(tmp_path / "frozen"), jobs=0)
-    assert failing(comparison)["Module.blocks.0.fc.Linear.parameters_grad.0.bias"] == "missing"
+    assert failing(comparison)["Module.blocks.0.fc.Linear.parameters_grad.0.bias"] == "only_golden"
 
 
 class TwoHeads(nn.Module):

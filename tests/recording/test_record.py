@@ -20,8 +20,7 @@ from torch import nn  # noqa: E402
 
 
 def first_block(folder):
-    [block] = probe_tui.open_run(folder).sources[0].read()
-    return block
+    return next(iter(probe_tui.open_run(folder).sources[0].read()))
 
 
 def arrays(folder):

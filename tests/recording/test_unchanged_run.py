@@ -90,9 +90,9 @@ def test_losses_gradients_and_random_state_keep_their_bits(name, options, tmp_pa
         results = train(model, recorder)
     assert all(torch.equal(*pair) for pair in zip(expected, results, strict=True))
     for source in probe_tui.open_run(tmp_path).sources:
-        [block] = source.read()
-        assert {"forward", "backward", "parameters", "gradients"} == {row.category for row in block.slots}
-        assert not any(row.problem for row in block.slots)
+        rows = [row for block in source.read() for row in block.slots]
+        assert {"forward", "backward", "parameters", "gradients", "update"} == {row.category for row in rows}
+        assert not any(row.problem for row in rows)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -25,7 +25,7 @@ async def test_the_tree_lists_curves_and_a_spike_shows_in_a_long_run(tmp_path):
     async with exploring(*runs, size=(80, 24)) as ui:
         assert ui.app.scopes.count == 4
         assert ui.text(ui.app.detail.pane).splitlines()[1].count("x") == 1
-        await ui.click("grad_norm")
+        await ui.click("│ grad_norm", offset=3)
         assert ui.app.table.listing.size == 3000
 
 

@@ -168,5 +168,5 @@ async def test_the_trend_view_ends_with_the_summary_of_signs():
 
 async def test_cells_that_were_never_printed_are_unknown():
     async with exploring(*sample("rtp_llm")) as ui:
-        assert "sum of 2 ranks" in await ui.press("n")
+        assert "sum of 2 partial results" in await ui.press("n")
         assert "[0, 30] not printed" in await ui.answer("colon", "0,30")

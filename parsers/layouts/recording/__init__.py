@@ -12,6 +12,7 @@ from probe_tui.parsers.layouts.recording.files import (
     RANK_FILE,
     rank_of,
     read_file,
+    start_step_of,
     step_of,
     unfinished_name,
     was_recording,
@@ -77,7 +78,9 @@ def find_run(path: Path) -> Run | None:
         sources = _ranks(path, only_step, "", notices)
     if not any(was_recording(source.path) for source in sources):
         return None
-    return Run(path, "recording", sources, notices, step=only_step)
+    first = min(sources, key=lambda source: source.step or 0)
+    start_step = min(start_step_of(first.path), first.step) if first.step else 0
+    return Run(path, "recording", sources, notices, step=only_step, start_step=start_step)
 
 
 def _ranks(folder: Path, step: int, prefix: str, notices: list[str]) -> list[RecordedStep]:

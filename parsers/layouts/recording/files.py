@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,14 @@ def was_recording(path: Path) -> bool:
     except (OSError, DumpError):
         return False
     return (head.startswith(b"\x89HDF") and FORMAT.encode() in head) or is_recording(path)
+
+
+def start_step_of(path: Path) -> int:
+    """The step at which its run was resumed, or 0."""
+    with suppress(OSError, DumpError), plain_errors(), open_hdf5(str(path)) as file:  # reading reports it
+        if isinstance(step := _attribute(file, "start_step"), np.integer):
+            return int(step)
+    return 0
 
 
 def read_file(path: str) -> tuple[dict[str, Any], dict[str, Extent]]:

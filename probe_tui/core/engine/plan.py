@@ -9,7 +9,7 @@ from probe_tui.core.options import Options
 from probe_tui.core.phrases import format_numbers
 from probe_tui.core.table.setup import run_labels
 from probe_tui.parsers.errors import ProbeError
-from probe_tui.parsers.model.notices import SamePathNotice, labelled
+from probe_tui.parsers.model.notices import FirstLineNotice, SamePathNotice, labelled
 from probe_tui.parsers.model.runs import Run, Source
 
 _Placed = dict[str, list[list[Any]]]  # by side: [step, rank, source], the numbers open to correction
@@ -44,6 +44,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
             plan.notices.append(SamePathNotice("golden and test are the same path, so they cannot differ"))
         for axis in range(len(AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
+        _drop_steps_before_resume(runs, placed, plan.notices)
         _pool_ranks(placed, may_join=options.ranks is None)
 
     source_pairs: dict[tuple[int | None, int | None, int], SourcePair] = {}
@@ -114,6 +115,17 @@ def _reconcile(axis: int, golden: Run, test: Run, placed: _Placed, notices: list
         if picked[side] is not None and picked[side] in found[other]:
             placed[other] = [entry for entry in placed[other] if entry[axis] in (picked[side], None)]
             notices.append(f"the {side} path holds {name} {picked[side]} alone, so only that is compared")
+
+
+def _drop_steps_before_resume(runs: dict[str, Run], placed: _Placed, notices: list[str]) -> None:
+    for side, other in (("golden", "test"), ("test", "golden")):
+        start = runs[side].start_step
+        kept = [entry for entry in placed[other] if entry[0] is None or entry[0] >= start]
+        if 0 < len(kept) < len(placed[other]):
+            placed[other] = kept
+            notices.append(
+                FirstLineNotice(f"the {side} run resumes at step {start}, so no earlier one is compared")
+            )
 
 
 def _pool_ranks(placed: _Placed, may_join: bool) -> None:

@@ -10,7 +10,7 @@ from probe_tui.core.judge.blame import Blame, Lead
 from probe_tui.core.judge.update_leads import is_of_update, update_leads
 from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import PairedBy, Verdict
-from probe_tui.parsers.model.calls import HOUSEKEEPING, MODULE
+from probe_tui.parsers.model.calls import COMPILED, HOUSEKEEPING, MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -113,7 +113,7 @@ class LeadFinder:
     def _unpaired_maker(self, row: int, span: Array) -> Lead | None:
         """A call that only one run makes, between agreement and disagreement."""
         table = self.table
-        if table.is_port[row]:  # there each run has many calls of its own
+        if table.is_port[row] or (table.traits[span] & COMPILED).any():  # a run has many calls of its own
             return None
         outputs = span[(table.role[span] == Role.OUTPUT) & (span < row)]
         is_lone = np.isin(table.verdict[outputs], (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))

@@ -16,7 +16,7 @@ from probe_tui.core.table.array_pairs import pack_arrays
 from probe_tui.core.table.batch import Batch, BlockRows
 from probe_tui.core.table.columns import SIDES, PairedBy, State
 from probe_tui.core.table.schema import MATCH, MeasuredColumns
-from probe_tui.parsers.model.calls import ROUNDS_TO_BF16, ROUNDS_TO_FP16
+from probe_tui.parsers.model.calls import COMPILED, ROUNDS_TO_BF16, ROUNDS_TO_FP16
 from probe_tui.parsers.model.coded import Coded, take
 from probe_tui.parsers.model.lazy import Array
 
@@ -151,7 +151,9 @@ def _put_calls(batch: Batch, pairing: Pairing) -> None:
         call_site=test_place.where(test_place.is_set, golden_place).take(call),
         golden_stack=golden.site.converted(attrgetter("stack")).take(call),
         test_stack=test.site.converted(attrgetter("stack")).take(call),
-        traits=take(np.where(in_golden, golden.traits, test.traits) | test.traits & _AUTOCAST, call, 0),
+        traits=take(
+            np.where(in_golden, golden.traits, test.traits) | test.traits & (_AUTOCAST | COMPILED), call, 0
+        ),
         parent=take(pairing.calls.parent, call, -1),
         forward=take(pairing.calls.forward, call, -1),
     )

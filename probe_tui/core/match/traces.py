@@ -109,7 +109,9 @@ def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
     # Only eager attention returns its weights. What a module hands on shows in the calls after it.
     has_output = np.zeros(len(is_paired_call), bool)
     has_output[pairs.call[(pairing.role == Role.OUTPUT) & (pairs.golden >= 0) & (pairs.test >= 0)]] = True
-    may_show_more = has_output & (golden_traits & MODULE > 0) & (calls.parent >= 0)
+    may_show_more = (
+        has_output & (golden_traits & (MODULE | PARAMETER_GRADIENTS) == MODULE) & (calls.parent >= 0)
+    )
     for block, own, other in (
         (pairing.golden_block, pairs.golden, pairs.test),
         (pairing.test_block, pairs.test, pairs.golden),

@@ -163,7 +163,7 @@ def _schedule(table: Table, row: int) -> str:
         count = min(len(ours), len(theirs))
         return count > 2 and np.allclose(ours[:count], theirs[:count], rtol=1e-3, atol=0)
 
-    if at and agree(test[at:], golden):
+    if at > 1 and agree(test[at:], golden):
         return "The test's schedule starts again here, as when a resume loses the scheduler's state"
     for lag in range(1, _MOST_LAG + 1):
         for word, late, early in (("behind", test, golden), ("ahead of", golden, test)):

@@ -62,9 +62,7 @@ def test_a_fault_in_any_tensor_of_a_distcp_file_fails(tmp_path):
     golden = save("golden")
     assert compare(golden, save("same"), jobs=0).counts["identical"] == 3
     found = [failing(compare(golden, save(key, key), jobs=0)) for key in "abc"]
-    assert sorted(name for rows in found for name in rows) == [
-        f"__0_0.distcp{part}" for part in ("", "/#2", "/#3")
-    ]
+    assert [list(rows) for rows in found] == [["a"], ["b"], ["c"]]
 
 
 def write_hdf5(stream, values, **options):
