@@ -101,7 +101,7 @@ class Inputs:
         # A module hands on what the calls inside it made, in the same direction.
         is_backward = self.forward >= 0
         itself = np.where(is_backward, self.forward, np.arange(self.count))
-        inner = np.flatnonzero((made >= 0) & (self.parent[itself] >= 0))
+        inner = np.flatnonzero((made >= 0) & (self.parent[itself] >= 0) & ~take(self.of_weights, made, False))
         inside = largest_of(
             level, made[inner], 2 * self.parent[itself[inner]] + is_backward[inner], 2 * self.count
         )

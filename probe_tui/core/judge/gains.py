@@ -138,10 +138,14 @@ class Gains:
         share[rows] = np.fmax(
             self.typical[rows], np.nan_to_num((1 - table.similarity[rows]) / active, posinf=0)
         )
+        # Statistics hide most of an error, which is at least that of the rounding.
+        by_statistics = table.best_evidence != Evidence.VALUES
+        share[rows] = np.fmax(share[rows], self.eps[rows] * (by_statistics & (self.typical > 0))[rows])
         in_block = take(share, largest_of(share, rows, table.block[rows], int(table.block.max()) + 1), 0)
         # Where the forward call is not compared, its error is taken for that of one rounding.
         own = take(share, inputs.of_call(share, rows[is_kink[rows]]), np.nan)[table.forward]
         share = np.fmax(
             np.where(np.isnan(own), self.eps, own) * is_kink, in_block[table.block] * inputs.is_hidden
         )
-        self.added = np.maximum(self.added, op_table.KINK_GAIN * np.sqrt(share) * table.gradient)
+        gain = op_table.KINK_GAIN * np.where(by_statistics, op_table.EXTREMES_GAIN, 1)
+        self.added = np.maximum(self.added, gain * np.sqrt(share) * table.gradient, dtype=np.float32)

@@ -105,9 +105,10 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     training = Training(gains, levels, own, code) if has_history(table) else None
-    own_levels = levels
+    own_levels, judged = levels, None
     if training is not None:
-        levels = handed_on(training.weights, gains, levels)
+        judged = training.judge()
+        levels = handed_on(training.weights, gains, levels, judged.hidden_gap)
     if Figure.WORST_ROW in figures:
         # A row that came out small keeps the error of a large one. So it counts halfway between the two.
         worst = np.sqrt(table.worst_row_error * np.minimum(table.worst_row_error, table.line_error))
@@ -128,9 +129,7 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
         for level in handed:
             level[rows] = np.maximum(level[rows], moved)
-    judged = None
-    if training is not None:
-        judged = training.judge()
+    if training is not None and judged is not None:
         unseen = unseen_use(training.weights, gains, own_levels.typical)
         handed = Levels(*(np.maximum(level, unseen) for level in handed))
         is_stored = ~np.isnan(judged.allowance) & ~table.gradient & (table.part != Part.BUFFER)

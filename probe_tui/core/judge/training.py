@@ -31,6 +31,9 @@ class TrainingRows:
     is_update: Array  # its error is that of the update which made it
     factor: Array  # of that update: the test's over golden's
     doubt: Array  # why it is `unchecked`, should it be further off than rounding
+    hidden_gap: (
+        Array  # of a weight whose updates are mere noise: how far apart its statistics may hide it to be
+    )
     is_unread: Array
     is_carried: Array  # any earlier fault reaches it
 
@@ -48,6 +51,7 @@ class Training:
             np.zeros(size, bool),
             np.full(size, np.nan, np.float32),
             np.zeros(size, np.uint8),
+            np.zeros(size, np.float32),
             np.zeros(size, bool),
             (table.part > Part.SETTING) & (table.role != Role.ARGUMENT) | weights.is_value & (table.step > 0),
         )
@@ -197,6 +201,13 @@ class Training:
         self._like(rows[source >= 0], source[source >= 0])
         self._after_unseen_steps(
             rows[(source < 0) & (weights.unseen[weights.time[rows]] > 0)], before, drift.size, grid
+        )
+        rows = np.flatnonzero(weights.is_value & self.by_statistics & (table.step > 0))
+        rows = rows[(found.doubt[rows] == Doubt.DRIFT) | (found.allowance[rows] >= UNLIKE)]
+        step_size = np.zeros(len(table))
+        step_size[after] = np.nan_to_num(drift.size)
+        found.hidden_gap[rows] = self._by_time(step_size, after)[weights.time[rows]] * np.sqrt(
+            table.step[rows]
         )
         if is_left.any():  # Adam's division, as an op of its own
             divides = (

@@ -54,5 +54,7 @@ def _clearest(table: Table, row: int) -> int:
     if table.figure[row] == Figure.UPDATE and len(
         rows := np.flatnonzero(is_beyond & (table.figure == Figure.UPDATE))
     ):
+        counts = np.nan_to_num(table.update_count[rows])
+        rows = rows[counts >= np.median(counts)]  # in a few elements, anything can look like a factor
         return int(rows[np.argmax(table.error[rows] / table.budget[rows])])
     return row

@@ -10,7 +10,7 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part
 
 
-def handed_on(weights: Weights, gains: Gains, levels: Levels) -> Levels:
+def handed_on(weights: Weights, gains: Gains, levels: Levels, hidden_gap: Array) -> Levels:
     """A bias that began at zero can be all drift, and still be tiny beside the result that it is added to."""
     table, inputs = weights.table, gains.inputs
     is_drifting = (
@@ -21,7 +21,7 @@ def handed_on(weights: Weights, gains: Gains, levels: Levels) -> Levels:
     share = np.nan_to_num(_largest_gap(weights, rows) / gains.size[result[rows]], nan=np.inf)
     changed = Levels(*(level.copy() for level in levels))
     for level in changed:
-        level[rows] = np.minimum(level[rows], share)
+        level[rows] = np.fmax(np.minimum(level[rows], share), hidden_gap[rows] / gains.size[result[rows]])
     # One row of a product's weight makes one column of the result, and none of its rows.
     rows = np.flatnonzero(is_drifting & take(gains.averages, result, False))
     changed.row[rows] = np.minimum(changed.row[rows], changed.typical[rows])

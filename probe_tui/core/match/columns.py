@@ -46,6 +46,10 @@ class RowBuilder:
         recorded = Recorded(golden, test, in_golden, in_test, scale, pairs.note, block.flat, running_means)
         recorded = recorded._replace(resolutions=(block.resolution, pairing.test_block.resolution))
         measured = measure_recorded(recorded, self._labels, self._tolerance)
+        if pairs.found.astype(bool).any():
+            measured.put_all(
+                replicas_differ=np.array([bool(it and it.replicas_differ) for it in pairs.found])
+            )
         figures = MeasuredColumns(len(pairs), measured.columns)
         has_scalar = (figures.state != State.UNREADABLE) & MeasuredColumns(len(pairs), matched.columns).scalar
         updates = measure_all_scalars(np.flatnonzero(has_scalar), golden.scalar, test.scalar, self._tolerance)

@@ -27,6 +27,7 @@ class Found:
     rerouted: int = 0  # tokens that a near-tie sent to other experts before it
     rerouted_share: float = 0.0
     lacks_rerouted: bool = False  # they are left out
+    replicas_differ: bool = False  # by their statistics
     is_port: bool = False
     is_guess: bool = False  # neither its values nor those of other layers confirm the pair
     is_misfit: bool = False  # its layout is a fault

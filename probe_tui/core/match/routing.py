@@ -23,8 +23,10 @@ from probe_tui.parsers.model.slots import Role, Slot
 _ROUTER = re.compile(r"(?:^|\.)(?:gate|router)$")
 _INSIDE_EXPERTS = re.compile(r"(?:^|\.)experts\.")
 _MOST_SET_ASIDE = 0.5  # of the tokens. Beyond that, too few would be left to judge by
+_FEW = 0.1  # of the tokens: where statistics show that more have moved, it was no near-tie
 _TIE_ROUNDINGS = 2  # the scores are rounded again in the softmax
 _REROUTED = "a near-tie in the router gave this expert other tokens"
+_HIDDEN = "a few tokens went to other experts, and statistics hide whether for a near-tie"
 SPLIT_EXPERTS = "each part of the batch gives this expert its own tokens"
 
 
@@ -42,7 +44,10 @@ def find_flips(pairing: Pairing) -> list[Flip]:
     is_router = calls.module.map(_ROUTER.search) & calls.have(MODULE) & (calls.forward < 0)
     if not is_router.any() or not any("experts" in module for module in calls.module.values):
         return []
-    is_output = (pairing.role == Role.OUTPUT) & pairing.golden.array.is_set & pairing.test.array.is_set
+    has_values = pairing.golden.array.is_set & pairing.test.array.is_set
+    is_output = (pairing.role == Role.OUTPUT) & (
+        has_values | pairing.golden.has_stats & pairing.test.has_stats
+    )
     flips: list[Flip] = []
     for router in np.flatnonzero(is_router).tolist():
         with unless_unreadable(), suppress(ValueError, IndexError):
@@ -57,11 +62,15 @@ def _flips_of(pairing: Pairing, router: int, rows: list[int]) -> Iterator[Flip]:
     row = max(
         (row for row in rows if is_float(golden.dtype[row])), key=lambda row: (golden.shape[row] or ())[-1]
     )
+    indices = [row for row in rows if is_integer(golden.dtype[row])]
+    if not (golden.array[row] and test.array[row]):
+        yield from _flips_in_statistics(pairing, router, row, indices[:1])
+        return
     ours, theirs = (widen(_by_token(side[row])).astype(np.float64) for side in (golden, test))
-    if indices := [row for row in rows if is_integer(golden.dtype[row])]:
+    if indices:
         picked = [_by_token(side[indices[0]]).astype(np.int64) for side in (golden, test)]
     else:  # the router is a plain linear layer, and the block around it picks
-        count = _tokens_given_to_experts(pairing, router) // len(ours)
+        count = int(_tokens_given_to_experts(pairing, router)[0].sum()) // len(ours)
         picked = [np.argsort(-scores, axis=1, kind="stable")[:, :count] for scores in (ours, theirs)]
     changed = (picked[0] != picked[1]).any(axis=1)
     if not changed.any():
@@ -74,6 +83,22 @@ def _flips_of(pairing: Pairing, router: int, rows: list[int]) -> Iterator[Flip]:
         yield Flip(row, moved, changed, picked[0].shape[1])
 
 
+def _flips_in_statistics(pairing: Pairing, router: int, scores: int, indices: list[int]) -> Iterator[Flip]:
+    """They hide which tokens moved, but tell how many did at least."""
+    golden, test = pairing.golden, pairing.test
+    *leading, experts = golden.shape[scores] or ()
+    tokens, given = math.prod(leading), _tokens_given_to_experts(pairing, router)
+    moved, picks = np.abs(given[0] - given[1]).sum() / 2, int(given[0].sum()) // tokens
+    for row in indices:
+        ours, theirs, picks = golden[row].stats, test[row].stats, (golden.shape[row] or ())[-1]
+        if ours and theirs and ours[:4] != theirs[:4]:
+            moved = max(moved, abs(theirs.mean - ours.mean) * tokens * picks / experts, 1)
+    is_rounded = not np.array_equal(golden.stats[scores], test.stats[scores], equal_nan=True)
+    if is_rounded and 0 < moved <= max(_FEW * tokens, 1):
+        mask = np.arange(tokens) < moved
+        yield Flip(scores, mask, mask, picks)
+
+
 def _by_token(slot: Slot) -> Array:
     shape = slot.shape or ()
     if slot.array is None or slot.array.printed or not 0 < math.prod(shape) <= 16 * SLAB_ELEMENTS:
@@ -81,13 +106,16 @@ def _by_token(slot: Slot) -> Array:
     return slot.array.resolve().load().reshape(-1, shape[-1])
 
 
-def _tokens_given_to_experts(pairing: Pairing, router: int) -> int:
+def _tokens_given_to_experts(pairing: Pairing, router: int) -> Array:
+    """By side, and then by call."""
     calls, call = pairing.golden_calls, pairing.pairs.call
     is_expert = calls.module.map(_INSIDE_EXPERTS.search) & (calls.parent == calls.parent[router])
     rows = np.flatnonzero(
         take(is_expert & (calls.forward < 0), call, False) & (pairing.golden.role == Role.OUTPUT)
     )
-    return sum(math.prod((pairing.golden.shape[row] or (0, 0))[:-1]) for row in rows.tolist())
+    shapes = (side.shape.take(rows).tolist() for side in (pairing.golden, pairing.test))
+    counts: list[list[int]] = [[math.prod((shape or (0, 0))[:-1]) for shape in side] for side in shapes]
+    return np.array(counts)
 
 
 def excuse_experts(pairing: Pairing, note: str = _REROUTED) -> Pairing:
@@ -108,14 +136,14 @@ def set_tokens_aside(pairing: Pairing, flips: Sequence[Flip]) -> Pairing:
     for row in np.flatnonzero(after & (pairing.role != Role.PARAMETER) & ~golden.scalar.is_set).tolist():
         shape, found = golden.shape[row] or (), pairs.found[row] or Found()
         earlier = [flip for flip in flips if flip.row < row]
-        earlier = [
-            flip for flip in earlier if len(flip.moved) == len(earlier[-1].moved)
-        ]  # not another batch's
+        earlier = [it for it in earlier if len(it.moved) == len(earlier[-1].moved)]  # not another batch's
         moved = np.logical_or.reduce([flip.moved for flip in earlier])
         aside = moved if moved.mean() <= _MOST_SET_ASIDE and is_float(golden.dtype[row]) else moved & False
         for flip in earlier:
             if shape[-1:] == (flip.picks,):  # the indices themselves, and their weights
                 aside = aside | flip.changed
+                if is_integer(golden.dtype[row]) and not (golden.array[row] and test.array[row]):
+                    pairs.excused[row], pairs.note[row] = True, _HIDDEN
         found = replace(found, rerouted=int(moved.sum()), rerouted_share=float(moved.mean()))
         views, kept = pairs.views[row], None if is_sum[row] or not aside.any() else _spread(~aside, shape)
         stored = golden.array[row], test.array[row]

@@ -47,7 +47,9 @@ class _Sums:
     gradient_errors: float = 0  # relative; of those
     size: float = 0  # of golden's update, there
     gap: float = 0  # likewise, beyond the rounding of the weights
-    gradient_size: float = 0  # this and the next are of all elements
+    elements: float = 0  # this and the next three are of all elements
+    whole_size: float = 0
+    gradient_size: float = 0
     gradient_gap: float = 0
     replayed_size: float = 0
     residuals: Array = field(default_factory=lambda: np.zeros(2))  # by side
@@ -123,6 +125,8 @@ def _add(total: _Sums, update: Update, reader: _Reader, window: Window, errors: 
     total.gradient_errors += found[agrees].clip(0).sum()
     total.size += np.abs(steps[0][agrees]).sum()
     total.gap += (np.abs(gap) - np.maximum(*rounding))[agrees].clip(0).sum()
+    total.elements += len(gap)
+    total.whole_size += np.abs(steps[0]).sum()
     total.gradient_size += np.abs(ours).sum()
     total.gradient_gap += gradient_gap.sum()
     total.products[0] += _products(steps[0][agrees], before[0][agrees], gap[agrees])
@@ -166,7 +170,9 @@ def _figures(total: _Sums, update: Update) -> Figures:
     if total.is_replayed and total.residuals[0] <= noise * total.replayed_size:
         basis, gap, size = UpdateBasis.REPLAYED, total.residuals[1], total.replayed_size
     else:
-        basis, gap, size = UpdateBasis.MASKED, total.gap, total.size
+        # In a few elements, momentum and gradient can happen to cancel.
+        usual = total.moving * total.whole_size / max(total.elements, 1)
+        basis, gap, size = UpdateBasis.MASKED, total.gap, max(total.size, usual)
         noise = max(noise, total.gradient_errors / max(total.moving, 1))
         if (
             update.settings or not update.has_history

@@ -26,7 +26,7 @@ def drift(table: Table) -> Iterator[str]:
 def _apart(table: Table, chosen: Array) -> str:
     """All of them, as one vector."""
     rows = np.flatnonzero(
-        chosen & (table.role == Role.PARAMETER) & np.isfinite(table.measured_drift * table.golden.norm)
+        chosen & (table.role == Role.PARAMETER) & np.isfinite(table.measured_drift + table.golden.norm)
     )
     norms = table.golden.norm[rows]
     return (

@@ -24,6 +24,7 @@ _SETTING_NAMES = {
 }
 _NORM = re.compile(r"norm|(?:^|[._])(?:ln|bn|gn)(?:[._\d]|$)", re.IGNORECASE)
 _EXPLAINED = 0.8  # of an update's squared error
+_TIED = 1e-3  # where only decay moves a weight, a factor explains it just as well
 _STILL = 0.05  # of golden's update
 
 
@@ -156,7 +157,7 @@ def _update(table: Table, row: int) -> tuple[str, str, str]:
         return _missing(table, row)
     name, step = weight_name(table, row), table.step[row] - (table.part[row] != Part.AFTER)
     rows = _alike(table, row, (table.figure == Figure.UPDATE) & (table.error > table.budget))
-    more = f". So are those of {counted(len(rows) - 1, 'more weight')}" * (len(rows) > 1)
+    more = f". The same goes for {counted(len(rows) - 1, 'more weight')}" * (len(rows) > 1)
     factor, by_decay = float(table.update_factor[row]), float(table.update_by_decay[row])
     is_factor = not table.update_by_slope[row] < _EXPLAINED and math.isfinite(factor)
     if _ranks_disagree(table, row):
@@ -164,17 +165,22 @@ def _update(table: Table, row: int) -> tuple[str, str, str]:
             "its gradient is not reduced across ranks",
             "the test's ranks then hold different weights",
         )
-    elif is_factor and abs(factor) < _STILL:
+    elif (
+        is_factor and abs(factor) < _STILL and not table.update_largest[row] > _STILL * table.update_size[row]
+    ):
         brief, cause = (
             "it is not updated",
             "it is frozen or left out of the optimizer, or the step was skipped",
         )
-    elif abs(by_decay) >= _EXPLAINED and abs(by_decay) > table.update_by_slope[row]:
+    elif abs(by_decay) >= _EXPLAINED and abs(by_decay) > table.update_by_slope[row] - _TIED:
         which = _which(table, rows) if len(rows) else name
         brief = f"{'more' if by_decay < 0 else 'less'} weight decay on {which}"
         cause = "what it gains or loses is a multiple of the weight itself"
     elif is_factor:
-        brief, cause = f"it is {times_golden(factor)}", "the learning rate may differ"
+        brief, cause = (
+            f"it is {times_golden(factor)}",
+            "the learning rate may differ, or how the gradients are scaled",
+        )
     else:
         brief = (
             f"it is {percent(table.error[row])} off"

@@ -24,9 +24,11 @@ from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import PARAMETER_GRADIENTS
 from probe_tui.parsers.model.digests import digest
+from probe_tui.parsers.model.dtypes import is_integer
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 Sides = tuple[list[Block], list[Block]]  # one step's blocks, by rank
+_JOINING = 1e-6  # integers must be equal, but their joined mean and norm are rounded
 
 
 class Parts(NamedTuple):
@@ -155,8 +157,17 @@ def _settle_without_values(tensor: DistributedTensor, is_batch_split: bool) -> N
     elif tensor.placements and (placement := tensor.placements[0]).name == "shard" and is_batch_split:
         row.golden, row.test = whole_slot(golden, placement), whole_slot(test, placement)
         row.note, row.is_sharded = placement.describe(max(len(golden), len(test))), True
+        ours, theirs = row.golden.stats, row.test.stats
+        if (
+            is_integer(row.golden.dtype)
+            and ours
+            and theirs
+            and np.allclose(ours[2:4], theirs[2:4], _JOINING, 0)
+        ):
+            row.test = replace(row.test, stats=theirs._replace(mean=ours.mean, norm=ours.norm))
     elif tensor.is_whole_everywhere:
         row.golden, row.test = max(product(golden, test), key=lambda sides: _statistics_gap(*sides))
+        row.replicas_differ = _ranks_differ(Slots.of(test))
     elif _ranks_differ(Slots.of(max(golden, test, key=len))):
         row.excused, row.note = True, "its ranks differ, and without values they cannot be put together"
 

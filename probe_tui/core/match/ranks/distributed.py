@@ -41,6 +41,7 @@ class JoinedRow:
     views: ArrayPair | None = None
     is_sum: bool = False  # a weight's gradient, which sums over the batch
     is_sharded: bool = False
+    replicas_differ: bool = False  # by their statistics
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probe_tui.core.match.pairing import Pairing, indices_of
+from probe_tui.core.match.pairing import Found, Pairing, indices_of
 from probe_tui.core.match.ranks.batches import is_batch_split, sample_order
 from probe_tui.core.match.ranks.collecting import Collected, Sides, collect, parts_of
 from probe_tui.core.match.ranks.counts import counts_can_join
@@ -146,6 +146,8 @@ def _as_pairing(step: Collected, shows_update: bool) -> Pairing:
     )
     for at, row in enumerate(rows):
         pairs.excused[at], pairs.note[at], pairs.views[at] = row.excused, row.note, row.views
+        if row.replicas_differ:
+            pairs.found[at] = replace(pairs.found[at] or Found(), replicas_differ=True)
         if row.golden and row.test and row.golden.part >= Part.BEFORE and row.golden.shape != row.test.shape:
             pairs.excused[at], pairs.note[at] = True, "its shards do not say where they belong"
         elif (
