@@ -148,7 +148,11 @@ class Training:
         )
         cancelling = np.fmax(np.nan_to_num(take(norm, previous, 0) / norm[rows], posinf=1), 1)
         # The square of a gradient that is mere noise can be off by any factor.
-        self.found.allowance[rows] = np.where(handed < UNLIKE, LIMIT * CHANCE * cancelling * handed, np.inf)
+        allowance = np.where(handed < UNLIKE, LIMIT * CHANCE * cancelling * handed, np.inf)
+        # In steps that the dumps do not hold, a gradient may have crossed a kink.
+        time = weights.time[rows]
+        unseen = CHANCE * KINK_GAIN * np.sqrt(MANY_CALLS[self.code][time]) * (weights.unseen[time] > 0)
+        self.found.allowance[rows] = np.maximum(allowance, unseen)
 
     def _buffers(self) -> None:
         """BatchNorm's are means over what its module was given, in this step and all before."""
