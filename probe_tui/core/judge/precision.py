@@ -6,6 +6,7 @@ import numpy as np
 
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.calls import HOUSEKEEPING, PARAMETER_GRADIENTS, ROUNDS_TO_BF16, ROUNDS_TO_FP16
+from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.dtypes import FLOATS, is_float
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
@@ -94,10 +95,22 @@ def call_precisions(table: Measurements, own: Array) -> Array:
         codes[(table.traits & trait > 0) & (codes < CODES[name])] = CODES[name]
     # Under autocast, a weight's gradient is computed like its module's result, and only stored in fp32.
     is_output = table.role == Role.OUTPUT
-    np.maximum.at(by_call, table.call, np.maximum(codes, spreading) * is_output * (table.call >= 0))
-    of_weights = (table.traits & PARAMETER_GRADIENTS > 0) & (table.forward >= 0)
-    codes[of_weights] = np.maximum(codes[of_weights], by_call[table.forward[of_weights]])
+    if (of_weights := (table.traits & PARAMETER_GRADIENTS > 0) & (table.forward >= 0)).any():
+        np.maximum.at(by_call, table.call, np.maximum(codes, spreading) * is_output * (table.call >= 0))
+        _share_among_tied(table, by_call)
+        codes[of_weights] = np.maximum(codes[of_weights], by_call[table.forward[of_weights]])
     return np.where(is_output & (own > 0), np.maximum(codes, own), own)
+
+
+def _share_among_tied(table: Measurements, by_call: Array) -> None:
+    """An embedding's gradient also holds that of the head which has the same weight."""
+    golden = table.golden
+    rows = np.flatnonzero((table.role == Role.PARAMETER) & (table.call >= 0) & (golden.min < golden.max))
+    keys = digest(rows, table.block, table.numel, golden.min, golden.max, golden.mean, golden.norm)
+    weight = np.unique(keys, return_inverse=True)[1]
+    coarsest = np.zeros(len(rows), np.int8)
+    np.maximum.at(coarsest, weight, by_call[table.call[rows]])
+    np.maximum.at(by_call, table.call[rows], coarsest[weight])
 
 
 def precisions_so_far(table: Measurements, of_call: Array, shows_inputs: Array, is_made: Array) -> Array:
