@@ -11,7 +11,7 @@ from probe_tui.core.query.overview import bins
 from probe_tui.core.query.sizes import sizes_of
 from probe_tui.core.table.columns import Cause, Evidence
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.model.calls import PARAMETER_GRADIENTS, SAVED
+from probe_tui.parsers.model.calls import PARAMETER_GRADIENTS, SAVED, TRAINS
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
@@ -102,6 +102,9 @@ class LayerResults:
 
 def layer_results(table: Table, near: int) -> LayerResults | None:
     """Of the stack that holds this row, or else of the largest in its block."""
+    if table.traits[near] & TRAINS:  # an update has no tokens, so the pass before it is shown
+        is_pass = (table.step == table.step[near]) & (table.rank == table.rank[near]) & (table.part == 0)
+        near = int(is_pass.argmax()) if is_pass.any() else near
     layers = _layers(table, *table.block_span(near))
     rows = layers.rows
     chosen = np.isin(table.role[rows], (Role.NONE, Role.OUTPUT)) & ~table.scalar[rows]

@@ -161,12 +161,19 @@ def _where_it_starts(results: Results) -> str:
     if (lead := results.diagnosis.sources[0]).blame == Blame.RANKED:
         many = f"{lead.others + 1:,} weights differ by noise, as after quantisation"
         line = f"{many}; most at {suspect.known_as}: {suspect.brief}"
-    return "; ".join([line + more, *_logits(table), *how_paired(table)])
+    return "; ".join([line + more, *_logits(table, suspect.row), *how_paired(table)])
 
 
-def _logits(table: Table) -> list[str]:
-    logits = logits_of(table, logits_row(table))
-    return [logits.brief] if logits else []
+def _logits(table: Table, fault: int | None = None) -> list[str]:
+    """Those of a step before the fault say nothing about it."""
+    row = logits_row(table)
+    if (
+        row is not None
+        and fault is not None
+        and table.step[row] < table.step[fault] + bool(table.part[fault])
+    ):
+        return []
+    return [logits.brief] if (logits := logits_of(table, row)) else []
 
 
 def _located(table: Table, suspect: Suspect) -> str:

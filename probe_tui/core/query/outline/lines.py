@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probe_tui.core.flow.weights import weight_name
 from probe_tui.core.judge.allowance import LIMIT
 from probe_tui.core.query.outline.branches import Branches, verdict_of
 from probe_tui.core.query.outline.nesting import TOP, Node
@@ -12,7 +13,7 @@ from probe_tui.core.query.outline.tree import BLOCKS, Outline
 from probe_tui.core.query.sizes import sizes_of
 from probe_tui.core.table.columns import Cause, Verdict
 from probe_tui.core.table.table import Table
-from probe_tui.parsers.model.calls import MODULE, PARAMETER_GRADIENTS
+from probe_tui.parsers.model.calls import MODULE, PARAMETER_GRADIENTS, TRAINS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -107,6 +108,8 @@ def _label(table: Table, branches: Branches, node: int) -> str:
     if nesting.kind[node] == Node.CALL and table.traits[row] & PARAMETER_GRADIENTS:
         owner = _within(path, outer) * (path != outer)
         return f"gradient of {'.'.join(filter(None, (owner, slot * is_lone))) or 'its parameters'}"
+    if nesting.kind[node] == Node.CALL and table.traits[row] & TRAINS and table.op[row].startswith("update."):
+        return _within(weight_name(table, row), outer)
     says_direction = table.gradient[row] and not (
         parent != TOP and table.gradient[branches.start + nesting.row[parent]]
     )
@@ -126,6 +129,6 @@ def _within(name: str, outer: str) -> str:
 def _block_label(table: Table, row: int) -> str:
     words = [f"{axis} {at[row]}" for axis, at in (("step", table.step), ("rank", table.rank)) if at[row] >= 0]
     # A set may be one of several in its step and rank.
-    if not words or (table.call[row] < 0 and len(table.category.values) > 2):
+    if not words or table.traits[row] & TRAINS or (table.call[row] < 0 and len(table.category.values) > 2):
         words.append(table.category[row])
     return ", ".join(words)
