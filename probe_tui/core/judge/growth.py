@@ -23,7 +23,7 @@ from probe_tui.core.judge.precision import (
 )
 from probe_tui.core.judge.sets import Sets, read_sets
 from probe_tui.core.judge.training import Training, TrainingRows
-from probe_tui.core.judge.weight_errors import handed_on, unseen_use
+from probe_tui.core.judge.weight_errors import handed_on, hidden_drift, unseen_use
 from probe_tui.core.measure.rows import Grid
 from probe_tui.core.table.columns import Figure
 from probe_tui.core.table.table import Measurements
@@ -105,10 +105,9 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
     training = Training(gains, levels, own, code) if has_history(table) else None
-    own_levels, judged = levels, None
+    own_levels = levels
     if training is not None:
-        judged = training.judge()
-        levels = handed_on(training.weights, gains, levels, judged.hidden_gap)
+        levels = handed_on(training.weights, gains, levels)
     if Figure.WORST_ROW in figures:
         # A row that came out small keeps the error of a large one. So it counts halfway between the two.
         worst = np.sqrt(table.worst_row_error * np.minimum(table.worst_row_error, table.line_error))
@@ -129,8 +128,11 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
         giver[rows] = np.where(moved > handed.anywhere[rows], gradients, giver[rows])
         for level in handed:
             level[rows] = np.maximum(level[rows], moved)
-    if training is not None and judged is not None:
+    judged = None
+    if training is not None:
+        judged = training.judge()
         unseen = unseen_use(training.weights, gains, own_levels.typical)
+        unseen = np.maximum(unseen, hidden_drift(training.weights, gains, judged.hidden_gap))
         handed = Levels(*(np.maximum(level, unseen) for level in handed))
         is_stored = ~np.isnan(judged.allowance) & ~table.gradient & (table.part != Part.BUFFER)
         least = np.where(is_stored, _STORED[own], least)

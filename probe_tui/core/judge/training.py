@@ -31,9 +31,7 @@ class TrainingRows:
     is_update: Array  # its error is that of the update which made it
     factor: Array  # of that update: the test's over golden's
     doubt: Array  # why it is `unchecked`, should it be further off than rounding
-    hidden_gap: (
-        Array  # of a weight whose updates are mere noise: how far apart its statistics may hide it to be
-    )
+    hidden_gap: Array  # how far apart a weight may be without its statistics showing it
     is_unread: Array
     is_carried: Array  # any earlier fault reaches it
 
@@ -146,6 +144,9 @@ class Training:
                 ONE_CALL[self.own[rows]],
             ]
         )
+        # Statistics show an error in one step and hide it in the next.
+        so_far = np.maximum.accumulate(take(self.gradient_level, self.received, 0), axis=1)
+        handed = np.fmax(handed, so_far[weights.cell(rows)] * self.by_statistics[rows])
         cancelling = np.fmax(np.nan_to_num(take(norm, previous, 0) / norm[rows], posinf=1), 1)
         # The square of a gradient that is mere noise can be off by any factor.
         allowance = np.where(handed < UNLIKE, LIMIT * CHANCE * cancelling * handed, np.inf)
@@ -206,13 +207,10 @@ class Training:
         self._after_unseen_steps(
             rows[(source < 0) & (weights.unseen[weights.time[rows]] > 0)], before, drift.size, grid
         )
-        rows = np.flatnonzero(weights.is_value & self.by_statistics & (table.step > 0))
-        rows = rows[(found.doubt[rows] == Doubt.DRIFT) | (found.allowance[rows] >= UNLIKE)]
-        step_size = np.zeros(len(table))
-        step_size[after] = np.nan_to_num(drift.size)
-        found.hidden_gap[rows] = self._by_time(step_size, after)[weights.time[rows]] * np.sqrt(
-            table.step[rows]
-        )
+        # Where the gradient is mere noise, each update goes its own way, and statistics hide most of that.
+        is_noise = (drift.allowance >= UNLIKE) & self.by_statistics[after]
+        found.hidden_gap[after] = is_noise * np.nan_to_num(drift.size) * np.sqrt(table.step[before] + 1)
+        found.hidden_gap[rows] = take(found.hidden_gap, source, 0)
         if is_left.any():  # Adam's division, as an op of its own
             divides = (
                 (table.traits & OPTIMIZES > 0)

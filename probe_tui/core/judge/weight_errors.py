@@ -10,7 +10,7 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part
 
 
-def handed_on(weights: Weights, gains: Gains, levels: Levels, hidden_gap: Array) -> Levels:
+def handed_on(weights: Weights, gains: Gains, levels: Levels) -> Levels:
     """A bias that began at zero can be all drift, and still be tiny beside the result that it is added to."""
     table, inputs = weights.table, gains.inputs
     is_drifting = (
@@ -21,7 +21,7 @@ def handed_on(weights: Weights, gains: Gains, levels: Levels, hidden_gap: Array)
     share = np.nan_to_num(_largest_gap(weights, rows) / gains.size[result[rows]], nan=np.inf)
     changed = Levels(*(level.copy() for level in levels))
     for level in changed:
-        level[rows] = np.fmax(np.minimum(level[rows], share), hidden_gap[rows] / gains.size[result[rows]])
+        level[rows] = np.minimum(level[rows], share)
     # One row of a product's weight makes one column of the result, and none of its rows.
     rows = np.flatnonzero(is_drifting & take(gains.averages, result, False))
     changed.row[rows] = np.minimum(changed.row[rows], changed.typical[rows])
@@ -43,6 +43,14 @@ def unseen_use(weights: Weights, gains: Gains, level: Array) -> Array:
     found = np.fmin(gap[weights.time] / np.fmin(gains.size, 1), error[weights.time])
     is_made = inputs.is_hidden & ~weights.is_value & ~table.scalar & (table.part == Part.NONE)
     return np.where(is_made, found, 0).astype(np.float32)
+
+
+def hidden_drift(weights: Weights, gains: Gains, gaps: Array) -> Array:
+    """By row: the error that a result may have from its bias, which is `gaps` apart unseen."""
+    inputs = gains.inputs
+    bias = inputs.of_call(gaps, np.flatnonzero((gaps > 0) & weights.is_bias))[weights.table.call]
+    found: Array = np.nan_to_num(take(gaps, bias, 0) / gains.size * inputs.is_output, posinf=0)
+    return found.astype(np.float32)
 
 
 def _largest_gap(weights: Weights, rows: Array) -> Array:
