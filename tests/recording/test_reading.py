@@ -1,4 +1,4 @@
-"""Reading needs no torch. The files in `version1` stand for users' recordings: never write them anew."""
+"""Reading needs no torch. The files in `versionN` stand for users' recordings: never write them anew."""
 
 import json
 import math
@@ -16,6 +16,7 @@ import probe_tui
 from probe_tui.parsers.model.recipes import DType
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "recording" / "version1"
+VERSION_2 = VERSION_1.with_name("version2")
 SAMPLES = Path(__file__).parents[2] / "sample_dumps" / "recording"
 
 
@@ -70,6 +71,30 @@ def test_version_1_statistics_and_recipes():
     assert recipes["Functional.linear"].args[2] is None
     assert recipes["Tensor.__getitem__"].args[1] == [..., slice(2)]
     assert recipes["Tensor.sum"].kwargs == {"dtype": DType("float64")}
+
+
+def test_version_2_holds_the_update():
+    run = probe_tui.open_run(VERSION_2)
+    assert (run.start_step, [source.step for source in run.sources]) == (7, [7, 8])
+    slots = {slot.name: slot for block in run.sources[1].read() for slot in block.slots}
+    found = {name: it.array.load().tolist() if it.array else it.scalar for name, it in slots.items()}
+    update = "Optimizer.weight.update.0"
+    expected = {
+        "Loss.scale.0.scale": 4.0,
+        "Module.Linear.parameters_grad.0.weight": [[12, 16]],
+        "Gradients.clip.0.max_norm": 10.0,
+        "Gradients.clip.0.total_norm": 5.0,
+        f"{update}.settings.lr": 0.5,
+        f"{update}.state.momentum_buffer": [[3, 4]],
+        f"{update}.before": [[-0.5, 0]],
+        f"{update}.gradient": [[3, 4]],
+        f"{update}.after": [[-2.75, -3]],
+        "Optimizer.step.0.zeroed": True,
+        "Buffers.count": 2,
+    }
+    assert {name: found.get(name) for name in expected} == expected
+    shard = slots["Saved.shard.0"]
+    assert (shard.placement, shard.mesh, found[shard.name]) == ("Shard(0)", (1,), [1, 2])
 
 
 def test_without_torch_recordings_compare_and_record_says_what_to_install(tmp_path):

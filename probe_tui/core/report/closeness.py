@@ -45,7 +45,7 @@ def _distance(table: Table, is_result: Array) -> str:
 
 
 def _sensitivity(table: Table, is_result: Array) -> str:
-    eps = float(np.quantile(table.eps[is_result], 0.5, method="higher"))
+    eps = float(np.quantile(table.eps[is_result], 0.75, method="higher"))
     name = next(name for name, precision in PRECISIONS.items() if precision.eps >= eps)
     name = table.setup.precision if table.setup.precision == "tf32" and name == "fp16" else name
     sizes = [

@@ -33,7 +33,7 @@ def describe_gradients(table: Table, row: int) -> tuple[str, str, str]:
     is_one = table.part[row] == Part.GRADIENT and not _is_shared(table, row, factors)
     if len(unreduced):
         # Each rank then clips by another norm, which changes all its gradients a little.
-        turned = unreduced[turning(table, unreduced) > 1]
+        turned = unreduced[~(turning(table, unreduced) <= 1) & (table.error > table.visible)[unreduced]]
         count = len(np.unique(table.name.codes[turned]))
         brief = f"the gradient of {weight_name(table, row)}" if is_one and count <= 1 else "gradients"
         brief += " not reduced across ranks"

@@ -1,7 +1,7 @@
 """What follows when ranks or micro-batches each take a part of the batch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -46,11 +46,18 @@ def sample_order(golden: ArrayRef, test: ArrayRef, axis: int) -> Array | None:
     with unless_unreadable(), suppress(ValueError, TypeError):
         ours, theirs = (_samples(array, axis) for array in (golden, test))
         if len(ours) <= _MOST_SAMPLES and not _are_same(ours, theirs):
-            direction = np.random.default_rng(0).normal(size=ours.shape[1])
-            order = np.empty(len(ours), np.int64)
-            order[np.argsort(ours @ direction, kind="stable")] = np.argsort(theirs @ direction, kind="stable")
-            return order if _are_same(ours, theirs[order]) else None
+            return next((it for it in _orders(ours, theirs) if _are_same(ours, theirs[it])), None)
     return None
+
+
+def _orders(ours: Array, theirs: Array) -> Iterator[Array]:
+    """Those of dealing come first, since sorting cannot tell equal samples with other labels apart."""
+    count = len(ours)
+    for hands in (hands for hands in range(2, count) if count % hands == 0):
+        yield np.arange(count).reshape(hands, -1).T.ravel()
+    direction, order = np.random.default_rng(0).normal(size=ours.shape[1]), np.empty(count, np.int64)
+    order[np.argsort(ours @ direction, kind="stable")] = np.argsort(theirs @ direction, kind="stable")
+    yield order
 
 
 def _samples(reference: ArrayRef, axis: int) -> Array:
