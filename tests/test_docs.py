@@ -12,6 +12,7 @@ from explorer import exploring, sample
 import probe_tui
 from probe_tui.core.query.filter import parse_filter
 from probe_tui.core.table.columns import COLUMNS
+from probe_tui.recording.script.command import command as record_command
 from probe_tui.tui.cli import main
 from probe_tui.tui.keys import COMMANDS
 
@@ -74,9 +75,20 @@ def test_the_walk_through_quotes_the_real_answer(sample_pair):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "test"), [("curves", "test"), ("training", "test"), ("training", "test_healthy")]
+)
+def test_the_training_page_quotes_the_real_answers(name, test):
+    golden = sample(name)[0]
+    summary = probe_tui.compare(golden, golden.with_name(test), jobs=0).as_dict()["summary"]
+    assert summary.rpartition("; healthy")[2] + "\n```" in PAGES["docs/training.md"]
+
+
 def test_every_flag_key_column_and_public_name_is_documented():
     flags = [name for option in main.params for name in option.opts if name.startswith("--")]
     assert [flag for flag in flags if flag not in PAGES["docs/command-line.md"]] == []
+    flags = [name for option in record_command.params for name in option.opts if name.startswith("--")]
+    assert [flag for flag in flags if flag not in PAGES["docs/probe-record.md"]] == ["--version"]
     keys = [command.keys for command in COMMANDS if len(command.keys) == 1 and command.keys not in "234"]
     assert [key for key in keys if f"`{key}`" not in PAGES["docs/keys.md"]] == []
     columns = {re.sub("^(golden|test)_(?!name)", "", column) for column in COLUMNS}

@@ -106,7 +106,6 @@ MODELS = {  # the model, its batches, its optimizer, its peak learning rate
     "cnn": (convolutional, cluster_batch, momentum, 0.05),
     "overfit": (lambda: mlp(64, 64, 64, 10), easy_batch, adam, 1e-2),
     "hot_transformer": (Transformer, text_batch, adam, 3e-2),
-    # No threshold was chosen on these.
     "gru": (Recurrent, text_batch, adam, 1e-2),
     "experts": (Experts, text_batch, adam, 1e-2),
     "sgd_transformer": (Transformer, text_batch, momentum, 0.3),
