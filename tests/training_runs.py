@@ -2,6 +2,7 @@
 
 import copy
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 import probe_tui
+from probe_tui.recording.updates import UpdateWatcher
 
 STEPS = 4
 
@@ -39,6 +41,36 @@ class SlowAdamW(torch.optim.AdamW):
             group["lr"] /= 0.98
 
 
+class Wrapped(torch.optim.Optimizer):
+    """Keeps its state in another optimizer, as ZeroRedundancyOptimizer does."""
+
+    def __init__(self, groups, **settings):
+        self.inner = torch.optim.AdamW(groups, **settings)
+        super().__init__(self.inner.param_groups, self.inner.defaults)
+
+    def step(self):
+        self.inner.step()
+
+
+class Sign(torch.optim.Optimizer):
+    """One whose formula probe-tui does not know."""
+
+    decays = True
+
+    def __init__(self, groups, lr, weight_decay):
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+
+    def step(self):
+        for group in self.param_groups:
+            for weight in group["params"]:
+                decay = self.decays * group["weight_decay"] * weight.data
+                weight.data -= group["lr"] * (weight.grad.sign() + decay)
+
+
+class SignWithoutDecay(Sign):
+    decays = False
+
+
 @dataclass(frozen=True)
 class Run:
     autocast: torch.dtype | None = None
@@ -52,15 +84,22 @@ class Run:
     micro_batches: int = 1
     ranks: int = 1
     in_turn: bool = False  # the ranks take the samples as DistributedSampler deals them
+    masters: bool = False  # the model is in bf16, and the optimizer has copies in fp32
     hides_optimizer: bool = False  # as in a dump of msprobe, or one of version 1
     statistics_only: bool = False
+    ops: bool = False
     first_step: int = 0
     fault: str = ""
     start: int = 0
 
     def record(self, folder):
         for rank in range(self.ranks):
-            with patch.dict(os.environ, RANK=str(rank), WORLD_SIZE=str(self.ranks)):
+            with (
+                patch.dict(os.environ, RANK=str(rank), WORLD_SIZE=str(self.ranks)),
+                patch.object(UpdateWatcher, "installed", nullcontext)
+                if self.hides_optimizer
+                else nullcontext(),
+            ):
                 _Rank(self, rank).train(folder)
         return folder
 
@@ -73,7 +112,8 @@ class _Rank:
         torch.manual_seed(0)
         self.model = Net(run.batch_norm)
         self.weights = list(self.model.parameters())
-        self.updated = [nn.Parameter(it.data) for it in self.weights] if run.hides_optimizer else self.weights
+        self.updated = [nn.Parameter(it.data.clone()) for it in self.weights] if run.masters else self.weights
+        self.model.to(torch.bfloat16 if run.masters else torch.float32)
         groups = [
             {"params": [it for it in self.updated if it.ndim == 2]},
             {"params": [it for it in self.updated if it.ndim == 1], "weight_decay": 0.1 * self.has("decay")},
@@ -91,7 +131,7 @@ class _Rank:
         run, batches = self.run, torch.randint(24, (STEPS, 2, 16))
         for self.step in range(run.first_step):
             self.take_step(batches[self.step])
-        options = {"statistics_only": run.statistics_only, "start_step": run.first_step}
+        options = {"statistics_only": run.statistics_only, "start_step": run.first_step, "ops": run.ops}
         with probe_tui.record(self.model, folder, **options) as recorder:
             for self.step in range(run.first_step, STEPS):
                 self.take_step(batches[self.step])
@@ -127,7 +167,7 @@ class _Rank:
     def update(self):
         run = self.run
         for weight, updated in zip(self.weights, self.updated, strict=True):
-            updated.grad = weight.grad.div_(run.loss_scale if run.scales_by_hand else 1)
+            updated.grad = weight.grad.div_(run.loss_scale if run.scales_by_hand else 1).float()
         if not self.has("clipped first"):
             self.scaler.unscale_(self.optimizer)
         if run.max_norm and not self.has("not clipped"):
@@ -140,3 +180,5 @@ class _Rank:
         if not (self.has("skipped") and self.step == run.start):
             self.scaler.step(self.optimizer)
         self.scaler.update()
+        for weight, updated in zip(self.weights, self.updated, strict=True):
+            weight.data.copy_(updated.data)

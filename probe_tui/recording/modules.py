@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -95,13 +96,18 @@ def may_run_fused(module: nn.Module) -> bool:
     return not torch.is_grad_enabled() or not any(weight.requires_grad for weight in module.parameters())
 
 
-def parameter_paths(modules: Iterable[tuple[nn.Module, str]]) -> dict[int, str]:
+class NamedWeight(NamedTuple):
+    path: str
+    weight: Tensor
+
+
+def named_weights(modules: Iterable[tuple[nn.Module, str]]) -> dict[int, NamedWeight]:
     """By id. A shared weight has its first path."""
-    paths: dict[int, str] = {}
+    found: dict[int, NamedWeight] = {}
     for module, path in modules:
         for name, parameter in module.named_parameters(path, recurse=False):
-            paths.setdefault(id(parameter), name)
-    return paths
+            found.setdefault(id(parameter), NamedWeight(name, parameter))
+    return found
 
 
 def saved_buffers(module: nn.Module) -> dict[str, Tensor]:

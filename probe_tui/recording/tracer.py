@@ -20,8 +20,8 @@ from probe_tui.recording.modules import (
     class_name,
     gathered_parameters,
     may_run_fused,
+    named_weights,
     own_parameters,
-    parameter_paths,
     saved_buffers,
     stands_for,
     uncalled_parts,
@@ -49,7 +49,7 @@ class Tracer:
         self._step: Step | None = None
         self._called: set[int] = set()  # the modules of this step, by id
         self._compiled: RecordedCall | None = None  # stands for all compiled code outside the modules
-        self._updates = UpdateWatcher(self._current_step, lambda: parameter_paths(self._modules.values()))
+        self._updates = UpdateWatcher(self._current_step, lambda: named_weights(self._modules.values()))
 
     def follow(self, model: object) -> None:
         if not isinstance(model, nn.Module):

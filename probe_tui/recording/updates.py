@@ -18,6 +18,8 @@ from probe_tui.recording import graph
 from probe_tui.recording.calls import RecordedCall
 from probe_tui.recording.compiled import STEP_WRAPPER
 from probe_tui.recording.frames import never_compiled, passed_over
+from probe_tui.recording.masters import MasterWeights
+from probe_tui.recording.modules import NamedWeight
 from probe_tui.recording.patches import watching
 from probe_tui.recording.step import Step
 from probe_tui.recording.subclasses import unwrapped
@@ -29,9 +31,11 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 class UpdateWatcher:
     """Finds every `torch.optim.Optimizer` through torch's global hooks. It only reads."""
 
-    def __init__(self, step: Callable[[], Step | None], paths: Callable[[], dict[int, str]]) -> None:
-        """`paths` gives the recorded parameters by id, as they are now: FSDP swaps them as it runs."""
-        self._step, self._paths = step, paths
+    def __init__(
+        self, step: Callable[[], Step | None], weights: Callable[[], dict[int, NamedWeight]]
+    ) -> None:
+        """`weights` gives the recorded parameters by id, as they are now: FSDP swaps them as it runs."""
+        self._step, self._weights, self._masters = step, weights, MasterWeights()
         # For each optimizer that has stepped: whether a backward pass has since found its gradients zeroed.
         self._zeroed: WeakKeyDictionary[Optimizer, bool | None] = WeakKeyDictionary()
         self._checked_pass = -1
@@ -66,7 +70,8 @@ class UpdateWatcher:
             return
         self._checked_pass = graph.backward_pass()
         for optimizer in [optimizer for optimizer, is_zeroed in self._zeroed.items() if not is_zeroed]:
-            gradients = (weight.grad for weight in weights_of(optimizer) if weight.grad is not None)
+            weights = map(self._masters.original, weights_of(optimizer))
+            gradients = (weight.grad for weight in weights if weight.grad is not None)
             self._zeroed[optimizer] = not any(map(_holds_values, gradients))
 
     def _new_call(self, kind: str, op: str, stem: str, module: str = "") -> RecordedCall:
@@ -137,7 +142,7 @@ class UpdateWatcher:
             self._steps_taken += 1
             if (step := self._step()) is None:
                 return
-            paths = self._paths()
+            paths = self._masters.paths(weights_of(optimizer), self._weights())
             for group in optimizer.param_groups:
                 settings = {name: _setting(group[name]) for name in optimizer.defaults if name in group}
                 for weight in group["params"]:

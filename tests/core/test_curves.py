@@ -135,6 +135,11 @@ def test_a_run_that_stays_far_above_fails_however_slowly_it_got_there(curves, na
     assert curves(run[:120], scaled(run[:120], name, lambda step: 1 + limit * step / 100)).passed
 
 
+def test_a_gap_in_a_short_curve_is_not_called_rounding(curves):
+    assert "too short to tell" in summary(curves(RUN[:5], scaled(RUN[:5], "loss", 1.01)))
+    assert "agree within rounding" in summary(curves(RUN[:5], scaled(RUN[:5], "loss", 1.001)))
+
+
 def test_a_spike(curves):
     assert reason(curves(RUN, scaled(RUN, "loss", 1.5, 30, 32))).endswith(
         "From step 33 on, this curve agrees again."

@@ -9,12 +9,12 @@ import probe_tui
 
 torch = pytest.importorskip("torch")
 
-from training_runs import Run, SlowAdamW  # noqa: E402
+from training_runs import Run, Sign, SignWithoutDecay, SlowAdamW, Wrapped  # noqa: E402
 
 FP32, BF16 = Run(reordered=True), Run(autocast=torch.bfloat16)
 FP16 = Run(autocast=torch.float16, loss_scale=256)
 SGD = {"optimizer": torch.optim.SGD, "settings": {"lr": 0.1, "momentum": 0.9}}
-SHARED = ("batch_norm", "max_norm", "hides_optimizer", "statistics_only")
+SHARED = ("batch_norm", "max_norm", "hides_optimizer", "statistics_only", "ops")
 EVIDENCE = {
     "values": {},
     "statistics": {"statistics_only": True},
@@ -55,6 +55,7 @@ HEALTHY = {
     "a loss scale that grows": FP16,
     "a bias whose gradient is noise": replace(FP32, batch_norm=True),
     "that in bf16": replace(BF16, batch_norm=True),
+    "master weights": Run(masters=True),
     "micro-batches": Run(micro_batches=2),
     "ranks": Run(ranks=2),
     "both": Run(ranks=2, micro_batches=2),
@@ -114,7 +115,7 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize("healthy", ["a bias whose gradient is noise", "bf16", "both"])
+@pytest.mark.parametrize("healthy", ["a bias whose gradient is noise", "master weights", "both"])
 @pytest.mark.parametrize(("fault", "start", "words"), FAULTS)
 def test_a_fault_of_the_update_is_named(compare, healthy, fault, start, words):
     step, reason = top(compare(replace(HEALTHY[healthy], fault=fault, start=start)))
@@ -142,6 +143,7 @@ def test_a_fault_on_top_of_an_equivalent_run_is_the_top_suspect(compare, run, wo
         ({"settings": {"eps": 1e-6}}, "eps 1e-6 against 1e-8"),
         ({"settings": {"betas": (0.9, 0.95)}}, "beta2 0.95 against 0.999"),
         ({"optimizer": torch.optim.Adam}, "Adam in place of AdamW"),
+        ({"optimizer": torch.optim.RMSprop}, "RMSprop in place of AdamW"),
         ({"max_norm": 0.25}, "Gradients clipped to 0.25 against 0.5"),
         ({"optimizer": SlowAdamW}, "(it is 0.98 times golden's), although its settings, state and gradient"),
     ],
@@ -149,6 +151,48 @@ def test_a_fault_on_top_of_an_equivalent_run_is_the_top_suspect(compare, run, wo
 def test_another_optimizer_is_named_in_bf16(compare, change, words):
     step, reason = top(compare(replace(BF16, **change), max_norm=0.5))
     assert step == 0 and words in reason
+
+
+def test_a_state_that_is_kept_elsewhere_is_not_lost(compare):
+    assert failing(compare(replace(FP32, optimizer=Wrapped))) == {}
+    assert failing(compare(FP32, optimizer=Wrapped)) == {}
+
+
+def test_an_unknown_optimizer_that_forgets_its_decay(compare):
+    step, reason = top(compare(replace(FP32, optimizer=SignWithoutDecay), optimizer=Sign))
+    assert step == 0 and "less weight decay" in reason
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_two_ranks_against_two_micro_batches(compare, in_turn):
+    assert failing(compare(Run(ranks=2, in_turn=in_turn), micro_batches=2)) == {}
+    faulty = Run(ranks=2, in_turn=in_turn, fault="not reduced", start=1)
+    assert "not reduced across ranks" in top(compare(faulty, micro_batches=2))[1]
+
+
+def test_with_single_ops(compare):
+    assert failing(compare(Run(ops=True, micro_batches=2))) == {}
+    comparison = compare(replace(BF16, ops=True, fault="learning rate", start=1))
+    assert summary(comparison).startswith("Starts at the optimizer: learning rate 0.02 against 0.01 (step 1")
+
+
+def test_a_weight_that_is_used_again_after_its_update(tmp_path):
+    def record(name, lr, autocast):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.BatchNorm1d(32))
+        optimizer, (batch, target) = torch.optim.Adam(model.parameters(), lr), torch.randn(2, 16, 32)
+        with (
+            probe_tui.record(model, tmp_path / name),
+            torch.autocast("cpu", enabled=autocast, cache_enabled=False),
+        ):
+            (model(batch) * target).sum().backward()
+            optimizer.step()
+            model(batch)
+        return tmp_path / name
+
+    golden = record("golden", 0.01, False)
+    assert failing(probe_tui.compare(golden, record("healthy", 0.01, True), jobs=0)) == {}
+    assert "learning rate" in top(probe_tui.compare(golden, record("faulty", 0.02, True), jobs=0))[1]
 
 
 def test_momentum_that_is_lost(compare):
@@ -174,7 +218,8 @@ def test_without_the_optimizer_the_weights_tell_the_kind(compare, fault, words):
 
 
 def test_a_run_with_the_optimizer_compares_with_one_without(compare):
-    assert failing(compare(BF16, hides_optimizer=True)) == {}
+    comparison = compare(BF16, hides_optimizer=True)
+    assert failing(comparison) == {} and "the golden dump holds no updates" in summary(comparison)
     assert not compare(replace(BF16, fault="learning rate", start=1), hides_optimizer=True).passed
 
 

@@ -352,6 +352,22 @@ def test_it_records_what_record_would(script, tmp_path):
     assert_same(tmp_path / "golden", tmp_path / "test")
 
 
+def test_evaluations_are_left_out(tmp_path):
+    def script(record, evaluates=True):
+        model = Net()
+        optimizer = sgd(model)
+        for step in range(3):
+            with torch.no_grad():
+                model.eval()(torch.ones(5, 4)) if evaluates else None
+            if step < 2:
+                model.train()(torch.ones(2, 4)).sum().backward()
+                optimizer.step()
+
+    assert "recorded steps 0-1 of" in recorded(script, tmp_path / "with")
+    recorded(lambda record: script(record, evaluates=False), tmp_path / "without")
+    assert probe_tui.compare(tmp_path / "with", tmp_path / "without", jobs=0).passed
+
+
 def test_the_other_models_are_named_and_can_be_chosen(tmp_path):
     assert recorded(gan, tmp_path / "a").endswith("; --model can choose Teacher instead")
     for choice, weight in (("Teacher", "first.weight"), ("Linear:3", "weight")):

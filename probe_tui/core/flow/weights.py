@@ -105,6 +105,21 @@ class Weights:
                 self.is_bias[same],
             )
 
+    def used_after_update(self, updated: Array) -> tuple[Array, Array]:
+        """The rows that take an update's result within its step, as a GAN does, and those results."""
+        table = self.table
+        updated = updated[table.part[updated] == Part.AFTER]
+        rows = np.flatnonzero(self.is_value & self.is_paired & (table.part == 0))
+        keys = [self._golden_keys(it) ^ self.number[it].astype(np.uint64) for it in (rows, updated)]
+        _, group = np.unique(np.concatenate(keys), return_inverse=True)
+        result = np.full(len(group), -1)
+        result[group[len(rows) :]] = updated
+        found = result[group[: len(rows)]]
+        # An update that leaves golden's weight as it was vouches for no earlier use.
+        starts = self._golden_keys(np.flatnonzero(table.part == Part.BEFORE))
+        is_later = (found >= 0) & ~np.isin(self._golden_keys(rows), starts)
+        return rows[is_later], found[is_later]
+
     def cell(self, rows: Array) -> tuple[Array, Array]:
         """Their index into a grid."""
         return self.number[rows], self.time[rows]

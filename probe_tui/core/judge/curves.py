@@ -51,6 +51,13 @@ def curve_rows(table: Measurements) -> list[slice]:
     return [slice(*table.block_span(start)) for start in starts]
 
 
+def may_hide_a_fault(table: Table) -> bool:
+    """Whether a loss is plainly apart, with too few points to tell how the runs round."""
+    is_loss = table.quantity == Quantity.LOSS
+    is_apart = table.measured_error > _PLAINLY_CLOSE + table.resolution
+    return bool((is_loss & is_apart).any() and table.points_before[is_loss].max() < _SETTLED)
+
+
 def diagnose_curves(table: Measurements, options: Options, noise: Measurements | None) -> Diagnosis:
     judged = _judge(table, options, noise)
     leads = list(_leads(judged))[:MAX_SUSPECTS]

@@ -91,7 +91,9 @@ class Gains:
         beside = size[inputs.of_call(size, inputs.outputs)[table.call[rows]]] / size[rows]
         cancelled = np.where(arriving[rows] >= 0, norm[arriving[rows]] / norm[rows], beside)
         # Rounding leaves noise, so zeros in its place are excused only where golden is fp32's noise.
-        cancelled[(table.test.magnitude(rows) == 0) & (cancelled < _FP32_NOISE)] = 1
+        # A single number can be zero by chance.
+        is_wiped = (table.test.magnitude(rows) == 0) & (table.numel[rows] > 1)
+        cancelled[is_wiped & (cancelled < _FP32_NOISE)] = 1
         self._raise_gain(rows, ANY_OP.gain * np.fmax(cancelled, 1))
         rows = rows[self._follows(Rule.RUNNING_SUM)[rows] & (arriving[rows] >= 0)]
         tokens = table.numel[arriving[rows]] / table.numel[rows]

@@ -41,12 +41,17 @@ def inherit(growth: Growth, beyond: Array, is_absent: Array) -> Inheritance:
     giver = np.where(take(beyond, growth.typical_giver, False), growth.typical_giver, growth.giver)
     links = np.where(is_copy, original, giver)
     # Weights and caches carry a fault into later steps, unseen. So does a missing gradient or update.
-    first = table.first_in_order(beyond | is_absent & (table.traits & (PARAMETER_GRADIENTS | UPDATES) > 0))
+    is_late = np.zeros(len(rows), bool)
+    if growth.training is not None:
+        is_late = growth.training.follows_update & np.isin(table.step, table.step[beyond & (table.part > 0)])
+    is_gap = is_absent & (table.traits & (PARAMETER_GRADIENTS | UPDATES) > 0)
+    first = table.first_in_order((beyond | is_gap) & ~is_late)
     if first is not None:
         is_later = (table.step == table.step[first]) & (table.stage > table.stage[first]) & ~table.starting
         is_shown = (table.role == Role.ARGUMENT) | growth.inputs.is_output & growth.inputs.shows_inputs
         links[beyond & ~is_shown & (is_later | (table.step > table.step[first]))] = first
         if growth.training is not None:
+            links[is_late] = first
             is_updated = (table.step > table.step[first]) | (table.part > 0) | growth.training.is_update
             links[growth.training.is_carried & is_updated & (table.position > table.position[first])] = first
     # A number that was read out of a wrong tensor, or a size after a wrong shape, is no fault of its own.

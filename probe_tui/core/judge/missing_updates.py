@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from probe_tui.core.table.columns import UpdateBasis
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part, Role
@@ -16,7 +17,10 @@ def missing_updates(table: Measurements) -> Array:
         is_lone = own.present & ~other.present
         has_state = np.isin(table.call, table.call[is_state & other.present])
         is_updated = np.isin(table.call, table.call[is_after & other.present])
-        missing |= is_lone & is_state & is_updated & ~has_state & (own.magnitude() > 0)
+        # An optimizer that never shows a state may keep it elsewhere, unless its update proves otherwise.
+        is_shown = np.isin(table.call, table.call[table.update_basis == UpdateBasis.REPLAYED])
+        is_shown |= (is_state & other.present).any()
+        missing |= is_lone & is_state & is_updated & ~has_state & is_shown & (own.magnitude() > 0)
         if not (other.present & (is_after | (table.part == Part.SKIPPED))).any():
             continue  # its dump holds no updates at all
         # Where each run has updates that the other lacks, their weights just have other names.

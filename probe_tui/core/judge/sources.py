@@ -10,7 +10,7 @@ from probe_tui.core.judge.blame import Blame, Lead
 from probe_tui.core.judge.update_leads import is_of_update, update_leads
 from probe_tui.core.judge.verdicts import Judgement
 from probe_tui.core.table.columns import PairedBy, Verdict
-from probe_tui.parsers.model.calls import COMPILED, HOUSEKEEPING, MODULE
+from probe_tui.parsers.model.calls import CLIPS, COMPILED, HOUSEKEEPING, MODULE, OPTIMIZES
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -33,8 +33,11 @@ class LeadFinder:
         """In cause order."""
         table, leads = self.table, list[Lead]()
         of_update = is_of_update(table)
+        # The optimizer's own ops come first, but say less than its update does.
+        is_op = table.traits & (OPTIMIZES | CLIPS) > 0
+        is_op &= np.isin(table.step, table.step[self.is_source & of_update])
         updates = update_leads(table, table.in_order(self.is_source & of_update))
-        rows = table.in_order(self.is_source & (table.call >= 0) & ~of_update)
+        rows = table.in_order(self.is_source & (table.call >= 0) & ~of_update & ~is_op)
         # The same call in another step, or on another rank, is followed only once.
         _, firsts, counts = np.unique(table.name.codes[rows], return_index=True, return_counts=True)
         known: dict[Hashable, Lead] = {}

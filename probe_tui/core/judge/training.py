@@ -33,6 +33,7 @@ class TrainingRows:
     doubt: Array  # why it is `unchecked`, should it be further off than rounding
     hidden_gap: Array  # how far apart a weight may be without its statistics showing it
     is_unread: Array
+    follows_update: Array  # it ran after its step's update, although it is listed before
     is_carried: Array  # any earlier fault reaches it
 
 
@@ -50,6 +51,7 @@ class Training:
             np.full(size, np.nan, np.float32),
             np.zeros(size, np.uint8),
             np.zeros(size, np.float32),
+            np.zeros(size, bool),
             np.zeros(size, bool),
             (table.part > Part.SETTING) & (table.role != Role.ARGUMENT) | weights.is_value & (table.step > 0),
         )
@@ -211,6 +213,10 @@ class Training:
         is_noise = (drift.allowance >= UNLIKE) & self.by_statistics[after]
         found.hidden_gap[after] = is_noise * np.nan_to_num(drift.size) * np.sqrt(table.step[before] + 1)
         found.hidden_gap[rows] = take(found.hidden_gap, source, 0)
+        reused, results = weights.used_after_update(after[is_left[after]])
+        self._like(reused, results)
+        for row in reused[np.unique(table.block[reused], return_index=True)[1]].tolist():
+            found.follows_update[row : table.block_span(row)[1]] = True
         if is_left.any():  # Adam's division, as an op of its own
             divides = (
                 (table.traits & OPTIMIZES > 0)

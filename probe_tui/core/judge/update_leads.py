@@ -24,6 +24,12 @@ def is_of_update(table: Table) -> Array:
 def update_leads(table: Table, sources: Array) -> Iterator[Lead]:
     """`sources` are rows, in cause order. One setting is one fault, in however many weights and steps."""
     known = set()
+    if (
+        len(sources) and table.part[sources[0]] == Part.SETTING
+    ):  # a resume can lose the schedule and the state
+        is_lost = table.failing & (table.part == Part.STATE) & (table.golden.present != table.test.present)
+        lost = table.in_order(is_lost & (table.step == table.step[sources[0]]))
+        sources = table.in_order(np.isin(np.arange(len(table)), np.append(sources, lost[:1])))
     for row in sources[:_MOST_SETTINGS].tolist():
         key = slot_key(table, row) if table.part[row] == Part.SETTING else int(table.part[row])
         if key not in known:

@@ -22,6 +22,8 @@ Pair = tuple[ArrayRef, ArrayRef]  # golden's and the test's
 
 AGREEING = 0.05  # the relative error of one element of a gradient
 LEAST_NOISE = 2.5e-4  # a fused kernel works out Adam's bias correction in fp32
+EXPLAINED = 0.8  # of an update's squared error
+_MANY = 64  # elements, in which that is no chance
 _ROUNDINGS = 2  # decay and step are each rounded into the weight
 _SLAB = 1 << 16
 
@@ -167,18 +169,22 @@ def _products(*vectors: Array) -> Array:
 def _figures(total: _Sums, update: Update) -> Figures:
     noise = max(LEAST_NOISE, total.eps)
     # Golden's own update shows whether the formula is that of its optimizer.
-    if total.is_replayed and total.residuals[0] <= noise * total.replayed_size:
+    # So does the test's if it shows no state, which a sharded optimizer keeps elsewhere.
+    vouching = total.residuals[: 1 if update.states[1] or not update.states[0] else 2]
+    if total.is_replayed and vouching.max() <= noise * total.replayed_size:
         basis, gap, size = UpdateBasis.REPLAYED, total.residuals[1], total.replayed_size
     else:
         # In a few elements, momentum and gradient can happen to cancel.
         usual = total.moving * total.whole_size / max(total.elements, 1)
         basis, gap, size = UpdateBasis.MASKED, total.gap, max(total.size, usual)
         noise = max(noise, total.gradient_errors / max(total.moving, 1))
-        if (
-            update.settings or not update.has_history
-        ):  # its state, or an optimizer such as Muon, mixes in the rest
+        # Its state, or an optimizer such as Muon, mixes in the rest.
+        if update.settings or not update.has_history:
             noise = max(noise, total.gradient_gap / total.gradient_size if total.gradient_size else 0)
-        if update.settings:  # which may compute in bf16, too
+        # It may also compute in bf16. But no rounding is a multiple of the weight.
+        if update.settings and not (
+            abs(_by_decay(total.products[0])) > EXPLAINED and total.agreeing >= _MANY
+        ):
             noise = max(noise, 2 * FLOATS["bfloat16"].eps)
         noise = noise if total.agreeing else math.inf
     products = total.products[int(basis == UpdateBasis.REPLAYED)]
@@ -191,5 +197,9 @@ def _figures(total: _Sums, update: Update) -> Figures:
         "update_size": total.largest[0],
         "update_slope": products[0, 2] / products[0, 0],
         "update_by_slope": products[0, 2] ** 2 / (products[0, 0] * products[2, 2]),
-        "update_by_decay": products[1, 2] * abs(products[1, 2]) / (products[1, 1] * products[2, 2]),
+        "update_by_decay": _by_decay(products),
     }
+
+
+def _by_decay(products: Array) -> float:
+    return float(products[1, 2] * abs(products[1, 2]) / (products[1, 1] * products[2, 2]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from probe_tui.core.judge.curves import curve_rows
+from probe_tui.core.judge.curves import curve_rows, may_hide_a_fault
 from probe_tui.core.phrases import counted, number
 from probe_tui.core.query.curves import plot_curve
 from probe_tui.core.report.curve_reasons import is_judged, step_of, steps_to_record
@@ -40,6 +40,8 @@ def curve_headline(results: Results, caveats: Iterable[str]) -> str:
         claim = f"No NaN or Inf{' that lasts' * bool(_is_skipped(table).any())} in {span} of {names}"
     elif (table.doubt == Doubt.FAR).any():
         claim = f"The curves drift apart gradually over {span}"
+    elif not table.setup.tolerance and may_hide_a_fault(table):
+        claim = f"The curves do not jump over {span}, but are too short to tell their gap from rounding"
     elif results.tally.of(Verdict.CLOSE):
         claim = f"The curves agree within {table.setup.tolerance or 'rounding'} over {span}"
     else:

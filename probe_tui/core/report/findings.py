@@ -8,6 +8,7 @@ from probe_tui.core.phrases import counted, format_numbers
 from probe_tui.core.query.notes import ranks_of
 from probe_tui.core.report.replicas import why_not_judged
 from probe_tui.core.report.results import Results
+from probe_tui.core.report.training import unseen_optimizer
 from probe_tui.core.report.unpaired import explain_unpaired, little_pairs, misread_mappings
 from probe_tui.core.report.wording import place
 from probe_tui.core.table.columns import Verdict
@@ -43,6 +44,7 @@ def closing_notices(results: Results, categories: set[str]) -> Iterator[str]:
         yield from why_not_judged(table)
     elif little_pairs(table):
         yield from explain_unpaired(table, [run.format for run in results.runs])
+    yield from unseen_optimizer(table)
     for name in sorted(options.categories - {category.lower() for category in categories}):
         yield f"--category {name}: the dumps have only {', '.join(sorted(categories))}"
     if options.noise is None:

@@ -122,6 +122,7 @@ def _looks_like_tf32(table: Table, lead: Lead) -> bool:
         and table.eps[row] == PRECISIONS["fp32"].eps
         and table.measured_error[row] <= LIMIT * PRECISIONS["fp16"].eps
         and not has_direction
+        and table.step[row] == table.step.min()  # or else it would have shown before
     )
 
 
@@ -173,10 +174,11 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
         and error > 0
         and not table.checksum_differs[row]
     ):
-        inputs_are = f"are off by {number(given, 2)} at most" if given > 0 else "agree"
+        inputs_are = f"are off by {number(given, 2)} at most, and its result"
+        inputs_are = inputs_are if given > 0 else "agree, and its result is off"
         note, figure = cell(table, "note", row), _FIGURES.get(Figure(table.figure[row]), "")
-        reason = f"the error grows {times(float(table.growth[row]))} times here: {before} {inputs_are}, "
-        reason += f"and its result by {number(error, 2)}{figure}" + f" ({note})" * bool(note)
+        reason = f"the error grows {times(float(table.growth[row]))} times here: {before} {inputs_are} "
+        reason += f"by {number(error, 2)}{figure}" + f" ({note})" * bool(note)
         if 0 < given < error and brief.startswith("error "):
             brief = brief.replace("error ", f"error {number(given, 2)} → ", 1)
     else:
@@ -237,6 +239,8 @@ def _weight(table: Table, lead: Lead) -> tuple[str, str]:
             if is_updated
             else "the optimizer"
         )
+    elif table.step[lead.row] > 0 and not earlier.any():
+        reason += f": the runs had parted before step {table.step[lead.row]}, so compare earlier steps"
     elif lead.others and not earlier.any():
         reason += ": the runs do not start from the same model"
     return brief, reason

@@ -1,4 +1,4 @@
-"""What the first line of a passing training run says about drift, and about tokens that were set aside."""
+"""What the first line of a passing training run says about drift, and about what was not judged."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,8 @@ from probe_tui.core.report.wording import percent
 from probe_tui.core.table.columns import Doubt
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role
+from probe_tui.parsers.model.notices import FirstLineNotice
+from probe_tui.parsers.model.slots import Part, Role
 
 
 def drift(table: Table) -> Iterator[str]:
@@ -34,6 +35,12 @@ def _apart(table: Table, chosen: Array) -> str:
         if norms.any()
         else "a little"
     )
+
+
+def unseen_optimizer(table: Table) -> Iterator[str]:
+    blind = [side.name for side in table.sides if not (side.present & (table.part == Part.AFTER)).any()]
+    if len(blind) == 1 < len(table.sides):
+        yield FirstLineNotice(f"the {blind[0]} dump holds no updates, so only the weights can show them")
 
 
 def rerouted_tokens(table: Table) -> Iterator[str]:

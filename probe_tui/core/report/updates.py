@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.flow.weights import slot_key, weight_name
+from probe_tui.core.measure.updates import EXPLAINED
 from probe_tui.core.phrases import counted, number
 from probe_tui.core.report.gradients import describe_gradients
 from probe_tui.core.report.wording import against, percent, times_golden
@@ -23,7 +24,6 @@ _SETTING_NAMES = {
     "weight_decay": "weight decay",
 }
 _NORM = re.compile(r"norm|(?:^|[._])(?:ln|bn|gn)(?:[._\d]|$)", re.IGNORECASE)
-_EXPLAINED = 0.8  # of an update's squared error
 _TIED = 1e-3  # where only decay moves a weight, a factor explains it just as well
 _STILL = 0.05  # of golden's update
 
@@ -35,7 +35,19 @@ class Finding(NamedTuple):
 
 
 def describe_update(table: Table, row: int) -> Finding:
-    return Finding(*_WORDINGS.get(Part(table.part[row]), _update)(table, row))
+    found = Finding(*_WORDINGS.get(Part(table.part[row]), _update)(table, row))
+    if table.part[row] in (Part.SETTING, Part.STATE, Part.AFTER) and (other := _other_class(table, row)):
+        return Finding("the optimizer", other, f"{other}; {found.reason}")
+    return found
+
+
+def _other_class(table: Table, row: int) -> str:
+    """Unless one is named after the other, as AdamW and FusedAdam are after Adam."""
+    rows = np.flatnonzero((table.part == Part.ALGORITHM) & (table.call == table.parent[row]))
+    rows = rows[table.block[rows] == table.block[row]]
+    ours, theirs = (side.text[rows[0]].strip("'\"") if len(rows) else "" for side in table.sides)
+    is_kin = any(first.rstrip("W") in second for first, second in ((ours, theirs), (theirs, ours)))
+    return "" if is_kin else f"{theirs} in place of {ours}"
 
 
 def _alike(table: Table, row: int, chosen: Array) -> Array:
@@ -159,7 +171,7 @@ def _update(table: Table, row: int) -> tuple[str, str, str]:
     rows = _alike(table, row, (table.figure == Figure.UPDATE) & (table.error > table.budget))
     more = f". The same goes for {counted(len(rows) - 1, 'more weight')}" * (len(rows) > 1)
     factor, by_decay = float(table.update_factor[row]), float(table.update_by_decay[row])
-    is_factor = not table.update_by_slope[row] < _EXPLAINED and math.isfinite(factor)
+    is_factor = not table.update_by_slope[row] < EXPLAINED and math.isfinite(factor)
     if _ranks_disagree(table, row):
         brief, cause = (
             "its gradient is not reduced across ranks",
@@ -172,7 +184,7 @@ def _update(table: Table, row: int) -> tuple[str, str, str]:
             "it is not updated",
             "it is frozen or left out of the optimizer, or the step was skipped",
         )
-    elif abs(by_decay) >= _EXPLAINED and abs(by_decay) > table.update_by_slope[row] - _TIED:
+    elif abs(by_decay) >= EXPLAINED and abs(by_decay) > table.update_by_slope[row] - _TIED:
         which = _which(table, rows) if len(rows) else name
         brief = f"{'more' if by_decay < 0 else 'less'} weight decay on {which}"
         cause = "what it gains or loses is a multiple of the weight itself"

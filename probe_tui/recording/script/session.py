@@ -9,6 +9,7 @@ from itertools import groupby
 from traceback import walk_stack
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from probe_tui.parsers.errors import ProbeError, describe
@@ -55,6 +56,7 @@ class Session:
         self._is_in_step = False
         self._is_due = False  # the step ends before the next call
         self._is_over = self._has_stopped = self._has_searched = self._ran_compiled = False
+        self._has_evaluated = False
         self.problem = ""
 
     @contextmanager
@@ -90,6 +92,8 @@ class Session:
     def _why_nothing(self) -> str:
         if self._rank not in self._options.ranks:
             return "it is not among --ranks"
+        if self._model is None and self._has_evaluated:
+            return "the script has an optimizer, but only evaluated its model"
         if self._options.model and self._model is None:
             called = ", ".join(list(self._models.names.values())[:5]) or "none"
             return f"no {self._options.model} was called; the models that were: {called}"
@@ -120,7 +124,7 @@ class Session:
             self._depth.modules -= 1
 
     def _notice_call(self, module: nn.Module) -> None:
-        if (model := self._models.model_of(module)) is None:
+        if (model := self._models.model_of(module)) is None or self._is_evaluation(model):
             return
         self._consider(model)
         if not self._is_training and self._is_in_step and self._repeats_first_call(module, model):
@@ -130,6 +134,12 @@ class Session:
         if self._begin_step():
             self._first_call = _call_of(module)
 
+    def _is_evaluation(self, model: nn.Module | None) -> bool:
+        """One between two steps begins none. It could be far longer than they, and come at other times."""
+        is_idle = model is not None and not model.training and not torch.is_grad_enabled()
+        self._has_evaluated |= is_idle and self._optimizers.exist
+        return is_idle and self._optimizers.exist
+
     def _repeats_first_call(self, module: nn.Module, model: nn.Module) -> bool:
         """A model's parts, called one by one, are one step until the same line calls the first again."""
         if bare_model(module) is model is self._model and self._first_call.module == id(module):
@@ -138,7 +148,8 @@ class Session:
 
     def _enter_compiled_code(self) -> None:
         self._ran_compiled = True
-        self._notice_unseen_work()
+        if not self._is_evaluation(self._model):
+            self._notice_unseen_work()
 
     def _notice_unseen_work(self) -> None:
         """Compiled code or an update, which no call of a module need have come before."""

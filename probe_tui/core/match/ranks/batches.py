@@ -9,6 +9,7 @@ import numpy as np
 from probe_tui.core.views.base import with_length
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import SLAB_ELEMENTS, Array, ArrayRef, Shape, whole
 from probe_tui.parsers.model.slots import Role
@@ -32,9 +33,15 @@ def is_batch_split(golden: Sequence[Block], test: Sequence[Block]) -> bool:
     return False
 
 
+def model_start(is_module: Array, parent: Array) -> int:
+    """The first call of the model. The ops before it may cut the batch up."""
+    return int(np.argmax(is_module | (parent >= 0))) if len(parent) else 0
+
+
 def _first_shapes(block: Block) -> list[Shape]:
     slots = block.slots
     rows = np.flatnonzero(slots.shape.map(bool) & (slots.role != Role.PARAMETER) & ~slots.gradient)
+    rows = rows[slots.call[rows] >= model_start(block.calls.have(MODULE), block.calls.parent)]
     return [slots.shape[row] or () for row in rows[:_FIRST_TENSORS].tolist()]
 
 

@@ -107,6 +107,7 @@ def collect(sides: Sides, renames: Renames) -> Collected:
             hidden_ranks,
             loss_scale if row.golden.gradient else 1.0,
             theirs.split.passes,
+            is_split and len(held[0]) == len(held[1]) > 1,
         )
         if all(slot.array is not None and slot.keys is None for side in held for slot in side):
             found.tensors.append(tensor)

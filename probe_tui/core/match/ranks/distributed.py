@@ -53,6 +53,7 @@ class DistributedTensor:
     hidden_ranks: bool  # either side may have ranks that printed nothing
     loss_scale: float = 1.0  # test / golden, as far as the dumps state it
     passes: int = 1  # the test's micro-batches
+    is_dealt_anew: bool = False  # both runs split the batch into as many parts, but not alike
     order: Array | None = None  # of golden's samples in the test's batch, if that is another
 
     @property
@@ -81,7 +82,10 @@ class DistributedTensor:
         golden, test = self._shapes
         shapes = {*golden, *test}
         if len(shapes) == 1:
-            can_add = is_float(self.golden[0].dtype or "float") and len(golden) != len(test)
+            is_dealt = self.is_dealt_anew and not (self.is_whole_everywhere or self.row.is_sum)
+            if is_dealt and golden[0]:
+                return (Placement("shard", 0),)
+            can_add = is_float(self.golden[0].dtype or "float") and (len(golden) != len(test) or is_dealt)
             if not can_add or self.is_whole_everywhere:
                 return (REPLICA,)
             return REPLICA, SUM, MEAN, *[MEAN._replace(passes=self.passes)] * (1 < self.passes < len(test))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from probe_tui.core.match.pairing import Found, Pairing, indices_of
-from probe_tui.core.match.ranks.batches import is_batch_split, sample_order
+from probe_tui.core.match.ranks.batches import is_batch_split, model_start, sample_order
 from probe_tui.core.match.ranks.collecting import Collected, Sides, collect, parts_of
 from probe_tui.core.match.ranks.counts import counts_can_join
 from probe_tui.core.match.ranks.distributed import DistributedTensor
@@ -16,6 +16,7 @@ from probe_tui.core.match.routing import SPLIT_EXPERTS, excuse_experts, find_fli
 from probe_tui.core.match.size_ratio import SAMPLED_TENSORS, nearest_factor, recorded_loss_scale, size_ratio
 from probe_tui.core.match.updates import is_update
 from probe_tui.parsers.mappings import Renames
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part, Slots
 
@@ -23,6 +24,7 @@ FITS = 0.1  # a wrong way of joining is off by 0.5 or more; a right one by round
 _FAR_BETTER = 3
 _VOTERS = 12  # layers asked about one name
 _PARTIAL_MISFIT = 0.25  # one of n partial results misses their sum by about sqrt(1 - 1/n)
+_DEALT = "each run cuts its batch up in its own way"
 _WEIGHTED = "each part of the batch weights its own loss"
 
 
@@ -158,6 +160,10 @@ def _as_pairing(step: Collected, shows_update: bool) -> Pairing:
             and not row.is_sum
         ):
             pairs.excused[at], pairs.note[at] = True, _WEIGHTED
+    if step.is_batch_split:
+        start = model_start(pairing.golden_calls.have(MODULE), pairing.calls.parent)
+        is_dealing = (pairs.call >= 0) & (pairs.call < start)
+        pairs.excused[is_dealing], pairs.note[is_dealing] = True, _DEALT
     pairing = replace(
         pairing,
         golden_block=replace(pairing.golden_block, slots=Slots.of(list(filter(None, golden)))),

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from probe_tui.parsers.model.blocks import Block
-from probe_tui.parsers.model.calls import MODULE
+from probe_tui.parsers.model.calls import CLIPS, MODULE, OPTIMIZES
 from probe_tui.parsers.model.subsets import with_calls
 
 
 def pass_starts(block: Block) -> list[int]:
-    """A new pass begins where the first module runs again after a backward pass."""
+    """A new pass begins after a backward pass, if the first module then runs again."""
     calls = block.calls
     is_backward = calls.forward >= 0
     if not is_backward.any():
@@ -20,7 +20,8 @@ def pass_starts(block: Block) -> list[int]:
     again = np.flatnonzero((calls.signature.codes == first) & ~is_backward)
     backward_before = np.cumsum(is_backward)[again]
     is_new = (np.diff(backward_before, prepend=0) > 0) & (backward_before < is_backward.sum())
-    return [0, *again[is_new].tolist()]
+    # The ops inside that module end before it does.
+    return [0, *(np.flatnonzero(is_backward)[backward_before[is_new] - 1] + 1).tolist()]
 
 
 def split_passes(block: Block) -> list[Block]:
@@ -34,8 +35,8 @@ def split_passes(block: Block) -> list[Block]:
         return [block]
     passes = [np.arange(*span) for span in pairwise([*starts, len(calls)])]
     signatures, last = calls.signature.codes, passes[-1]
-    is_once = (last > np.flatnonzero(calls.forward >= 0)[-1]) & ~np.isin(
-        signatures[last], signatures[passes[0]]
-    )
+    is_updating = np.cumsum(calls.have(OPTIMIZES | CLIPS)[last]) > 0
+    is_once = is_updating | ~np.isin(signatures[last], signatures[passes[0]])
+    is_once &= last > np.flatnonzero(calls.forward >= 0)[-1]
     passes[0], passes[-1] = np.append(passes[0], last[is_once]), last[~is_once]
     return [with_calls(block, kept) for kept in passes]
