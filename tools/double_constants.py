@@ -27,11 +27,14 @@ TESTS = (
     "ports",
     "checkpoints",
     "curves",
+    "training",
+    "replicas",
 )
 # These bound the cost of a run, or only have to be large. No verdict depends on their value.
 BOUNDS = (
     "_MOST_DAMAGED_FILES",
     "_MAX_FOLLOWED",
+    "_MOST_SETTINGS",
     "_MOST_SUMS",
     "_FLAT_WIDTH",
     "_SAMPLE",

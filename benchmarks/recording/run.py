@@ -30,17 +30,20 @@ LEVELS = {
 
 
 class Workload:
-    def __init__(self, layers: int, tokens: int, steps: int) -> None:
+    def __init__(self, layers: int, tokens: int, steps: int, updates: bool) -> None:
         self.model = AutoModelForCausalLM.from_pretrained(
             MODEL, dtype=torch.float32, n_layer=layers, use_cache=False, attn_implementation="eager"
         ).train()
         ids = AutoTokenizer.from_pretrained(MODEL)(TEXT)["input_ids"]
         self.batch = torch.tensor([(ids * tokens)[:tokens]])
         self.steps = steps
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5) if updates else None
 
     def step(self) -> None:
         self.model.zero_grad()
         self.model(self.batch, labels=self.batch).loss.backward()
+        if self.optimizer is not None:
+            self.optimizer.step()
 
 
 def unrecorded(workload: Workload, level: str, folder: Path) -> float:
@@ -109,9 +112,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for option, default in (("layers", 6), ("tokens", 128), ("steps", 2), ("repeats", 3)):
         parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--adamw", action="store_true", help="end each step with an update")
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # a thread pool does not survive a fork
-    workload = Workload(arguments.layers, arguments.tokens, arguments.steps)
+    workload = Workload(arguments.layers, arguments.tokens, arguments.steps, arguments.adamw)
     workload.step()  # so that no tool pays for the first use of the weights
     print(f"A step without recording: {measure(unrecorded, workload, '', arguments.repeats)[0]:.2f} s\n")
     print("| Level | probe-tui, s | msprobe, s | probe-tui, MB | msprobe, MB |\n|---|--:|--:|--:|--:|")
