@@ -195,6 +195,22 @@ def test_a_weight_that_is_used_again_after_its_update(tmp_path):
     assert "learning rate" in top(probe_tui.compare(golden, record("faulty", 0.02, True), jobs=0))[1]
 
 
+def test_replicas_count_each_weight_once_and_name_the_furthest(tmp_path):
+    assert "agree in 6 weights" in summary(
+        probe_tui.compare(Run(ranks=2).record(tmp_path / "a"), replicas=True, jobs=0)
+    )
+    faulty = probe_tui.compare(
+        Run(ranks=2, fault="not reduced").record(tmp_path / "b"), replicas=True, jobs=0
+    )
+    errors = [row.error for row in faulty.suspects if row.step == 1]
+    assert len(errors) > 2 and errors == sorted(errors, reverse=True)
+
+
+def test_without_the_optimizer_an_undivided_loss_is_named(compare):
+    run = Run(micro_batches=2, fault="undivided", **EVIDENCE["no optimizer"])
+    assert "Loss not divided by the 2 micro-batches" in top(compare(run))[1]
+
+
 def test_momentum_that_is_lost(compare):
     assert failing(compare(replace(BF16, **SGD), **SGD)) == {}
     assert top(compare(replace(BF16, fault="state lost", start=2, **SGD), **SGD))[0] == 2

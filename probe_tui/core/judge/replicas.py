@@ -18,11 +18,13 @@ _WRONG = (Verdict.DIFFERS, Verdict.SHAPE, Verdict.NONFINITE)
 
 
 def diagnose_replicas(measured: Measurements, tolerance: Tolerance | None) -> Diagnosis:
-    """Each weight is a suspect where it first fails."""
+    """Each weight is a suspect where it first fails. Within a step, the furthest apart comes first."""
     table = _judge(measured, tolerance)
     is_unreadable = table.verdict == Verdict.UNREADABLE
     wrong = table.in_order(table.failing & ~is_unreadable)
     firsts = _first_of_each(wrong, table.name.codes)
+    # Through clipping, one gradient that is not reduced moves all other weights a little.
+    firsts.sort(key=lambda row: (table.step[row], -np.nan_to_num(table.error[row], nan=np.inf)))
     leads = [Lead(row, Blame.REPLICA, row) for row in firsts]
     damaged = _first_of_each(table.in_order(is_unreadable), table.remark.codes)
     leads += [Lead(row, Blame.UNREADABLE, row) for row in damaged]

@@ -114,8 +114,12 @@ def _clipping(table: Table, side: Side, in_step: Array) -> float:
 
 
 def undivided_loss(table: Table, row: int) -> str:
-    """For a gradient of the backward pass that is as many times too large as there are micro-batches."""
-    passes = int(table.micro_batches[row])
-    factor = table.test.norm[row] / table.scale[row] / table.golden.norm[row]
-    is_undivided = table.gradient[row] and passes > 1 and math.isclose(factor, passes, rel_tol=_SAME_FACTOR)
-    return f"loss not divided by the {passes} micro-batches" * bool(is_undivided)
+    """If a gradient, like most in its step, is as many times too large as there are micro-batches."""
+    if not (table.gradient[row] and (passes := int(table.micro_batches[row])) > 1):
+        return ""
+    rows = np.append(np.flatnonzero(table.gradient & (table.block == table.block[row])), row)
+    factors = table.test.norm[rows] / table.scale[rows] / table.golden.norm[rows]
+    is_undivided = np.isclose(factors, passes, rtol=_SAME_FACTOR)
+    return f"loss not divided by the {passes} micro-batches" * bool(
+        is_undivided[-1] and is_undivided.mean() > 0.5
+    )

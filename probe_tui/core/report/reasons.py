@@ -49,9 +49,10 @@ class Suspect:
 
 def list_suspects(diagnosis: Diagnosis) -> tuple[Suspect, ...]:
     leads = [*diagnosis.sources, *diagnosis.runners_up][:MAX_SUSPECTS]
-    return tuple(
-        _suspect(diagnosis.table, lead, at < len(diagnosis.sources)) for at, lead in enumerate(leads)
-    )
+    with np.errstate(all="ignore"):  # a norm can be zero or unknown
+        return tuple(
+            _suspect(diagnosis.table, lead, at < len(diagnosis.sources)) for at, lead in enumerate(leads)
+        )
 
 
 def _suspect(table: Table, lead: Lead, is_source: bool) -> Suspect:

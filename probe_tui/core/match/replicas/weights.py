@@ -56,7 +56,8 @@ def find_weights(block: Block) -> Weights:
 
 def _parameters(block: Block) -> Iterator[tuple[str, int]]:
     slots = block.slots
-    for row in np.flatnonzero((slots.role == Role.PARAMETER) & ~slots.scalar.is_set).tolist():
+    is_weight = (slots.role == Role.PARAMETER) & ~slots.scalar.is_set
+    for row in np.flatnonzero(is_weight & (slots.part == 0)).tolist():  # an update shows the same again
         own = (slots.key[row] or slots.name[row]).removeprefix("parameters.")
         module = block.calls.module[slots.call[row]] if slots.call[row] >= 0 else ""
         yield f"{module}.{own}" if module else own, row
