@@ -18,14 +18,19 @@ from typing import Any
 
 import calibration
 import held_out
+import second_held_out
 import torch
 from plan import Architecture, Pair, Run
 from torch import distributed, multiprocessing
 from training import Trace, Training
 from truth import doubt_fault, doubt_healthy
 
-ARCHITECTURES = calibration.ARCHITECTURES | held_out.ARCHITECTURES
-SETS = {"calibration": list(calibration.ARCHITECTURES), "held-out": list(held_out.ARCHITECTURES)}
+ARCHITECTURES = calibration.ARCHITECTURES | held_out.ARCHITECTURES | second_held_out.ARCHITECTURES
+SETS = {
+    "calibration": list(calibration.ARCHITECTURES),
+    "held-out": list(held_out.ARCHITECTURES),
+    "second-held-out": list(second_held_out.ARCHITECTURES),
+}
 
 
 def main() -> None:
