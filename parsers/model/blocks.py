@@ -31,6 +31,9 @@ class Block:
     replicated: bool = False  # the ranks of one run should hold the same tensors
     first_rank_only: bool = False  # the run may have had more ranks, which print nothing
     curves: Curves | None = None  # in place of slots, for all steps at once
+    # Set by a tool whose calls are not those of a recording. It pairs with other tools module by module.
+    tool: str = ""
+    as_modules: "Block | None" = None  # its pass as a trace of PyTorch modules, unless it is one itself
 
     @property
     def is_trace(self) -> bool:

@@ -101,6 +101,7 @@ class Slot:
     placement: str = ""  # of a DTensor, for each axis of its mesh: `Replicate(),Shard(0)`
     mesh: Shape | None = None  # the number of ranks along each of those axes
     part: int = 0  # what it is in a training step: a `Part`
+    expected_error: float = 0.0  # relative L2, from a cause that its dtype hides, such as quantisation
 
 
 NO_STATS = np.array(Stats())
@@ -123,6 +124,7 @@ _NUMBERS: dict[str, tuple[type, Any]] = {
     "optional": (bool, False),
     "tensor": (np.int32, -1),
     "part": (np.uint8, 0),
+    "expected_error": (np.float32, 0),
 }
 
 
@@ -155,6 +157,7 @@ class Slots:
     placement: Coded[str]
     mesh: Coded[Shape | None]
     part: Array
+    expected_error: Array
 
     @classmethod
     def of(cls, slots: Sequence[Slot]) -> "Slots":

@@ -104,6 +104,7 @@ def measure_growth(table: Measurements, own: Array, sizeless: Array, said_comput
     gains = Gains(inputs, levels.typical, EPS[code])
     least = np.where(is_made, np.where(gains.is_one_call, one_call, MANY_CALLS[code]), stored)
     least = np.maximum(least, _subnormal_error(table, code))
+    least = np.maximum(least, table.expected_error * CHANCE / LIMIT)
     training = Training(gains, levels, own, code) if has_history(table) else None
     own_levels = levels
     if training is not None:

@@ -90,6 +90,7 @@ def _outline_columns(pairing: Pairing) -> Batch:
         category=pairing.category,
         role=pairing.role,
         part=np.maximum(golden.part, test.part),
+        expected_error=np.maximum(golden.expected_error, test.expected_error),
         gradient=np.where(in_golden, golden.gradient, test.gradient),
         scalar=np.where(in_golden, golden.scalar.is_set, test.scalar.is_set),
         arbitrary=arbitrary,

@@ -55,6 +55,7 @@ class MeasuredColumns(Columns):
     other_op = flag(MATCH)  # the sides are the results of different ops on one input
     scale = NumberColumn(MATCH, np.float64, 1.0)  # what test / golden should be: a gradient's loss scale
     hidden_level = NumberColumn(MATCH, np.int8, 0)  # the coarsest precision before it that --category hid
+    expected_error = NumberColumn(MATCH, np.float32, 0)  # the larger of the two slots'
     # How it was paired.
     paired_by = NumberColumn(MATCH, np.uint8, 0)
     layout = TextColumn(MATCH)
