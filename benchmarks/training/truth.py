@@ -31,7 +31,8 @@ def doubt_healthy(pair: Pair, golden: list[Trace], test: list[Trace]) -> str:
     scales = test[0].scales
     if "fp16" in pair.test.options and (scales != sorted(scales) or scales[0] == scales[-1]):
         return f"the loss scale does not just grow: {scales}"
-    if pair.golden.ranks == pair.test.ranks and not any(changes(golden[0], test[0])):
+    are_cut_alike = len(golden) == len(test) and golden[0].updates[0].shape == test[0].updates[0].shape
+    if are_cut_alike and not any(changes(golden[0], test[0])):
         return "the runs have the same bits"
     return ""
 

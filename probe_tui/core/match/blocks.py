@@ -25,7 +25,12 @@ def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> P
 
 def pair_with_renamed(golden: Block, test: Block, renames: Renames) -> Pairing:
     """For a test block that `renamed` has been applied to."""
-    if golden.is_trace and test.is_trace:
+    if golden.tool != test.tool and all((it.as_modules or it).is_trace for it in (golden, test)):
+        from probe_tui.core.match.modules import pair_modules  # most runs can start without it
+
+        golden, test = golden.as_modules or golden, test.as_modules or test
+        pairing = pair_mapped_slots(pair_modules(golden, test, renames), renames)
+    elif golden.is_trace and test.is_trace:
         pairing = pair_mapped_slots(pair_traces(*unwrapped_traces(golden, test)), renames)
     elif golden.is_trace or test.is_trace:  # a call's keys mean nothing outside it
         pairs = pair_sets(golden.slots, test.slots, shared_codes(golden.slots.name, test.slots.name))

@@ -30,8 +30,14 @@ def pair_traces(golden: Block, test: Block) -> Pairing:
     return with_notes(replace(pairing, golden_block=golden, test_block=test), aside)
 
 
-def _lay_out(golden: Block, test: Block) -> Pairing:
-    partner = pair_calls(golden, test)
+def in_rows(golden: Block, test: Block, partner: Array) -> Pairing:
+    """The slots of all calls, given each golden call's partner. Then those outside the calls."""
+    pairing, loose = _call_rows(golden, test, partner)
+    return replace(pairing, pairs=pairing.pairs.followed_by(loose))
+
+
+def _call_rows(golden: Block, test: Block, partner: Array) -> tuple[Pairing, Pairs]:
+    """The slots outside the calls come apart."""
     test_partner = reverse(partner, len(test.calls))
     if _may_be_shuffled(test.calls):  # only the test's own order has its faults before their effects
         theirs, ours = _merge(test_partner, partner)
@@ -51,6 +57,14 @@ def _lay_out(golden: Block, test: Block) -> Pairing:
     )
     keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
     pairs = _pair_call_slots(golden.slots, test.slots, keys, (golden_place, test_place))
+    return Pairing(golden, test, pairs, calls), pair_sets(golden.slots, test.slots, keys, outside_calls=True)
+
+
+def _lay_out(golden: Block, test: Block) -> Pairing:
+    partner = pair_calls(golden, test)
+    test_partner = reverse(partner, len(test.calls))
+    pairing, loose = _call_rows(golden, test, partner)
+    ours, theirs = pairing.calls.golden, pairing.calls.test
     unseen = (
         unseen_calls(golden.calls, partner, test.calls),
         unseen_calls(test.calls, test_partner, golden.calls),
@@ -62,13 +76,11 @@ def _lay_out(golden: Block, test: Block) -> Pairing:
         take(faulty_absences(traces[1], traces[0], "golden", FEW_CALLS), theirs, ""),
     )
     shared_roles = np.array([role for role in Role if role in golden.slots.role and role in test.slots.role])
-    pairing = Pairing(golden, test, pairs, calls)
     _excuse(pairing, faults, shared_roles)
     pairing = pair_across_compiled_code(pairing, unseen)
     if Role.INPUT in shared_roles:
         excuse_overwritten_inputs(pairing)
     pairing = pair_replaced_calls(pairing, has_inputs=Role.INPUT in shared_roles)
-    loose = pair_sets(golden.slots, test.slots, keys, outside_calls=True)
     return replace(pairing, pairs=pairing.pairs.followed_by(loose)) if len(loose) else pairing
 
 

@@ -9,12 +9,13 @@ from typing import ClassVar
 import numpy as np
 
 from probe_tui.core.measure.computed import Summary, against_summary
+from probe_tui.core.measure.excerpts import measure_excerpt
 from probe_tui.core.measure.printed_cells import measure_printed
 from probe_tui.core.measure.shares import moved_share
 from probe_tui.core.measure.values import Figures, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.array_pairs import ArrayPair
-from probe_tui.core.table.columns import SIDES, Evidence, State
+from probe_tui.core.table.columns import SIDES, State
 from probe_tui.core.views.keyed import KeyedRef, KeyJoin
 from probe_tui.parsers.model.lazy import Array, ArrayRef
 from probe_tui.parsers.model.slots import Slots
@@ -57,12 +58,8 @@ class Values(ArrayPair):
 @dataclass(slots=True)
 class PrintedCells(Values):
     def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
-        if any(side and not side.printed for side in (self.golden, self.test)):
-            return {
-                "state": State.MEASURED,
-                "best_evidence": Evidence.NONE,
-                "remark": "one side is only an excerpt",
-            }
+        if self.golden and self.test and not (self.golden.printed and self.test.printed):
+            return measure_excerpt(self.golden, self.test, tolerance, row.scale, row.places)
         golden, test = (side.printed if side else None for side in (self.golden, self.test))
         return measure_printed(golden, test, tolerance, row.scale)
 
