@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from probe_tui.parsers.model.calls import Calls
 from probe_tui.parsers.model.curves import Curves
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
@@ -46,6 +48,13 @@ class Block:
 
     def with_more(self, slots: Sequence[Slot]) -> "Block":
         return replace(self, slots=self.slots.followed_by(Slots.of(slots)), outline=None) if slots else self
+
+    def with_changed(self, slots: Mapping[int, Slot]) -> "Block":
+        """`slots` take the places of those with these indices."""
+        rows = np.arange(len(self.slots))
+        rows[list(slots)] = len(rows) + np.arange(len(slots))
+        longer = self.with_more(list(slots.values()))
+        return replace(longer, slots=longer.slots.take(rows)) if slots else self
 
 
 def damaged_file(name: str, source: str, problem: str) -> Slots:

@@ -48,6 +48,10 @@ def _clearest(table: Table, row: int) -> int:
     """One wrong gradient changes the total norm, and through clipping all others by a factor."""
     is_beyond = table.failing & (table.step == table.step[row]) & (table.error > table.budget)
     if table.part[row] in (Part.TOTAL_NORM, Part.GRADIENT):
+        # A weight that the optimizer lacks is not unscaled either, and yet counts in the total norm.
+        is_lone = table.failing & (table.part == Part.AFTER) & (table.golden.present != table.test.present)
+        if (lone := table.first_in_order(is_lone & (table.step == table.step[row]))) is not None:
+            return lone
         rows = np.flatnonzero(is_beyond & (table.part == Part.GRADIENT))
         turned = turning(table, rows)
         if (turned > 1).any():

@@ -6,10 +6,17 @@ import numpy as np
 
 from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.match.names import without_file
+from probe_tui.core.match.own_shard import cut_to_shards
 from probe_tui.core.match.padding import leave_out_padding
 from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.match.quantised import dequantise
-from probe_tui.core.match.routing import excuse_experts, find_flips, set_tokens_aside
+from probe_tui.core.match.routing import (
+    OTHER_EXPERTS,
+    excuse_experts,
+    experts_run_otherwise,
+    find_flips,
+    set_tokens_aside,
+)
 from probe_tui.core.match.tied import pair_tied_weights
 from probe_tui.core.match.updates import is_update
 from probe_tui.core.options import Options
@@ -26,6 +33,7 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
     pairing = pair_blocks(golden, test, options.renames)
     if golden is None or test is None:
         return pairing
+    pairing = cut_to_shards(pairing)
     if is_update(golden):
         return _with_optional_rows(pairing, options.renames)
     if not golden.is_trace and not test.is_trace:
@@ -33,6 +41,8 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
     pairing = dequantise(_with_mapped_rows(pairing, options.renames))
     if flips := find_flips(pairing):
         pairing = excuse_experts(pairing)
+    elif experts_run_otherwise(pairing):
+        pairing = excuse_experts(pairing, OTHER_EXPERTS)
     is_asked = options.pair == "values" or bool(options.renames.views)
     if (
         _has_values(golden)

@@ -33,7 +33,7 @@ def fit_shapes(pairing: Pairing) -> Pairing:
             pairs.found[row] = Found(layout=layout)
             for changed, own, slot in zip(fitted, (pairs.golden, pairs.test), slots, strict=True):
                 changed[own[row]] = _reshaped(slot, shape)
-    golden_block, test_block = map(_with_slots, blocks, fitted)
+    golden_block, test_block = map(Block.with_changed, blocks, fitted)
     return replace(pairing, golden_block=golden_block, test_block=test_block, pairs=pairs)
 
 
@@ -58,11 +58,3 @@ def _reshaped(slot: Slot, shape: Shape) -> Slot:
     if slot.shape == shape:
         return slot
     return replace(slot, array=slot.array and reshape(slot.array, shape), shape=shape)
-
-
-def _with_slots(block: Block, changed: dict[int, Slot]) -> Block:
-    if not changed:
-        return block
-    rows = np.arange(len(block.slots))
-    rows[list(changed)] = len(rows) + np.arange(len(changed))
-    return replace(block, slots=block.with_more(list(changed.values())).slots.take(rows), outline=None)

@@ -28,6 +28,7 @@ _TIE_ROUNDINGS = 2  # the scores are rounded again in the softmax
 _REROUTED = "a near-tie in the router gave this expert other tokens"
 _HIDDEN = "a few tokens went to other experts, and statistics hide whether for a near-tie"
 SPLIT_EXPERTS = "each part of the batch gives this expert its own tokens"
+OTHER_EXPERTS = "the runs hand their tokens to the experts in other groups"
 
 
 class Flip(NamedTuple):
@@ -116,6 +117,15 @@ def _tokens_given_to_experts(pairing: Pairing, router: int) -> Array:
     shapes = (side.shape.take(rows).tolist() for side in (pairing.golden, pairing.test))
     counts: list[list[int]] = [[math.prod((shape or (0, 0))[:-1]) for shape in side] for side in shapes]
     return np.array(counts)
+
+
+def experts_run_otherwise(pairing: Pairing) -> bool:
+    """Whether a call inside the experts gets another number of tokens, as when one run batches them."""
+    calls, golden, test = pairing.golden_calls, pairing.golden, pairing.test
+    is_inside = take(calls.module.map(_INSIDE_EXPERTS.search), pairing.pairs.call, False)
+    rows = np.flatnonzero(is_inside & (golden.role == Role.INPUT) & golden.shape.is_set & test.shape.is_set)
+    shapes = zip(golden.shape.take(rows).tolist(), test.shape.take(rows).tolist(), strict=True)
+    return any(ours and theirs and ours != theirs and ours[-1] == theirs[-1] for ours, theirs in shapes)
 
 
 def excuse_experts(pairing: Pairing, note: str = _REROUTED) -> Pairing:

@@ -12,15 +12,18 @@ from probe_tui.core.match.optimizers import calls_aside, disguised, with_notes
 from probe_tui.core.match.overwritten import excuse_overwritten_inputs
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs
 from probe_tui.core.match.replaced import pair_replaced_calls
+from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import BORROWED_OUTPUTS, MODULE, PARAMETER_GRADIENTS, SAVED, Calls
 from probe_tui.parsers.model.coded import shared_codes, take
-from probe_tui.parsers.model.dtypes import is_float
+from probe_tui.parsers.model.dtypes import is_float, widen
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Role, Slots
+from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _BORROWED = "on one side this cast changed nothing, so the dump repeats its neighbour's gradient"
 _OTHER_MASK = "one run adds its mask to the scores, and the other's is a bool"
+_MASKED = -9e3  # BERT's -1e4, with room for its rounding
+_MASK_SAMPLE = 1 << 14
 
 
 def pair_traces(golden: Block, test: Block) -> Pairing:
@@ -143,7 +146,18 @@ def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
     is_bool = [side.dtype.map("bool".__eq__) for side in (pairing.golden, pairing.test)]
     is_input = (pairing.role == Role.INPUT) & (pairs.golden >= 0) & (pairs.test >= 0)
     for row in np.flatnonzero((is_bool[0] != is_bool[1]) & is_input).tolist():
-        if "mask" in (pairing.golden.key[row] or "") and is_float(
-            (pairing.test if is_bool[0][row] else pairing.golden).dtype[row]
-        ):
+        if _is_added_mask((pairing.test if is_bool[0][row] else pairing.golden)[row]):
             pairs.excused[row], pairs.note[row] = True, _OTHER_MASK
+
+
+def _is_added_mask(slot: Slot) -> bool:
+    """By its keyword, or else by its values: zero, or so low that a softmax drops the score."""
+    if not is_float(slot.dtype) or "mask" in (slot.key or ""):
+        return is_float(slot.dtype)
+    if slot.stats is not None:
+        return slot.stats.max == 0 and not _MASKED < slot.stats.min < 0
+    with unless_unreadable():
+        if slot.array is not None and not slot.array.printed:
+            values = widen(next(slot.array.resolve().chunks(_MASK_SAMPLE), np.ones(1))).real
+            return bool(((values == 0) | (values <= _MASKED)).all())
+    return False
