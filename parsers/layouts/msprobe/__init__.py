@@ -12,6 +12,7 @@ from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder, natural_key
 from probe_tui.parsers.layouts.msprobe.tensors import TENSOR_FOLDER
 from probe_tui.parsers.layouts.msprobe.trace import read_block
+from probe_tui.parsers.layouts.msprobe.unsaved import without_unsaved
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.collectives import excuse_buffers
 from probe_tui.parsers.model.formats import Format
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _STEP = re.compile(r"step([0-9]{1,9})")
 _RANK = re.compile(r"rank([0-9]{1,9})")
-_LONE_PROCESS = re.compile(r"rank|proc[0-9]+")
+_LONE_PROCESS = re.compile(r"rank|(?:proc|pid)[0-9]+")
 _INDEX_FILES = ("dump.json", "debug.json", "dump.json.gz", "debug.json.gz")
 _CONTEXT_FILES = ("stack.json", "construct.json", "stack.json.gz", "construct.json.gz")
 _MINDSPORE_MODES = ("pynative", "graph")
@@ -57,6 +58,8 @@ class WorkerFolder(Source):
             and file.name[0] != "."
             and not is_folder(file)
         ]
+        listed = {f"{prefix}{TENSOR_FOLDER}/{file.name}" for file in files}
+        block = without_unsaved(block, self.root, listed, prefix + self._index_file())
         notices += block.notices
         if block.is_trace:  # a folder that names no rank counts as rank 0, but need not be it
             rank = _number(_RANK, folder.resolve().name)

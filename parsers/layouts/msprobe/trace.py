@@ -13,6 +13,7 @@ import numpy as np
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.msprobe.context import read_parents, read_sites
 from probe_tui.parsers.layouts.msprobe.names import Callee, parse_name, restart_gradient_numbers
+from probe_tui.parsers.layouts.msprobe.nan_check import read_nan_flags, with_nan_flags
 from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder
 from probe_tui.parsers.layouts.msprobe.values import SlotFinder
 from probe_tui.parsers.model.blocks import Block, damaged_file
@@ -65,7 +66,9 @@ def read_block(folder: Path, index_name: str, prefix: str) -> Block:
     site = Coded.of(map(sites.get, forward_names, repeat(NOWHERE)), NOWHERE)
     calls = replace(calls, site=site, traits=calls.traits | site.map(attrgetter("traits"), np.uint16))
     if has_data:
+        flags = read_nan_flags(content["data"]) if content.get("task") == "nan_check" else None
         slots = _read_slots(content["data"], callees, calls, tensor_folder)
+        slots = slots if flags is None else with_nan_flags(slots, flags)
         calls = _mark_borrowed_outputs(calls, slots)
     else:
         source = prefix + "construct.json"
