@@ -12,8 +12,8 @@ from probe_tui.parsers.containers.limits import (
     checked_sizes,
 )
 from probe_tui.parsers.containers.members import join_key
+from probe_tui.parsers.containers.pickled_values import key_text
 from probe_tui.parsers.containers.pickles import Instance, load_inert
-from probe_tui.parsers.containers.torch_tree import key_text
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import open_binary, require_regular
 from probe_tui.parsers.model.lazy import Shape

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.model.lazy import LazyArray
+from probe_tui.parsers.model.lazy import LazyArray, Shape
 from probe_tui.parsers.model.slots import Scalar
 
 HEAD_BYTES = 1024  # covers a zip's first member name, and an HDF5 signature behind MATLAB's preamble
@@ -32,6 +32,8 @@ class Member(NamedTuple):
     scalar: Scalar | None = None
     problem: str = ""
     attribute: bool = False  # attached to another entry. Most formats have no place for one
+    placement: str = ""  # of a DTensor, as in `Slot`
+    mesh: Shape | None = None
 
 
 class Contents(NamedTuple):

@@ -36,17 +36,29 @@ def recognises(file: OpenFile) -> bool:
 
 
 def read(file: OpenFile) -> Contents:
-    members, length = read_extent(file, Extent(file.path, file.start, file.size - file.start), "")
-    return Contents(members, file.start + length)
+    contents = read_extent(file, Extent(file.path, file.start, file.size - file.start), "")
+    return contents._replace(end=file.start + contents.end)
 
 
-def read_extent(file: OpenFile, extent: Extent, key: str) -> tuple[list[Member], int]:
-    """The array at the start of an extent, and the bytes it takes. Each field of a record is a member."""
+def read_extent(file: OpenFile, extent: Extent, key: str) -> Contents:
+    """The array at the start of an extent, and where in that it ends. Each field of a record is a member."""
     header, offset = _read_header(extent.reader_on(file.stream.fileno()), extent.size)
+    if header.dtype.kind == "O" and not header.shape and (saved := _saved_dict(file, extent, offset, key)):
+        return saved
     length = offset + math.prod(header.shape) * header.dtype.itemsize
     if header.dtype.hasobject or not (header.dtype.names or header.dtype.subdtype):
-        return [Member(key, _field_array(extent, offset, header, Field((), header.dtype)))], length
-    return list(_field_members(extent, offset, header, key)), length
+        return Contents([Member(key, _field_array(extent, offset, header, Field((), header.dtype)))], length)
+    return Contents(list(_field_members(extent, offset, header, key)), length)
+
+
+def _saved_dict(file: OpenFile, extent: Extent, offset: int, key: str) -> Contents | None:
+    """NumPy saves a dict as an array of one object."""
+    from probe_tui.parsers.containers.pickle_file import read_saved_dict  # few files need the unpickler
+
+    if not (saved := read_saved_dict(file, extent, offset)):
+        return None
+    members = [member._replace(key=join_key(key, member.key)) for member in saved.members]
+    return Contents(members, saved.end, {join_key(key, name): text for name, text in saved.settings.items()})
 
 
 def _field_members(extent: Extent, offset: int, header: _Header, key: str) -> Iterator[Member]:

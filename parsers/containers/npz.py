@@ -13,15 +13,19 @@ def recognises(file: OpenFile) -> bool:
 
 def read(file: OpenFile) -> Contents:
     archive = zips.open_archive(file)
-    members = [member for entry in archive.entries for member in _members(file, entry)]
-    return Contents(members + unread_bytes(archive.unlisted, "between its members"), archive.end)
+    members: list[Member] = []
+    settings: dict[str, str] = {}
+    for entry in archive.entries:
+        members += _members(file, entry, settings)
+    return Contents(members + unread_bytes(archive.unlisted, "between its members"), archive.end, settings)
 
 
-def _members(file: OpenFile, entry: ZipInfo) -> list[Member]:
+def _members(file: OpenFile, entry: ZipInfo, settings: dict[str, str]) -> list[Member]:
     key = entry.filename.removesuffix(".npy")
     try:
         extent = zips.locate(file, entry)
-        members, length = npy.read_extent(file, extent, key)
+        contents = npy.read_extent(file, extent, key)
     except DumpError as error:
         return [Member(key, problem=file_problem(error))]
-    return members + unread_bytes(extent.size - length, f"at the end of {entry.filename}")
+    settings.update(contents.settings)
+    return contents.members + unread_bytes(extent.size - contents.end, f"at the end of {entry.filename}")

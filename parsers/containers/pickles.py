@@ -4,10 +4,14 @@
 gigabytes for its memo, or overflow the C stack by hashing a nested key.
 """
 
+import io
 import pickletools
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import IO, Any
 
+from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.inner_extents import TextExtent, part_of
 from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES, MAX_PICKLE_OPCODES
 from probe_tui.parsers.errors import DumpError
 
@@ -46,26 +50,77 @@ _LITERALS = frozenset({
 })  # fmt: skip
 _CONSTANTS = {"NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _SHORT_TUPLES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+_LENGTH_BYTES = {
+    **dict.fromkeys(("BINBYTES", "BINUNICODE", "BINSTRING", "LONG4"), 4),
+    **dict.fromkeys(("BINBYTES8", "BINUNICODE8", "BYTEARRAY8"), 8),
+}
+_PROTOCOLS = tuple(bytes([0x80, number]) for number in range(2, 6))
+_SURE_OPCODES = 8  # raw numbers hardly ever begin with so many that make sense
+_LONGEST_HELD_BYTES = 1 << 10
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+_BYTES_FROM_TEXT = "_codecs.encode"  # protocol 2 has no bytes
+
+
+def starts_pickle(head: bytes) -> bool:
+    """Whether a file's first bytes are those of a pickle of protocol 2 to 5."""
+    if not head.startswith(_PROTOCOLS):
+        return False
+    stream, machine = io.BytesIO(head), _Machine([])
+    try:
+        for opcode, argument, _ in islice(pickletools.genops(stream), _SURE_OPCODES):
+            machine.step(opcode.name, argument)
+    except (*_DAMAGE, DumpError):
+        return stream.tell() == len(head)  # a long value goes on behind them
+    return True
 
 
 def load_inert(
-    stream: IO[bytes], references: list[Persistent] | None = None, max_opcodes: int | None = None
+    stream: IO[bytes],
+    references: list[Persistent] | None = None,
+    max_opcodes: int | None = None,
+    home: Extent | None = None,
 ) -> Any:
     """The next pickle of a stream, as lists, tuples, scalars and the classes above.
 
-    The stream must be in memory or mapped, so that a false length cannot make it allocate.
-    Its persistent ids are added to `references`.
+    Its persistent ids are added to `references`. If the stream reads the extent `home`, long runs of bytes
+    are skipped, and become extents.
     """
     machine = _Machine([] if references is None else references)
-    end, most = stream.tell() + MAX_PICKLE_BYTES, max_opcodes or MAX_PICKLE_OPCODES
+    end = stream.tell() + MAX_PICKLE_BYTES
     try:
-        for count, (opcode, argument, position) in enumerate(pickletools.genops(stream)):
-            if count > most or (position or 0) > end:
-                raise DumpError("the pickle is too large")
-            machine.step(opcode.name, argument)
-        return machine.stack.pop()
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        for _ in range(max_opcodes or MAX_PICKLE_OPCODES):
+            opcode = _OPCODES[stream.read(1)]
+            name = opcode.name
+            if name == "STOP":
+                return machine.stack.pop()
+            if opcode.arg is None:
+                machine.step(name, None)
+            elif name not in _LENGTH_BYTES:
+                machine.step(name, opcode.arg.reader(stream))
+            else:
+                prefix = stream.read(_LENGTH_BYTES[name])
+                length = int.from_bytes(prefix, "little")
+                if home and length > _LONGEST_HELD_BYTES and machine.expects_data(name):
+                    machine.stack.append(_skip(stream, home, length, is_text="UNICODE" in name))
+                    end += length
+                elif stream.tell() + length > end:  # a false length must not make it allocate
+                    break
+                else:
+                    machine.step(name, opcode.arg.reader(io.BytesIO(prefix + stream.read(length))))
+            if stream.tell() > end:
+                break
+    except _DAMAGE:
         raise DumpError("the pickle is damaged or cut short") from None
+    raise DumpError("the pickle is too large, or a length in it is damaged")
+
+
+def _skip(stream: IO[bytes], home: Extent, length: int, is_text: bool) -> Extent:
+    extent = part_of(home, stream.tell(), length)
+    if extent.size < length:
+        raise ValueError
+    stream.seek(length, io.SEEK_CUR)
+    return TextExtent(home.path, 0, length, extent) if is_text else extent
 
 
 class _Machine:
@@ -76,6 +131,12 @@ class _Machine:
         self.stack: list[Any] = []
         self._below_marks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
+
+    def expects_data(self, opcode: str) -> bool:
+        """Whether the opcode's argument stands for bytes, and not for a text or a number."""
+        if "UNICODE" not in opcode:
+            return opcode != "LONG4"
+        return bool(self.stack) and isinstance(top := self.stack[-1], Global) and top.name == _BYTES_FROM_TEXT
 
     def step(self, opcode: str, argument: Any) -> None:
         if opcode == "MEMOIZE":  # a third of all, from protocol 4 on
@@ -112,7 +173,8 @@ class _Machine:
             case "REDUCE" | "NEWOBJ":
                 return _instance(*self._pop(2))
             case "NEWOBJ_EX":
-                return _instance(*self._pop(3)[:2])
+                maker, args, keywords = self._pop(3)
+                return _instance(maker, (*args, keywords))
             case "BINPERSID":
                 self._references.append(Persistent(self.stack.pop()))
                 return self._references[-1]
@@ -148,7 +210,9 @@ class _Machine:
                 state = self.stack.pop()
                 self.stack[-1].state = state
             case "POP" if self.stack:
-                self.stack.pop()
+                match self.stack.pop():
+                    case Instance(args=(Instance(state=None) as target, state)):  # a call that sets its state
+                        target.state = state
             case "POP" | "POP_MARK":
                 self._pop_to_mark()
             case _:
@@ -173,7 +237,11 @@ def _global(module: object, name: object) -> Global:
     return Global(f"{'builtins' if module == '__builtin__' else module[:200]}.{name[:200]}")
 
 
-def _instance(maker: object, args: object) -> Instance:
+def _instance(maker: object, args: object) -> Instance | Extent:
     if not isinstance(args, tuple):
         raise TypeError
-    return Instance(maker.name if isinstance(maker, Global) else "object", args)
+    if not isinstance(maker, Global):
+        return Instance("object", (maker, *args))
+    if args and isinstance(args[0], Extent) and maker.name in (_BYTES_FROM_TEXT, "builtins.bytearray"):
+        return args[0]
+    return Instance(maker.name, args)

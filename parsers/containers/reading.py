@@ -50,6 +50,7 @@ CONTAINERS = (
     Container("safetensors", (".safetensors",), "safetensors", appendable=True),
     Container("TensorFlow checkpoint", (), "tf_checkpoint"),
     Container("distributed checkpoint", (), "dcp", file_name=METADATA_NAME),
+    Container("pickle", (), "pickle_file", appendable=True),
     Container("Ascend op", (), "ascend", file_name=ascend.FILE_NAME),
 )
 

@@ -6,8 +6,10 @@ from functools import partial
 
 from probe_tui.parsers.containers.elements import c_strides, is_swapped
 from probe_tui.parsers.containers.extents import Extent
+from probe_tui.parsers.containers.inner_extents import TranslatedExtent
 from probe_tui.parsers.containers.limits import MAX_SAFETENSORS_HEADER_BYTES, checked_sizes
 from probe_tui.parsers.containers.members import Contents, OpenFile, array_member, uncovered, unread_bytes
+from probe_tui.parsers.containers.narrow import FLOAT4, NIBBLES
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import natural_key
@@ -27,6 +29,7 @@ _DTYPES = {
     "F8_E5M2": "float8_e5m2",
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
     "F8_E8M0": "float8_e8m0fnu",
+    "F4": FLOAT4,
 }
 
 
@@ -84,7 +87,10 @@ def _array(file: OpenFile, start: int, entry: object) -> StridedArray:
     if code not in _DTYPES:
         raise DumpError(f"dtype {code} is not supported")
     dtype = numpy_dtype(_DTYPES[code])
-    if end - begin != math.prod(shape) * dtype.itemsize:
+    is_packed = _DTYPES[code] == FLOAT4
+    if (end - begin) * (2 if is_packed else 1) != math.prod(shape) * dtype.itemsize:
         raise DumpError(f"shape {shape} does not match its {end - begin:,} bytes")
     extent = Extent(file.path, start + begin, max(min(end, file.size - start) - begin, 0))
+    if is_packed:
+        extent = TranslatedExtent.of(extent, NIBBLES)
     return StridedArray(extent, shape, dtype, c_strides(shape, dtype.itemsize), swapped=is_swapped("little"))

@@ -3,6 +3,7 @@
 import io
 import mmap
 import re
+import zlib
 from contextlib import suppress
 from functools import lru_cache
 from typing import IO, Any, NamedTuple, cast
@@ -13,19 +14,20 @@ from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES
 from probe_tui.parsers.containers.members import Contents, OpenFile, unread_bytes
 from probe_tui.parsers.containers.pickles import Persistent, load_inert
-from probe_tui.parsers.containers.torch_tensors import Storages, storage_of
+from probe_tui.parsers.containers.torch_tensors import COUNT_BYTES, Storages, storage_of
 from probe_tui.parsers.containers.torch_tree import flatten
 from probe_tui.parsers.errors import DumpError
 
 _PICKLE = "data.pkl"
-_BOOKKEEPING = re.compile(r"data\.pkl|byteorder|version|\..*")  # the members that hold no tensor
+_FIRST_MEMBER = re.compile(rb"/data\.pkl$|^[^/]+/data/0$")  # libtorch writes the data first
+# The members that hold no tensor, or only the example with which a model was traced.
+_BOOKKEEPING = re.compile(r"(data|constants)\.pkl|byteorder|version|\..*|code/.*|traced_inputs.*")
 _LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-_COUNT_BYTES = 8
 _SMALL_PICKLE_BYTES = 512
 
 
 def recognises(file: OpenFile) -> bool:
-    return zips.first_name(file.head).endswith(b"/data.pkl") or _is_legacy(file)
+    return bool(_FIRST_MEMBER.search(zips.first_name(file.head))) or _is_legacy(file)
 
 
 class _Saved(NamedTuple):
@@ -33,6 +35,7 @@ class _Saved(NamedTuple):
     storages: Storages
     unread: dict[object, int]  # the size of each part of the file that no tensor has asked for yet
     end: int
+    settings: dict[str, str]
 
 
 def read(file: OpenFile) -> Contents:
@@ -42,14 +45,13 @@ def read(file: OpenFile) -> Contents:
         saved = _open_zip(file)
     else:
         raise DumpError("not a file of torch.save")
-    found = list(flatten(saved.top, saved.storages))
+    found, settings = flatten(saved.top, saved.storages)
     unread = sum(saved.unread.values())
     # An attribute may be any object, such as a function. It is a problem only if it hides a tensor.
-    members = [m for m in found if not m.attribute or m.array is not None or (m.problem and unread)]
+    members = [m for m in found if not (m.attribute and m.problem) or unread]
     if not any(member.problem for member in members):  # an object that cannot be read hides its tensors
         members += unread_bytes(unread, "that no tensor uses")
-    settings = {m.key: str(m.scalar) for m in found if m.attribute and m.scalar is not None}
-    return Contents(members, saved.end, settings)
+    return Contents(members, saved.end, settings | saved.settings)
 
 
 def _is_legacy(file: OpenFile) -> bool:
@@ -82,9 +84,11 @@ def _open_zip(file: OpenFile) -> _Saved:
         unread.pop(entry, None)
         return zips.locate(file, entry)
 
+    code = sorted(entry.CRC for name, entry in entries.items() if name.endswith(".py"))
+    settings = {"@code": f"{zlib.crc32(repr(code).encode()):08x}"} if code else {}  # of TorchScript
     pickled = zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)
     top = _load_small(pickled) if len(pickled) <= _SMALL_PICKLE_BYTES else load_inert(io.BytesIO(pickled))
-    return _Saved(top, Storages(locate, is_swapped(order)), unread, archive.end)
+    return _Saved(top, Storages(file.path, locate, is_swapped(order)), unread, archive.end, settings)
 
 
 @lru_cache(maxsize=1024)
@@ -112,10 +116,10 @@ def _open_legacy(file: OpenFile) -> _Saved:
         unread.pop(key, None)
         return extents[key]
 
-    storages = Storages(locate, is_swapped("little"))
+    storages = Storages(file.path, locate, is_swapped("little"))
     if len(extents) < len(keys):
         unread["behind the damage"], end = file.size - end, file.size
-    return _Saved(top, storages, unread, end)
+    return _Saved(top, storages, unread, end, {})
 
 
 def _legacy_extents(
@@ -129,14 +133,14 @@ def _legacy_extents(
             declared[key] = (reference.id[4], dtype.itemsize)
     extents = {}
     for key in keys:
-        if key not in declared or position + _COUNT_BYTES > file.size:
+        if key not in declared or position + COUNT_BYTES > file.size:
             break
         file.stream.seek(position)
-        count = int.from_bytes(file.stream.read(_COUNT_BYTES), "little")
+        count = int.from_bytes(file.stream.read(COUNT_BYTES), "little")
         declared_count, itemsize = declared[key]
         if count != declared_count:
             break
-        start = position + _COUNT_BYTES
+        start = position + COUNT_BYTES
         position = start + count * itemsize
         extents[key] = Extent(file.path, start, min(position, file.size) - start)
     return extents

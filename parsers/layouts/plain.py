@@ -128,9 +128,9 @@ class PlainSource(Source):
         if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
             prefix += ending
         slots = []
-        for key, array, scalar, problem, is_attribute in members:
+        for key, array, scalar, problem, is_attribute, placement, mesh in members:
             slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
-            slot.optional = is_attribute
+            slot.optional, slot.placement, slot.mesh = is_attribute, placement, mesh
             if problem and key.endswith("/"):  # it stands for all names below it
                 slot.name, slot.key = slot.name[:-1], slot.name
             if not slot.name:
@@ -269,6 +269,7 @@ class _Listing:
 
 def _place_of_file(parent: Place, name: str) -> Place:
     """An op file is named without its ids and time, and alike whether raw or converted."""
+    parent = parent._replace(name=ascend.steady_folder(parent.name, name))
     if op_file := ascend.FILE_NAME.fullmatch(name):
         return parent._replace(name=join_key(parent.name, op_file["op"], op_file["slot"] or ""))
     return parent.enter(_split_ending(name)[0])

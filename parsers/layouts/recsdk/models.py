@@ -35,7 +35,7 @@ class DenseModel(StepSource):
             return
         if not members:
             notices.append(LossNotice(f"{self.label}: holds no variables"))
-        for name, array, _, problem, _ in members:
+        for name, array, _, problem, *_ in members:
             slot = Slot(name, self.category, self.label, problem=problem)
             if array is not None:
                 slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)

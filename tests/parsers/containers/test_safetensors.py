@@ -42,13 +42,20 @@ def test_narrow_floats_in_natural_order_without_metadata(tmp_path):
     assert found == [("layer1", [[-2]]), ("layer2", 1), ("layer10", [448])]
 
 
+def test_float4_has_its_first_number_in_the_low_bits(tmp_path):
+    (member,) = members_of(tmp_path, {"w": entry("F4", [2, 3], 0, 3)}, b"\x21\x43\xf7")
+    assert member.array.load().astype("f4").tolist() == [[0.5, 1, 1.5], [2, 6, -6]]
+    assert member.array.window((slice(1, 2), slice(0, 2))).astype("f4").tolist() == [[2, 6]]
+
+
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
         (entry("U8", [8], 1, 9), "cut short"),
         (entry("U8", [3], 0, 1), "does not match"),
         (entry("U8", [1], -1, 0), "damaged offsets"),
-        (entry("F4", [2], 0, 1), "F4 is not supported"),
+        (entry("F6_E2M3", [4], 0, 3), "F6_E2M3 is not supported"),
+        (entry("F4", [4], 0, 1), "does not match"),
         ([], "damaged entry"),
     ],
 )

@@ -141,7 +141,10 @@ def test_tensors_that_hang_on_others_are_rows(tmp_path):
         return tmp_path / name
 
     comparison = compare(save("a.pt", 1.0), save("b.pt", 2.0), jobs=0)
-    assert comparison.as_dict()["changed_settings"] == {"weight@gain": ["1.0", "2.0"]}
+    assert comparison.as_dict()["changed_settings"] == {
+        "weight@gain": ["1.0", "2.0"],
+        "weight@loader": ["a.pt", "b.pt"],
+    }
     assert failing(comparison) == dict.fromkeys(
         ["weight@scale", "plain@scale", "state@scale", "?@key"], "differs"
     )

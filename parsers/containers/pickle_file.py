@@ -1,0 +1,54 @@
+"""What `pickle.dump` wrote, if it holds arrays. Nothing in it is run, and large arrays stay in the file."""
+
+import re
+
+from probe_tui.parsers.containers.extents import DeflatedExtent, Extent
+from probe_tui.parsers.containers.inner_extents import ExtentStream, part_of
+from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES
+from probe_tui.parsers.containers.members import Contents, OpenFile
+from probe_tui.parsers.containers.pickled_objects import is_mapping
+from probe_tui.parsers.containers.pickles import Instance, load_inert, starts_pickle
+from probe_tui.parsers.containers.torch_tensors import Storages
+from probe_tui.parsers.containers.torch_tree import flatten
+from probe_tui.parsers.errors import DumpError
+
+_SEARCHED_BYTES = 1 << 20
+# What makes an array or a tensor, or a run of floats or of integers.
+_DATA = re.compile(rb"numpy\._?core|torch\._utils|(?:G.{8}){4}|(?:K.|M..|J.{4}){17}", re.DOTALL)
+_JOBLIB = b"joblib.numpy_pickle"  # it puts raw bytes between the opcodes
+
+
+def recognises(file: OpenFile) -> bool:
+    """A pickle of options or of a vocabulary is no array file, unless it follows one."""
+    if not starts_pickle(file.head):
+        return False
+    file.stream.seek(file.start)
+    return file.start > 0 or bool(
+        _JOBLIB not in (start := file.stream.read(_SEARCHED_BYTES)) and _DATA.search(start)
+    )
+
+
+def read(file: OpenFile) -> Contents:
+    top, length = _load(file, Extent(file.path, file.start, file.size - file.start))
+    members, settings = flatten(top, Storages(file.path))
+    return Contents(members, file.start + length, settings)
+
+
+def read_saved_dict(file: OpenFile, extent: Extent, offset: int) -> Contents | None:
+    """The dict that is the one element of a pickled object array. Its end counts from the extent's start."""
+    try:
+        top, length = _load(file, part_of(extent, offset, extent.size), isinstance(extent, DeflatedExtent))
+    except DumpError as error:
+        raise DumpError(f"an array of Python objects: {error}") from None
+    match top:
+        case Instance(state=(*_, [element])) if is_mapping(element):
+            members, settings = flatten(element, Storages(file.path))
+            return Contents(members, offset + length, settings)
+    return None
+
+
+def _load(file: OpenFile, extent: Extent, inflates: bool = False) -> tuple[object, int]:
+    stream = ExtentStream(extent, file.stream.fileno())
+    # Each array that stayed in compressed data would inflate all those before it.
+    is_held = inflates and extent.size <= MAX_PICKLE_BYTES
+    return load_inert(stream, home=None if is_held else extent), stream.tell()
