@@ -9,6 +9,9 @@ from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part
 
+# An update is made of the layer's own inputs. So drift lies along them, and averages out less than rounding.
+_ALONG_INPUTS = 2
+
 
 def handed_on(weights: Weights, gains: Gains, levels: Levels) -> Levels:
     """A bias that began at zero can be all drift, and still be tiny beside the result that it is added to."""
@@ -25,6 +28,8 @@ def handed_on(weights: Weights, gains: Gains, levels: Levels) -> Levels:
     # One row of a product's weight makes one column of the result, and none of its rows.
     rows = np.flatnonzero(is_drifting & take(gains.averages, result, False))
     changed.row[rows] = np.minimum(changed.row[rows], changed.typical[rows])
+    for level in changed:
+        level[rows] *= _ALONG_INPUTS
     return changed
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.match.pairing import Found, Pairing
-from probe_tui.core.measure.evidence import Converted
+from probe_tui.core.measure.evidence import Converted, Replicas
 from probe_tui.core.phrases import counted
 from probe_tui.core.views.operations import blank
 from probe_tui.parsers.errors import unless_unreadable
@@ -27,6 +27,7 @@ _FEW = 0.1  # of the tokens: where statistics show that more have moved, it was 
 _TIE_ROUNDINGS = 2  # the scores are rounded again in the softmax
 _REROUTED = "a near-tie in the router gave this expert other tokens"
 _HIDDEN = "a few tokens went to other experts, and statistics hide whether for a near-tie"
+_TIED = "a near-tie in the router changed some of these choices"
 SPLIT_EXPERTS = "each part of the batch gives this expert its own tokens"
 OTHER_EXPERTS = "the runs hand their tokens to the experts in other groups"
 
@@ -154,6 +155,8 @@ def set_tokens_aside(pairing: Pairing, flips: Sequence[Flip]) -> Pairing:
                 aside = aside | flip.changed
                 if is_integer(golden.dtype[row]) and not (golden.array[row] and test.array[row]):
                     pairs.excused[row], pairs.note[row] = True, _HIDDEN
+                elif is_integer(golden.dtype[row]) and isinstance(pairs.views[row], Replicas):
+                    pairs.excused[row], pairs.note[row] = True, _TIED
         found = replace(found, rerouted=int(moved.sum()), rerouted_share=float(moved.mean()))
         views, kept = pairs.views[row], None if is_sum[row] or not aside.any() else _spread(~aside, shape)
         stored = golden.array[row], test.array[row]
