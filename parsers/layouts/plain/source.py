@@ -1,0 +1,139 @@
+"""Reads the files of one step and rank into a block."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from probe_tui.parsers.containers import (
+    Contents,
+    Member,
+    container_by_content,
+    container_by_ending,
+    linked_files,
+    read_contents,
+)
+from probe_tui.parsers.containers.dcp_files import METADATA, parts_beside
+from probe_tui.parsers.containers.members import distinct, join_key
+from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors
+from probe_tui.parsers.errors import DumpError, as_error, file_problem
+from probe_tui.parsers.files import is_note
+from probe_tui.parsers.layouts.plain.listing import Entry
+from probe_tui.parsers.layouts.plain.names import split_ending
+from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.notices import LossNotice, first_of
+from probe_tui.parsers.model.runs import Source
+from probe_tui.parsers.model.slots import Slot, Slots
+
+CATEGORY = "tensors"
+_NAMELESS = "array"  # for step3.npy, of whose path nothing is left
+
+
+@dataclass
+class PlainSource(Source):
+    """The files of one step and rank."""
+
+    root: Path
+    listed: tuple[Entry, ...]
+    single: bool = False  # the run is this one file
+
+    @property
+    def label(self) -> str:
+        return os.path.commonpath([entry.relative for entry in self.listed]) or "."
+
+    def files(self) -> Iterator[Path]:
+        for entry in self.listed:
+            yield self.root / entry.relative
+            yield from linked_files(self.root / entry.relative, self.root)
+
+    def covers(self) -> Iterator[str]:
+        for entry in self.listed:
+            yield f"{self.root}/{entry.relative}"
+            if entry.relative.endswith(METADATA):
+                yield from map(str, parts_beside(self.root / entry.relative))
+
+    def read(self) -> list[Block]:
+        slots: list[Slot] = []
+        notices: list[str] = []
+        settings: dict[str, str] = {}
+        taken: Counter[str] = Counter()
+        foreign = []
+        indexes = [entry for entry in self.listed if entry.relative.endswith(INDEX_NAME)]
+        for entry in (entry for entry in self.listed if entry not in indexes):
+            try:
+                contents = self._members(entry)
+            except (DumpError, OSError) as error:
+                slots += _distinct([self._unreadable(entry, file_problem(error))], taken)
+                continue
+            if contents is None:
+                foreign.append(entry.relative)
+                continue
+            if not contents.members:
+                notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
+            if contents.unused:
+                names = first_of(contents.unused)
+                notices.append(LossNotice(f"{entry.relative} does not refer to {names} beside it, left out"))
+            slots += _distinct(self._slots(entry, contents.members, taken), taken)
+            # With its step and rank, since a setting belongs to the whole run.
+            stem = "" if self.single else split_ending(entry.relative)[0]
+            settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
+        for entry in indexes:
+            lost = lost_tensors(self.root, entry.relative, entry.name.rpartition("/")[0], slots, CATEGORY)
+            slots += _distinct(lost or [], taken)
+            foreign += [entry.relative] * (lost is None)
+        notices += left_out_notices(foreign)
+        left_out = [f"{self.root}/{relative}" for relative in foreign]
+        return [
+            Block(
+                self.step, self.rank, Slots.of(slots), notices=notices, settings=settings, left_out=left_out
+            )
+        ]
+
+    def _members(self, entry: Entry) -> Contents | None:
+        if entry.problem:
+            raise as_error(entry.problem)
+        path = self.root / entry.relative
+        if container_by_ending(entry.relative) or container_by_content(path):
+            return read_contents(path, self.root)
+        return None
+
+    def _slots(self, entry: Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
+        stem, ending = split_ending(entry.relative)
+        prefix = entry.name
+        if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
+            prefix += ending
+        slots = []
+        for key, array, scalar, problem, is_attribute, placement, mesh in members:
+            slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+            slot.optional, slot.placement, slot.mesh = is_attribute, placement, mesh
+            if problem and key.endswith("/"):  # it stands for all names below it
+                slot.name, slot.key = slot.name[:-1], slot.name
+            if not slot.name:
+                slot.name, slot.key = (stem, "") if self.single else (_NAMELESS, None)
+            if array is not None:
+                slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
+            slots.append(slot)
+        return slots
+
+    def _unreadable(self, entry: Entry, problem: str) -> Slot:
+        """A key that ends in a slash stands for every name under it, since those cannot be listed."""
+        container = None if entry.problem else container_by_ending(entry.relative)
+        name = entry.name or split_ending(entry.relative)[0]
+        key: str | None = entry.name + "/"
+        if container and not container.keyed:
+            name, key = (name, "") if self.single else (entry.name or _NAMELESS, None)
+        return Slot(name, CATEGORY, entry.relative, key, problem=problem)
+
+
+def _distinct(slots: list[Slot], taken: Counter[str]) -> list[Slot]:
+    """Number the slots whose name is in use, so that none hides another."""
+    for slot in slots:
+        slot.name = distinct(slot.name, taken)
+    return slots
+
+
+def left_out_notices(files: list[str]) -> list[str]:
+    files = [file for file in files if not is_note(file)]
+    return [LossNotice(f"{first_of(files)}: not recognised as array data, left out")] if files else []
