@@ -14,6 +14,7 @@ from probe_tui.parsers.model.runs import Run
 
 _ENTRIES_LOOKED_AT = 8
 _LEVELS_LOOKED_AT = 4
+_FILES_WEIGHED = 256
 
 
 def why_no_dump(path: Path, formats: list[Format]) -> str | None:
@@ -34,6 +35,18 @@ def why_no_dump(path: Path, formats: list[Format]) -> str | None:
     only = Path(found[0].path) if len(found) == 1 else path
     if only.is_file() and not only.stat().st_size:
         return f"{only.name} is empty"
+    return _what_it_looks_like(path)
+
+
+def _what_it_looks_like(path: Path) -> str | None:
+    """Of a folder, its largest file speaks for it."""
+    from probe_tui.parsers.containers.appearance import look_of  # no comparison needs it
+
+    with suppress(OSError, ProbeError):
+        files = [Path(entry.path) for entry in entries(path)[:_FILES_WEIGHED]] if path.is_dir() else [path]
+        if file := max(filter(Path.is_file, files), key=lambda file: file.stat().st_size, default=None):
+            kind, way_out = look_of(file)
+            return f"{'It' if file == path else file.name} looks like {kind}: {way_out}"
     return None
 
 

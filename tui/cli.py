@@ -109,6 +109,11 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     shell_complete=_complete_format,
     help="The dumps' format, if it is not recognised.",
 )
+@click.option(
+    "--raw-dtype",
+    metavar="NAME",
+    help="The element type of headerless files, such as float32, where the other run does not give it.",
+)
 @click.option("--replay", is_flag=True, help="Judge each op against a float64 rerun of its own inputs.")
 @click.option("--replicas", is_flag=True, help="With one run: check that its ranks hold the same weights.")
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")

@@ -40,6 +40,7 @@ def compare(
     replay: bool = False,
     pair: str = "auto",
     replicas: bool = False,
+    raw_dtype: object = None,
     progress: Callable[[float], None] | None = None,
 ) -> Comparison:
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
@@ -72,6 +73,7 @@ def compare(
             replay=replay,
             pair=pair,
             replicas=replicas,
+            raw_dtype=raw_dtype,
         )
         scan = Scan(runs["golden"], runs.get("test"), options).start()
         scan.wait(None if progress is None else lambda state: progress(state.fraction))

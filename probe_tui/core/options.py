@@ -9,6 +9,7 @@ from pathlib import Path
 
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.mappings import Renames, read_renames
+from probe_tui.parsers.model.dtypes import FLOATS, canonical_name
 from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.registry import open_run
 
@@ -16,6 +17,12 @@ AnyPath = str | PathLike[str]
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8")
 PAIRINGS = ("auto", "names", "values")
+RAW_DTYPES = (
+    *FLOATS,
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("bool", "complex64", "complex128"),
+)
+_SHORT_DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "i32": "int32", "i64": "int64"}
 _RANGE = re.compile(r"([0-9]{1,18})(?:(-)([0-9]{0,18}))?")
 _OPEN_END = 1 << 62
 
@@ -87,12 +94,15 @@ class Options:
     replay: bool = False
     pair: str = "auto"
     replicas: bool = False
+    raw_dtype: str | None = None  # a canonical name
 
     def __post_init__(self) -> None:
         if self.pair not in PAIRINGS:
             raise ProbeError(f"cannot pair by {self.pair!r}; choose from {', '.join(PAIRINGS)}")
         if self.precision is not None and self.precision not in PRECISIONS:
             raise ProbeError(f"unknown precision {self.precision!r}; choose from {', '.join(PRECISIONS)}")
+        if self.raw_dtype is not None and self.raw_dtype not in RAW_DTYPES:
+            raise ProbeError(f"unknown raw dtype {self.raw_dtype!r}; choose from {', '.join(RAW_DTYPES)}")
         if self.scheduler is not None and not self.scheduler.strip():
             raise ProbeError("the scheduler's address is empty; write for example tcp://HOST:8786")
         if self.replay and self.noise is not None:
@@ -116,6 +126,12 @@ def as_run(run: AnyPath | Run) -> Run:
     return run if isinstance(run, Run) else open_run(run)
 
 
+def _dtype_name(dtype: object) -> str:
+    """From a name such as `fp16`, or from a dtype of NumPy or torch."""
+    name = canonical_name(getattr(dtype, "__name__", None) or str(dtype))
+    return _SHORT_DTYPES.get(name, name)
+
+
 def make_options(
     *,
     steps: str | int | Iterable[int] | None = None,
@@ -133,6 +149,7 @@ def make_options(
     replay: bool = False,
     pair: str = "auto",
     replicas: bool = False,
+    raw_dtype: object = None,
 ) -> Options:
     names = [categories] if isinstance(categories, str) else categories
     return Options(
@@ -149,5 +166,6 @@ def make_options(
         replay=replay,
         pair=pair,
         replicas=replicas,
+        raw_dtype=None if raw_dtype is None else _dtype_name(raw_dtype),
         renames=read_renames([maps] if isinstance(maps, str | PathLike) else maps),
     )

@@ -38,32 +38,32 @@ def summary(*runs, **options):
 @pytest.mark.parametrize(
     "name", ["output.txt", "out/logits.csv", "raw.bin", "other/raw.bin", "notes", ".metadata"]
 )
-@pytest.mark.parametrize("text", ["1 3", "1 2 3"])
+@pytest.mark.parametrize("text", ["a c", "a b c"])
 def test_a_file_that_was_not_read_and_differs_is_in_the_first_line(tmp_path, name, text):
-    line = summary(*write_runs(tmp_path, {name: "1 2"}, {name: text}))
+    line = summary(*write_runs(tmp_path, {name: "a b"}, {name: text}))
     assert f"; {name} was not read, and differs" in line and "identical" not in line
 
 
 def test_equal_files_and_a_note_on_one_side_leave_the_runs_identical(tmp_path):
-    runs = write_runs(tmp_path, {"output.txt": "1", "README.md": "hello"}, {"output.txt": "1"})
+    runs = write_runs(tmp_path, {"output.txt": "a", "README.md": "hello"}, {"output.txt": "a"})
     assert summary(*runs) == "The runs are identical: 1 row, judged by values"
 
 
 def test_a_file_that_one_run_lacks_is_named(tmp_path):
-    runs = write_runs(tmp_path, {"output.txt": "1"}, {})
+    runs = write_runs(tmp_path, {"output.txt": "a"}, {})
     assert summary(*runs).endswith("output.txt was not read, and is only in the golden run")
 
 
 def test_logs_are_named_last_and_every_file_has_a_notice(tmp_path):
     names = [*(f"a{n}.log" for n in range(5)), "z.txt"]
-    runs = write_runs(tmp_path, dict.fromkeys(names, "1"), dict.fromkeys(names, "2"))
+    runs = write_runs(tmp_path, dict.fromkeys(names, "a"), dict.fromkeys(names, "b"))
     report = compare(*runs, jobs=1).as_dict()
     assert report["summary"].endswith("6 files were not read, and differ: z.txt, a0.log, a1.log and 3 more")
     assert [notice.split()[0] for notice in report["notices"][1:]] == ["z.txt", *names[:5]]
 
 
 def test_without_a_report_they_go_to_stderr_and_the_status_stays(tmp_path):
-    runs = write_runs(tmp_path, {"output.txt": "1"}, {"output.txt": "2"})
+    runs = write_runs(tmp_path, {"output.txt": "a"}, {"output.txt": "b"})
     result = CliRunner().invoke(
         main, [*map(str, runs), "--jobs", "0", "--export", str(tmp_path / "rows.csv")]
     )
@@ -72,7 +72,7 @@ def test_without_a_report_they_go_to_stderr_and_the_status_stays(tmp_path):
 
 def test_only_the_chosen_steps_count(tmp_path):
     arrays = {"step0/w": [1], "step1/w": [1]}
-    runs = write_runs(tmp_path, {"step1/out.txt": "1"}, {"step1/out.txt": "2"}, arrays)
+    runs = write_runs(tmp_path, {"step1/out.txt": "a"}, {"step1/out.txt": "b"}, arrays)
     assert "identical" in summary(*runs, steps=0) and "step1/out.txt" in summary(*runs, steps=1)
 
 
@@ -97,7 +97,7 @@ def test_inside_an_msprobe_rank(tmp_path, name):
 
 def test_large_files_are_compared_once(tmp_path, cache_home, monkeypatch):
     monkeypatch.setattr(pending, "SETTLE_SECONDS", 0)
-    runs = write_runs(tmp_path, {"big.txt": "1" * (1 << 21) + "2"}, {"big.txt": "1" * (1 << 21) + "3"})
+    runs = write_runs(tmp_path, {"big.txt": "a" * (1 << 21) + "b"}, {"big.txt": "a" * (1 << 21) + "c"})
     time.sleep(0.05)  # for the file system's clock to move on
     first = summary(*runs, cache=True)
     monkeypatch.delattr(unread_files, "_have_same_bytes")

@@ -7,6 +7,7 @@ from probe_tui.parsers.containers import container_by_content, container_by_endi
 from probe_tui.parsers.containers.shard_index import INDEX_NAME, read_shard_index
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries
+from probe_tui.parsers.layouts.plain.guessing import Guesser, reader_of
 from probe_tui.parsers.layouts.plain.listing import Entry, Listing, holds_arrays
 from probe_tui.parsers.layouts.plain.names import split_ending
 from probe_tui.parsers.layouts.plain.source import PlainSource, left_out_notices
@@ -21,17 +22,20 @@ def find_run(path: Path) -> Run | None:
         listed = [Entry(file, split_ending(file)[0]) for file in sorted(beside & shards.keys())]
         return Run(path, "plain", [PlainSource(None, None, path.parent, (*listed, Entry(path.name, "")))])
     if not path.is_dir():
-        if not (container_by_ending(path.name) or container_by_content(path)):
+        is_guess = not (container_by_ending(path.name) or container_by_content(path))
+        if is_guess and not (path.stat().st_size and reader_of(path)):
             return None
         # No step or rank, so that step3.npz can be compared with step4.npz.
-        return Run(
-            path, "plain", [PlainSource(None, None, path.parent, (Entry(path.name, ""),), single=True)]
-        )
+        source = PlainSource(None, None, path.parent, (Entry(path.name, ""),), single=True)
+        return Run(path, "plain", [source], is_guess=is_guess)
     listing = Listing(path)
     listing.add_folder("", Place(), ())
-    sources, has_arrays, foreign = [], False, []
+    sources, foreign, guesser = [], [], Guesser(path)
+    is_certain = has_arrays = False
     for (step, rank), listed in sorted(listing.groups.items(), key=lambda group: _order(*group[0])):
         is_dump = holds_arrays(path, listed)
+        is_certain |= is_dump
+        is_dump = is_dump or guesser.finds_array(listed)
         has_arrays |= is_dump
         if is_dump or any(entry.problem for entry in listed):
             sources.append(PlainSource(step, rank, path, tuple(listed)))
@@ -44,7 +48,7 @@ def find_run(path: Path) -> Run | None:
     if not sources:
         return None
     run = Run(path, "plain", sources, notices, listing.settings, settings_files=listing.settings_files)
-    return replace(run, owns_arrays=True, loose_files=listing.files)
+    return replace(run, owns_arrays=True, loose_files=listing.files, is_guess=not is_certain)
 
 
 def _order(step: int | None, rank: int | None) -> tuple[int, int]:

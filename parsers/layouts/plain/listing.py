@@ -16,7 +16,7 @@ from probe_tui.parsers.containers.shard_index import INDEX_NAME
 from probe_tui.parsers.containers.tf_files import INDEX_ENDING, companions, prefix_of_shard
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder, require_regular
-from probe_tui.parsers.layouts.plain.names import place_of_file
+from probe_tui.parsers.layouts.plain.names import is_text, place_of_file
 from probe_tui.parsers.model.notices import LossNotice, unreadable_notice
 from probe_tui.parsers.places import Place
 from probe_tui.parsers.settings import read_settings
@@ -25,8 +25,8 @@ MAX_FOLDER_DEPTH = 64  # dumps nest fewer than ten deep
 MAX_FOLDER_REVISITS = 10_000  # folders linked twice at every level would multiply without end
 
 _UNRELATED_ENDINGS = (
-    ".txt", ".md", ".rst", ".log", ".err", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini",
-    ".csv", ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
+    ".md", ".rst", ".log", ".err", ".yaml", ".yml", ".toml", ".ini",
+    ".xlsx", ".html", ".pdf", ".png", ".jpg", ".svg", ".py", ".pyc", ".ipynb", ".sh", ".lock", "~",
 )  # fmt: skip
 NO_METADATA = "missing, so the save did not finish, or a copy left this hidden file behind"
 _CONFIG = "config.json"  # of a Hugging Face model
@@ -120,7 +120,7 @@ class Listing:
         elif container_by_ending(entry.name) or _is_file(entry):
             place = place_of_file(parent, entry.name)
             self.groups[place.step, place.rank].append(Entry(relative, place.name))
-        else:
+        elif not is_text(entry.name):
             self.notices.append(LossNotice(f"{relative}: a broken link or not a regular file, left out"))
 
 
@@ -135,7 +135,7 @@ def holds_arrays(root: Path, listed: list[Entry]) -> bool:
     files = [entry.relative for entry in listed if not entry.problem]
     if any(map(container_by_ending, files)) or any(entry.problem == NO_METADATA for entry in listed):
         return True
-    return any(_holds_array_data(root / relative) for relative in files)
+    return any(_holds_array_data(root / relative) for relative in files if not is_text(relative))
 
 
 def _holds_array_data(path: Path) -> bool:

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from probe_tui.parsers.containers import (
@@ -17,12 +17,14 @@ from probe_tui.parsers.containers import (
 from probe_tui.parsers.containers.dcp_files import METADATA, parts_beside
 from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors
-from probe_tui.parsers.errors import DumpError, as_error, file_problem
+from probe_tui.parsers.errors import DumpError, as_error, file_problem, unless_unreadable
 from probe_tui.parsers.files import is_note
+from probe_tui.parsers.layouts.plain.guessing import may_be_array, reader_of, why_not_read
 from probe_tui.parsers.layouts.plain.listing import Entry
-from probe_tui.parsers.layouts.plain.names import split_ending
+from probe_tui.parsers.layouts.plain.names import is_text, split_ending
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.model.lazy import LazyArray
 from probe_tui.parsers.model.notices import LossNotice, first_of
 from probe_tui.parsers.model.runs import Source
 from probe_tui.parsers.model.slots import Slot, Slots
@@ -54,50 +56,84 @@ class PlainSource(Source):
             if entry.relative.endswith(METADATA):
                 yield from map(str, parts_beside(self.root / entry.relative))
 
+    @property
+    def may_be_loose(self) -> bool:
+        return not all(container_by_ending(entry.relative) for entry in self.listed)
+
     def read(self) -> list[Block]:
-        slots: list[Slot] = []
-        notices: list[str] = []
-        settings: dict[str, str] = {}
-        taken: Counter[str] = Counter()
-        foreign = []
+        found = _Found()
         indexes = [entry for entry in self.listed if entry.relative.endswith(INDEX_NAME)]
-        for entry in (entry for entry in self.listed if entry not in indexes):
-            try:
-                contents = self._members(entry)
-            except (DumpError, OSError) as error:
-                slots += _distinct([self._unreadable(entry, file_problem(error))], taken)
-                continue
-            if contents is None:
-                foreign.append(entry.relative)
-                continue
-            if not contents.members:
-                notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
-            if contents.unused:
-                names = first_of(contents.unused)
-                notices.append(LossNotice(f"{entry.relative} does not refer to {names} beside it, left out"))
-            slots += _distinct(self._slots(entry, contents.members, taken), taken)
-            # With its step and rank, since a setting belongs to the whole run.
-            stem = "" if self.single else split_ending(entry.relative)[0]
-            settings |= {join_key(stem, name): text for name, text in contents.settings.items()}
+        files = [entry for entry in self.listed if entry not in indexes]
+        # Home-made files come second, so that w.csv does not take its name from w.npy.
+        others = [entry for entry in files if not self._read_container(entry, found)]
+        foreign = [entry.relative for entry in others if not self._read_home_made(entry, found)]
+        slots = [slot for entry in files for slot in found.slots.get(entry, ())]
         for entry in indexes:
             lost = lost_tensors(self.root, entry.relative, entry.name.rpartition("/")[0], slots, CATEGORY)
-            slots += _distinct(lost or [], taken)
+            slots += _distinct(lost or [], found.taken)
             foreign += [entry.relative] * (lost is None)
-        notices += left_out_notices(foreign)
+        block = Block(self.step, self.rank, Slots.of(slots), settings=found.settings)
         left_out = [f"{self.root}/{relative}" for relative in foreign]
-        return [
-            Block(
-                self.step, self.rank, Slots.of(slots), notices=notices, settings=settings, left_out=left_out
+        return [replace(block, notices=found.notices + left_out_notices(foreign), left_out=left_out)]
+
+    def _read_container(self, entry: Entry, found: "_Found") -> bool:
+        try:
+            contents = self._members(entry)
+        except (DumpError, OSError) as error:
+            found.add(entry, [self._unreadable(entry, file_problem(error))])
+            return True
+        if contents is None:
+            return False
+        if not contents.members:
+            found.notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
+        if contents.unused:
+            names = first_of(contents.unused)
+            found.notices.append(
+                LossNotice(f"{entry.relative} does not refer to {names} beside it, left out")
             )
-        ]
+        found.add(entry, self._slots(entry, contents.members, found.taken))
+        found.settings |= self._settings(entry, contents.settings)
+        return True
 
     def _members(self, entry: Entry) -> Contents | None:
         if entry.problem:
             raise as_error(entry.problem)
         path = self.root / entry.relative
-        if container_by_ending(entry.relative) or container_by_content(path):
+        may_be_read = self.single or not is_text(entry.relative)
+        if container_by_ending(entry.relative) or (may_be_read and container_by_content(path)):
             return read_contents(path, self.root)
         return None
+
+    def _read_home_made(self, entry: Entry, found: "_Found") -> bool:
+        if not (self.single or may_be_array(entry)):
+            return False
+        path, reader = self.root / entry.relative, None
+        with unless_unreadable():  # then it is left out, as any log would be
+            if (reader := reader_of(path)) is None and (why := why_not_read(path)):
+                found.notices.append(f"{entry.relative}: left out, since {why}")
+        if reader is None:
+            return False
+        try:
+            items, settings, notices = reader()
+        except (DumpError, OSError) as error:
+            found.add(entry, [self._unreadable(entry, file_problem(error))])
+            return True
+        members = [Member(key, None, scalar, "", attribute) for key, _, scalar, attribute in items]
+        slots = self._slots(entry, members, found.taken)
+        is_copy = any(join_key(entry.name, item.key) in found.taken for item in items)
+        for slot, item in zip(slots, items, strict=True):
+            slot.array, slot.optional = item.array, slot.optional or is_copy
+            if isinstance(item.array, LazyArray):
+                slot.shape, slot.dtype = item.array.shape, name_of(item.array.dtype)
+        found.add(entry, slots)
+        found.settings |= self._settings(entry, settings)
+        found.notices += [f"{entry.relative}: {notice}" for notice in notices]
+        return True
+
+    def _settings(self, entry: Entry, settings: Mapping[str, str]) -> dict[str, str]:
+        """Named with their step and rank, since a setting belongs to the whole run."""
+        stem = "" if self.single else split_ending(entry.relative)[0]
+        return {join_key(stem, name): text for name, text in settings.items()}
 
     def _slots(self, entry: Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
         stem, ending = split_ending(entry.relative)
@@ -127,6 +163,17 @@ class PlainSource(Source):
         return Slot(name, CATEGORY, entry.relative, key, problem=problem)
 
 
+@dataclass
+class _Found:
+    slots: dict[Entry, list[Slot]] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)
+    taken: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry, slots: list[Slot]) -> None:
+        self.slots[entry] = _distinct(slots, self.taken)
+
+
 def _distinct(slots: list[Slot], taken: Counter[str]) -> list[Slot]:
     """Number the slots whose name is in use, so that none hides another."""
     for slot in slots:
@@ -135,5 +182,5 @@ def _distinct(slots: list[Slot], taken: Counter[str]) -> list[Slot]:
 
 
 def left_out_notices(files: list[str]) -> list[str]:
-    files = [file for file in files if not is_note(file)]
+    files = [file for file in files if not is_note(file) and (file.endswith(INDEX_NAME) or not is_text(file))]
     return [LossNotice(f"{first_of(files)}: not recognised as array data, left out")] if files else []
