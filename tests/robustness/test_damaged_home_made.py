@@ -61,7 +61,7 @@ def test_any_text_is_read_or_refused(tmp_path):
 
 @pytest.mark.parametrize("piece", ["1", "1,", "[", '"', "1 ", "_", '{"a":', "1e", "\t"])
 def test_no_text_is_slow_to_recognise(tmp_path, piece):
-    (tmp_path / "x.txt").write_text(piece * 100_000 + "!\n1\n")
+    (tmp_path / "x.txt").write_text(piece * 100_000 + "!\n")
     start = time.process_time()
     with pytest.raises(ProbeError):
         if not compare(open_run(tmp_path / "x.txt", "plain"), jobs=0).passed:

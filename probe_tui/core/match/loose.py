@@ -49,7 +49,7 @@ def _settle(block: Block, partners: dict[int, Slot], raw_dtype: str | None) -> B
         partner, array = partners.get(at), slot.array
         if isinstance(array, Headerless):
             if partner is None and raw_dtype is None:
-                left_out.append(array.path)
+                left_out += [array.path] * (slot.key != "")  # two files that were given have no namesakes
                 files.append(slot.source)
                 continue
             try:
