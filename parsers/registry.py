@@ -67,12 +67,10 @@ def _recognise(registry: Registry, path: str | PathLike[str], name: str | None) 
     try:
         location = index_if_checkpoint(Path(path).expanduser().absolute())
         location.stat()
-        for tried, candidate in _attempts(registry, location, name):
-            if (format := registry.get(tried)) and (run := format.find_run(candidate)):
-                run = replace(run, format=format.name, format_version=format.version, is_forced=bool(name))
-                notices = notices_with_surroundings(run, registry.specific_formats())
-                wrapper = None if candidate == location else location
-                return replace(run, notices=notices, wrapper=wrapper, loose_files=())
+        if run := _best_run(registry, location, name):
+            return replace(
+                run, notices=notices_with_surroundings(run, registry.specific_formats()), loose_files=()
+            )
         advice = None if name else why_no_dump(location, list(registry.specific_formats()))
     except (OSError, ProbeError, RuntimeError) as error:  # the last for a `~user` that does not exist
         raise_if_fatal(error)
@@ -83,6 +81,18 @@ def _recognise(registry: Registry, path: str | PathLike[str], name: str | None) 
         raise ProbeError(f"{path}: not a {name} dump; leave out --format to have it recognised")
     advice = advice or f"Give a dump's folder or an array file (formats: {', '.join(registry.names())})"
     raise ProbeError(f"{path}: no dump recognised. {advice}")
+
+
+def _best_run(registry: Registry, location: Path, only: str | None) -> Run | None:
+    guess = None
+    for tried, candidate in _attempts(registry, location, only):
+        if (format := registry.get(tried)) and (run := format.find_run(candidate)):
+            run = replace(run, format=format.name, format_version=format.version, is_forced=bool(only))
+            run = replace(run, wrapper=None if candidate == location else location)
+            if not run.is_guess:
+                return run
+            guess = guess or run
+    return guess
 
 
 def _attempts(registry: Registry, location: Path, only: str | None) -> Iterator[tuple[str, Path]]:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probe_tui.parsers.model.rounding import Rounding
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
@@ -37,6 +39,7 @@ class LazyArray(ArrayRef):
     shape: Shape
     dtype: np.dtype[Any]
     row_keys: Array | None = None  # in a keyed table, what each index of the first axis stands for
+    rounding: Rounding | None = None  # of numbers that were read from text
 
     @property
     def size(self) -> int:

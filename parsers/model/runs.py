@@ -29,6 +29,11 @@ class Source(ABC):
     def label(self) -> str:
         """Its file or folder, relative to the run."""
 
+    @property
+    def may_be_loose(self) -> bool:
+        """Whether it may hold text or headerless arrays, which take what they lack from the other run."""
+        return False
+
     @abstractmethod
     def read(self) -> Iterable[Block]:
         """Parse the metadata, but no array. Whatever is raised becomes one `unreadable` row."""
@@ -63,6 +68,7 @@ class Run:
     owns_arrays: bool = field(default=False, repr=False)  # its layout reports the array files that it skips
     is_stand_in: bool = field(default=False, repr=False)  # as a noise run: golden's code, not the test's
     loose_files: Sequence[str] = field(default=(), repr=False)  # relative; any may be part of another dump
+    is_guess: bool = field(default=False, repr=False)  # no mark confirms it, so any later format goes first
     is_forced: bool = field(default=False, repr=False)  # the user named its format
     start_step: int = field(default=0, repr=False)  # it was resumed there, so it lacks no earlier step
     holds_curves: bool = field(default=False, repr=False)  # its blocks have `curves`, and no tensors

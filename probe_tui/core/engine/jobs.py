@@ -10,6 +10,7 @@ import numpy as np
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.judge.precision import spreading_code
 from probe_tui.core.match.columns import RowBuilder
+from probe_tui.core.match.loose import settle_loose_arrays
 from probe_tui.core.match.loss_scale import find_loss_scale
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.streams import pair_runs
@@ -87,7 +88,7 @@ class PairJob(Job):
     def run(self) -> PairResult:
         gc.disable()  # parsed JSON is millions of objects without a cycle, which collecting would only slow
         try:
-            return self._pair(self._read(self.golden), self._read(self.test))
+            return self._pair(*self._read_both(self.golden, self.test))
         finally:
             gc.enable()
 
@@ -95,6 +96,14 @@ class PairJob(Job):
         return self._pair(*([_damaged(s, reason) for s in sources] for sources in (self.golden, self.test)))
 
     def _read(self, sources: list[Source]) -> Iterator[Block]:
+        return iter(self._read_both(sources, [])[0])
+
+    def _read_both(self, golden: list[Source], test: list[Source]) -> tuple[Iterable[Block], Iterable[Block]]:
+        if any(source.may_be_loose for source in (*golden, *test)):
+            return settle_loose_arrays(list(self._blocks(golden)), list(self._blocks(test)), self.options)
+        return self._blocks(golden), self._blocks(test)
+
+    def _blocks(self, sources: list[Source]) -> Iterator[Block]:
         for source in sources:
             try:
                 yield from source.read()  # what was read before the damage is kept

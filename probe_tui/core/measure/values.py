@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.measure.masks import largest_unmasked, mask_floor, mask_level
+from probe_tui.core.measure.rounding import WrittenDigits, written_remark
 from probe_tui.core.measure.rows import RowErrors
 from probe_tui.core.measure.sums import Difference, TensorSums
 from probe_tui.core.options import Tolerance
@@ -121,6 +122,7 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
         "golden_holds": sums.bits[0].narrow_type,
         "test_holds": sums.bits[1].narrow_type,
         **(judged.rows.figures() if error else {}),
+        **written_remark(golden.array, test.array, sums.max_abs, judged.max_abs),
     }
 
 
@@ -138,13 +140,16 @@ def _accumulate(
 ) -> tuple[Difference, Difference]:
     """The sums of all elements, and those of the elements that are judged."""
 
-    def accumulate(masks: tuple[float, float] | None = None) -> Difference:
+    def accumulate(
+        masks: tuple[float, float] | None = None, digits: WrittenDigits | None = None
+    ) -> Difference:
         factors = (1.0, 1.0)
         while True:
             sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors)
             size = sums.rows.chunk_size(chunk)
             for pair in zip(golden.chunks(size), test.chunks(size), strict=True):
-                sums.add(*(_without_masks(*pair, masks) if masks else pair))
+                kept = _without_masks(*pair, masks) if masks else pair
+                sums.add(*(digits.closest(*kept, scale) if digits else kept))
             # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
             safe = (
                 sums.golden.safe_factor(),
@@ -155,17 +160,19 @@ def _accumulate(
             factors = safe
 
     sums = accumulate()
+    is_text = sums.n_diff and tolerance is None and (golden.array.rounding or test.array.rounding)
+    digits = WrittenDigits(golden.array, test.array, sums.n_diff) if is_text else None
     # A mask differs between dtypes, and its size would hide any error in the other elements.
     if (
         sums.n_diff
         and tolerance is None
         and _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype))
     ):
-        rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)))
+        rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)), digits)
         largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
         if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
             return sums, rest
-    return sums, sums
+    return sums, accumulate(None, digits) if digits else sums
 
 
 def _are_masked(sides: tuple[TensorSums, TensorSums], dtypes: tuple[str, str]) -> bool:

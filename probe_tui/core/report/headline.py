@@ -77,6 +77,8 @@ def _of_runs(results: Results) -> str:
         return _where_it_starts(results)
     if not results.progress.done:
         return "Nothing fails so far" if tally.judged else "Reading…"
+    if not len(table) and (lost := next((it for it in results.notices if isinstance(it, LossNotice)), None)):
+        return f"Nothing could be judged: {lost}"
     if results.why_inconclusive:
         return "Nothing could be judged: the dumps hold no values, statistics or checksums that pair up"
     rows = counted(tally.judged, "row")

@@ -24,6 +24,7 @@ def reopening_command(results: Results, row: int | None) -> str:
             for name, value in (vars(options.tolerance) if options.tolerance else {}).items()
         ),
         ("--precision", options.precision),
+        ("--raw-dtype", options.raw_dtype),
         ("--loss-scale", options.loss_scale),
         ("--noise", options.noise and _path(options.noise)),
         *(("--map", path) for path in options.renames.paths),

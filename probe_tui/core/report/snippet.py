@@ -17,6 +17,7 @@ def loading_snippet(results: Results, row: int) -> str:
     choices = {
         **(vars(options.tolerance) if options.tolerance else {}),
         "precision": options.precision,
+        "raw_dtype": options.raw_dtype,
         "loss_scale": options.loss_scale,
         "noise": options.noise and str(options.noise.path),
         "replay": options.replay or None,

@@ -17,6 +17,7 @@ class View(LazyArray):
 
     def __init__(self, parts: Sequence[LazyArray], shape: Shape) -> None:
         self.parts, self.shape, self.dtype = parts, shape, parts[0].dtype
+        self.rounding = parts[0].rounding
 
     @abstractmethod
     def destinations(self, part: int, index: Index) -> tuple[Array, Index]:
