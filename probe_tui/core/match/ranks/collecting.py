@@ -70,7 +70,8 @@ def collect(sides: Sides, renames: Renames) -> Collected:
         replace(golden, rank=golden.rank if len(sides[0]) == len(sides[1]) else None), test, renames
     )
     is_split = ours.split.passes != theirs.split.passes or is_batch_split(ours.blocks, theirs.blocks)
-    found = Collected(pairing, (ours.split, theirs.split), is_split)
+    is_declared = any(block.slots.spread.is_set.any() for block in (golden, test))
+    found = Collected(pairing, (ours.split, theirs.split), is_split, is_declared)
     hidden_ranks = golden.first_rank_only or test.first_rank_only
     loss_scale = (recorded_loss_scale(test) or 1.0) / (recorded_loss_scale(golden) or 1.0)
     pairs, calls = pairing.pairs, list(pairing.golden_calls)
@@ -90,6 +91,8 @@ def collect(sides: Sides, renames: Renames) -> Collected:
             _by_rank(golden_copies.get(first, []), ours.split.passes, row),
             _by_rank(test_copies.get(second, []), theirs.split.passes, row),
         )
+        if row.golden and row.golden.spread and row.test and row.test.spread:
+            continue
         if problems := list(_flaws(row, copies)):
             side, stand_in, row.note = problems[0]
             setattr(row, side, stand_in)
@@ -118,6 +121,8 @@ def collect(sides: Sides, renames: Renames) -> Collected:
 
 def _by_rank(copies: Copies, passes: int, row: JoinedRow) -> Copies:
     """A rank has each weight once, and adds its gradients up. Other tensors keep a copy for each pass."""
+    if copies and copies[0] and copies[0].spread:  # it has been put together
+        return copies[:1]
     if passes == 1:
         return copies
     found: Copies = []

@@ -10,6 +10,7 @@ from probe_tui.core.match.pairing import Found, Pairing, indices_of
 from probe_tui.core.match.ranks.batches import is_batch_split, model_start, sample_order
 from probe_tui.core.match.ranks.collecting import Collected, Sides, collect, parts_of
 from probe_tui.core.match.ranks.counts import counts_can_join
+from probe_tui.core.match.ranks.declared import declares
 from probe_tui.core.match.ranks.distributed import DistributedTensor
 from probe_tui.core.match.ranks.placements import REPLICA, Placement
 from probe_tui.core.match.routing import SPLIT_EXPERTS, excuse_experts, find_flips, set_tokens_aside
@@ -33,6 +34,8 @@ def may_join(sides: Sides) -> bool:
     blocks = golden + test
     if not (golden and test):
         return False
+    if declares(blocks):
+        return len(blocks) > 2
     has_values = all(block.slots.array.is_set.any() for block in blocks)
     if len(golden) == len(test) == 1:
         return has_values and any(block.first_rank_only for block in blocks)
@@ -72,7 +75,7 @@ def join_ranks(steps: list[Sides], renames: Renames, shows_update: bool) -> list
     golden_ranks, test_ranks = map(len, steps[0])
     if not (parallel or (2 * replicas > len(votes) and test_ranks > golden_ranks)):
         return None
-    if golden_ranks == test_ranks and not collected[0].is_batch_split:
+    if golden_ranks == test_ranks and not (collected[0].is_batch_split or collected[0].is_declared):
         _excuse_partial_sums(tensors, families, {key: fit for key, (_, fit) in votes.items()})
     for key, family in families.items():
         placement = votes[key][0] if key in votes else family[0].placements[0]
@@ -83,6 +86,8 @@ def join_ranks(steps: list[Sides], renames: Renames, shows_update: bool) -> list
     )
     notice = f"the runs have different {parts}: each row's note says how its parts were put together"
     first, *others = (_as_pairing(step, shows_update) for step in collected)
+    if golden_ranks == test_ranks and collected[0].is_declared and not collected[0].is_batch_split:
+        return [first, *others]
     return [replace(first, notices=[*first.notices, notice]), *others]
 
 
