@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.layouts.sglang.file_names import GROUPS
+from probe_tui.parsers.layouts.sglang.file_names import GROUPS, PARTS_OF_TP
 from probe_tui.parsers.layouts.sglang.meta import Groups
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.spreads import TOKENS, Share, Spread
@@ -16,7 +16,6 @@ _AXIS = re.compile(rf"(?:({_NAME})|\((\s*{_NAME}\s*(?:\*\s*{_NAME}\s*)+)\))(?:\[
 _QUALIFIERS = {"sharded", "natural", "zigzag", "partial"}
 # Megatron's word for a group, and SGLang's. One `dims` often serves both.
 _SYNONYMS = {"cp": "attn_cp", "ep": "moe_ep", "etp": "moe_tp"}
-_PARTS_OF_TP = ("attn_tp", "attn_dp", "attn_cp", "moe_ep", "moe_tp", "moe_dp")
 
 
 def parse_dims(
@@ -45,7 +44,8 @@ def parse_dims(
     if twice := next((group for group in declared if declared.count(group) > 1), None):
         raise DumpError(f"it declares {twice} twice")
     spread = Spread(" ".join(text.split()), tuple(axes), tuple(shares), bool(replicated))
-    if data_group in declared or ("tp" in declared and data_group in _PARTS_OF_TP):
+    # SGLang's data parallelism lies within tp, so what is said of tp is said of it too.
+    if data_group in declared or ("tp" in declared and data_group in PARTS_OF_TP):
         return spread
     return spread._replace(data_rank=groups[data_group][0]) if groups and data_group in groups else spread
 

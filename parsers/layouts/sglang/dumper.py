@@ -50,6 +50,9 @@ class DumpedStep(Source):
         meta = next((file.meta for file in files if file.meta), {})
         groups = parallel_groups(meta) or {}
         block = Block(self.step, self.rank, pipeline_stage=groups.get("pp", (0, 1))[0])
+        for value in values if block.pipeline_stage else ():  # the first stage has shown the batch
+            for slot in value.slots:
+                slot.optional |= value.name in _BATCH
         if type(world := meta.get("world_size")) is int and world > self.rank_count:
             notice = FirstLineNotice(f"has the files of only {self.rank_count} of its {world} ranks")
             block = replace(block, notices=[notice])
@@ -88,7 +91,7 @@ def dumper_run(folder: Path, listed: list[DumpFile]) -> Run:
         indices.setdefault(entry.rank, []).append(entry.dump_index)
     sources = [DumpedStep(*place, folder, by_place[place], len(indices)) for place in sorted(by_place)]
     notices = [notice for rank in sorted(indices) for notice in _gaps(rank, indices[rank])]
-    return Run(folder, "sglang", sources, notices, joins_ranks=True)
+    return Run(folder, "sglang", sources, notices, joins_ranks=True, steps_are_passes=True)
 
 
 def _gaps(rank: int, indices: list[int]) -> Iterator[str]:
@@ -120,7 +123,7 @@ def _value(entry: DumpFile, file: Dumped) -> Value:
 
 
 def _dims(file: Dumped) -> str:
-    return str(file.meta.get("dims", "None")).removeprefix("None")
+    return str(file.meta.get("dims", ""))
 
 
 def _declare(values: list[Value], files: list[Dumped]) -> None:

@@ -9,8 +9,8 @@ FILE_NAME = re.compile(
     re.DOTALL,
 )
 _BETWEEN_TAGS = re.compile(r"___(?=[A-Za-z](?:(?!___)\w)*=)")  # a value may hold underscores too
-GROUPS = ("tp", "pp", "cp", "ep", "sp", "dp", "etp", "edp", "vpp")
-GROUPS += ("attn_tp", "attn_dp", "attn_cp", "moe_ep", "moe_tp", "moe_dp")
+PARTS_OF_TP = ("attn_tp", "attn_dp", "attn_cp", "moe_ep", "moe_tp", "moe_dp")
+GROUPS = ("tp", "pp", "cp", "ep", "sp", "dp", "etp", "edp", "vpp", *PARTS_OF_TP)
 _OF_THE_RUN = {"dump_index", *(f"{group}_{figure}" for group in GROUPS for figure in ("rank", "size"))}
 
 

@@ -47,9 +47,7 @@ def hooked_trace(values: Sequence[Value]) -> tuple[Slots, Calls]:
             latest[path] = call
         call.end = position
         others = {tag: text for tag, text in value.tags.items() if tag != "layer_id"}
-        name = tagged(call.name + f".{value.name}"[len(PREFIX + path) + 1 :], others)
-        if not path:
-            name = tagged(value.name.removeprefix(PREFIX), others)
+        name = tagged(call.name + value.name.removeprefix(PREFIX + path), others)
         for slot in value.slots:
             inner = slot.name.removeprefix(tagged(value.name, value.tags))
             slot.name, slot.key, slot.role, slot.category = name + inner, key + inner, role, "forward"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
@@ -40,6 +40,13 @@ class Pass(Source):
         return (self.root / file for file in (self.file, self.next_file) if file)
 
     def read(self) -> list[Block]:
+        try:
+            block = self._trace()
+        except (OSError, DumpError) as error:
+            block = Block(self.step, self.rank, damaged_file(self.file, self.file, file_problem(error)))
+        return [replace(block, pipeline_stage=self.pipeline_stage, lacks_output=not self.next_file)]
+
+    def _trace(self) -> Block:
         outputs, notices = self._outputs(self.file), []
         start = _end_of_previous(outputs) if self.step else 0
         if start and self.follows_gap:
@@ -58,9 +65,7 @@ class Pass(Source):
         for at, (path, slots) in enumerate(outputs):
             if _BATCH not in path:
                 seen.append(Seen(path.partition(_HANDED_ON)[0], at, at, slots))
-        trace = to_trace(seen, damage)
-        tool, stage = "sglang passes", self.pipeline_stage
-        return [Block(self.step, self.rank, *trace, notices=notices, tool=tool, pipeline_stage=stage)]
+        return Block(self.step, self.rank, *to_trace(seen, damage), notices=notices, tool="sglang passes")
 
     def _outputs(self, file: str) -> list[_Output]:
         def path_of(member: Member) -> str:
@@ -135,6 +140,8 @@ def passes_run(root: Path, folders: list[str]) -> Run | None:
             )
     if not sources:
         return None
-    notices.append("SGLang does not write the end of its last pass, from the top module's output on")
+    notices.append("has no logits for its last pass: SGLang writes them into the next pass's file")
     own_rank = sources[0].rank if folders == [""] else None
-    return Run(root, "sglang", sources, notices, rank=own_rank, joins_ranks=own_rank is None)
+    return Run(
+        root, "sglang", sources, notices, rank=own_rank, joins_ranks=own_rank is None, steps_are_passes=True
+    )

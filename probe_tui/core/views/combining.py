@@ -21,8 +21,8 @@ class _Segment(NamedTuple):
 
 
 class Joined(View):
-    def __init__(self, parts: Sequence[LazyArray], axis: int, groups: int) -> None:
-        shapes = [part.shape for part in parts]
+    def __init__(self, parts: Sequence[LazyArray], axis: int, proportions: tuple[int, ...]) -> None:
+        shapes, groups = [part.shape for part in parts], sum(proportions)
         if any(
             axis >= len(s) or s[axis] % groups or with_length(s, axis, 0) != with_length(shapes[0], axis, 0)
             for s in shapes
@@ -32,7 +32,8 @@ class Joined(View):
             )
         lengths = [shape[axis] // groups for shape in shapes]
         super().__init__(parts, with_length(shapes[0], axis, groups * sum(lengths)))
-        pieces = [(part, group * n, n) for group in range(groups) for part, n in enumerate(lengths)]
+        spans = zip(accumulate(proportions, initial=0), proportions, strict=False)
+        pieces = [(part, start * n, size * n) for start, size in spans for part, n in enumerate(lengths)]
         offsets = accumulate((length for _, _, length in pieces), initial=0)
         self._segments = [_Segment(*piece, offset) for piece, offset in zip(pieces, offsets, strict=False)]
         self._axis = axis

@@ -46,7 +46,12 @@ def cut(array: ArrayRef, window: Window) -> ArrayRef:
 
 def join(parts: Sequence[ArrayRef], axis: int, groups: int = 1) -> ArrayRef:
     """End to end. With three groups, parts that each hold a slice of q, k and v give all of q, k, then v."""
-    return _view(Joined, parts, axis, groups)
+    return _view(Joined, parts, axis, (1,) * groups)
+
+
+def join_unequal(parts: Sequence[ArrayRef], axis: int, proportions: tuple[int, ...]) -> ArrayRef:
+    """As `join`, for groups whose lengths are in these proportions."""
+    return _view(Joined, parts, axis, proportions)
 
 
 def add(parts: Sequence[ArrayRef], divisor: int = 1) -> ArrayRef:

@@ -49,7 +49,7 @@ def assemble(held: Sequence[Held]) -> Assembled:
         replicas = wholes[0] if len(wholes) == 1 else _joined_batches(wholes, spread)
     except DumpError as error:
         return Assembled(_refused(first, str(error)))
-    note = _note(spread, len(held), len(replicas), len(wholes))
+    note = spread.note or _note(spread, len(held), len(replicas), len(wholes))
     return Assembled(_as_copies(replicas, spread._replace(shares=(), data_rank=None, note=note)))
 
 

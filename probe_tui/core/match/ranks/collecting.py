@@ -93,11 +93,13 @@ def collect(sides: Sides, renames: Renames) -> Collected:
         )
         if row.golden and row.golden.spread and row.test and row.test.spread:
             continue
+        held = [list(filter(None, side)) for side in copies]
+        if is_declared and len(held[0]) == len(held[1]):  # the code may dump on some ranks only
+            copies = [*held[0]], [*held[1]]
         if problems := list(_flaws(row, copies)):
             side, stand_in, row.note = problems[0]
             setattr(row, side, stand_in)
             continue
-        held = [list(filter(None, side)) for side in copies]
         for index, slots in enumerate(held):
             if slots[0].placement and (declared := as_declared(slots)):
                 held[index], row.note, found.is_declared = declared[0], declared[1] or row.note, True

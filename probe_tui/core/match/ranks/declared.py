@@ -25,7 +25,7 @@ def obey_declarations(sides: Sides, renames: Renames) -> Sides:
     golden, test = sides = join_stages(sides[0]), join_stages(sides[1])
     if not (golden and test and declares(golden + test)):
         return sides
-    (golden, ours), (test, theirs) = _assembled(golden), _assembled(test)
+    (golden, ours), (test, theirs) = assembled(golden), assembled(test)
     pairs = pair_blocks(golden[0], test[0], renames).pairs
     slots = list(golden[0].slots), list(test[0].slots)
     for first, second in zip(pairs.golden.tolist(), pairs.test.tolist(), strict=True):
@@ -47,7 +47,7 @@ def _shares(slot: Slot) -> object:
     return slot.spread and slot.spread.shares
 
 
-def _assembled(blocks: list[Block]) -> tuple[list[Block], dict[int, Assembled]]:
+def assembled(blocks: list[Block]) -> tuple[list[Block], dict[int, Assembled]]:
     """Also gives what became of each declared slot of the first block."""
     if not declares(blocks):
         return list(blocks), {}
@@ -62,9 +62,9 @@ def _assembled(blocks: list[Block]) -> tuple[list[Block], dict[int, Assembled]]:
     for name, whole in wholes.items():
         if (row := rows.get(name, len(slots))) == len(slots):  # only later ranks hold it
             slots.append(replace(whole.slot, call=-1, key=None if blocks[0].is_trace else whole.slot.key))
-        place = {"call": slots[row].call, "key": slots[row].key}
-        found[row] = Assembled(*(it and replace(it, **place) for it in whole))
-        slots[row] = found[row].slot
+        for slot in filter(None, whole):  # it may be another rank's, whose calls have other numbers
+            slot.call, slot.key = slots[row].call, slots[row].key
+        found[row], slots[row] = whole, whole.slot
     rest = [
         replace(block, slots=block.slots.take(np.flatnonzero([name not in wholes for name in names])))
         for block, names in zip(blocks[1:], keys[1:], strict=True)

@@ -27,7 +27,9 @@ from probe_tui.parsers.model.slots import Role, Slot
 
 _SAMPLE_ELEMENTS = 1 << 14
 _FUSED_GROUPS = (1, 3, 2)  # plain; q, k and v; gate and up
-_DIGITS = re.compile(r"[0-9]+")
+_QUERIES_PER_KEY = range(2, 17)
+_QKV = re.compile(r"qkv|query_key_value|c_attn", re.IGNORECASE)
+DIGITS = re.compile(r"[0-9]+")
 
 
 @dataclass
@@ -66,7 +68,7 @@ class DistributedTensor:
         """What the same tensor has in common across layers."""
         context = (self.call.module, self.call.site.stack) if self.call else ("", "")
         return (
-            _DIGITS.sub("", self.golden[0].name + context[0]),
+            DIGITS.sub("", self.golden[0].name + context[0]),
             self.golden[0].key,
             context[1],
             self.placements,
@@ -94,8 +96,16 @@ class DistributedTensor:
                 axis
             ):
                 groups = [n for n in _FUSED_GROUPS if all(shape[axis] % n == 0 for shape in shapes)]
-                return tuple(Placement("shard", axis, n) for n in groups)
+                return *(Placement("shard", axis, n) for n in groups), *self._grouped_queries(axis)
         return ()
+
+    def _grouped_queries(self, axis: int) -> Iterator[Placement]:
+        """Where several query heads share a key and a value, a fused projection has unequal parts."""
+        slots = (*self.golden, *self.test)
+        if _QKV.search(self.golden[0].name) and all(it.array and not it.array.printed for it in slots):
+            for queries in _QUERIES_PER_KEY:
+                if all((slot.shape or ())[axis] % (queries + 2) == 0 for slot in slots):
+                    yield Placement("shard", axis, 3, queries=queries)
 
     def _ranks(self, axis: int) -> tuple[int, int] | None:
         """How many shards each side needs to be as long as the other."""
@@ -116,7 +126,7 @@ class DistributedTensor:
     @cached_property
     def _sampled_copies(self) -> tuple[list[int], list[int]]:
         """For each side, one rank of each set of replicas, as far as a sample shows."""
-        return _without_replicas(self.golden, whole=False), _without_replicas(self.test, whole=False)
+        return distinct_ranks(self.golden, whole=False), distinct_ranks(self.test, whole=False)
 
     @property
     def is_replicated(self) -> bool:
@@ -168,7 +178,7 @@ class DistributedTensor:
         added = None
         if placement == SUM:
             sides = zip((self.golden, self.test), self._sampled_copies, strict=True)
-            added = [r if len(r) == len(side) else _without_replicas(side, whole=True) for side, r in sides]
+            added = [r if len(r) == len(side) else distinct_ranks(side, whole=True) for side, r in sides]
             placement = REPLICA if all(len(ranks) == 1 for ranks in added) else SUM
         wholes = []
         for slots, array, ranks in zip(
@@ -195,7 +205,7 @@ class DistributedTensor:
             )
 
 
-def _without_replicas(slots: Sequence[Slot], whole: bool) -> list[int]:
+def distinct_ranks(slots: Sequence[Slot], whole: bool) -> list[int]:
     """The ranks whose tensors are to be added, going by the whole of them or by a sample."""
     if len(slots) > 1:
         with unless_unreadable():

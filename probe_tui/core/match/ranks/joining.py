@@ -1,6 +1,5 @@
 """Pairs the ranks or micro-batches of one run with another number of them in the other."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -12,7 +11,8 @@ from probe_tui.core.match.ranks.collecting import Collected, Sides, collect, par
 from probe_tui.core.match.ranks.counts import counts_can_join
 from probe_tui.core.match.ranks.declared import declares
 from probe_tui.core.match.ranks.distributed import DistributedTensor
-from probe_tui.core.match.ranks.placements import REPLICA, Placement
+from probe_tui.core.match.ranks.placements import REPLICA
+from probe_tui.core.match.ranks.voting import FITS, vote
 from probe_tui.core.match.routing import SPLIT_EXPERTS, excuse_experts, find_flips, set_tokens_aside
 from probe_tui.core.match.size_ratio import SAMPLED_TENSORS, nearest_factor, recorded_loss_scale, size_ratio
 from probe_tui.core.match.updates import is_update
@@ -21,9 +21,6 @@ from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Part, Slots
 
-FITS = 0.1  # a wrong way of joining is off by 0.5 or more; a right one by rounding and earlier faults
-_FAR_BETTER = 3
-_VOTERS = 12  # layers asked about one name
 _PARTIAL_MISFIT = 0.25  # one of n partial results misses their sum by about sqrt(1 - 1/n)
 _DEALT = "each run cuts its batch up in its own way"
 _WEIGHTED = "each part of the batch weights its own loss"
@@ -66,7 +63,7 @@ def join_ranks(steps: list[Sides], renames: Renames, shows_update: bool) -> list
         if tensor.placements:
             families.setdefault(tensor.family, []).append(tensor)
     # A name is decided across all its layers, since in the faulty layer a wrong guess looks right.
-    votes = {key: _vote(family) for key, family in families.items() if not family[0].golden[0].part}
+    votes = {key: vote(family) for key, family in families.items() if not family[0].golden[0].part}
     parallel = any(step.is_batch_split or step.is_declared for step in collected) or any(
         placement.name == "shard" or (placement != REPLICA and fit < FITS)
         for placement, fit in votes.values()
@@ -103,26 +100,6 @@ def _find_sample_order(step: Collected) -> None:
         order = sample_order(golden, test, placement.axis)
         for tensor in sharded:
             tensor.order = order
-
-
-def _vote(family: list[DistributedTensor]) -> tuple[Placement, float]:
-    """The way that fits best over all layers, and its misfit in the layer where it fits best."""
-    voters = family[:: math.ceil(len(family) / _VOTERS)]
-    best, *challengers = family[0].placements
-    least = np.array([tensor.misfit(best) for tensor in voters])
-    for placement in challengers:
-        if _beats(misfits := np.array([tensor.misfit(placement) for tensor in voters]), least):
-            best, least = placement, misfits
-    return best, float(np.fmin.reduce(least))
-
-
-def _beats(challenger: Array, plainer: Array) -> bool:
-    """The plainer way keeps every layer that it fits, unless the other fits it far better."""
-    wins = (challenger < FITS) & (_FAR_BETTER * challenger < plainer)
-    losses = (plainer < FITS) & ~wins
-    if wins.any() or losses.any():
-        return bool(wins.sum() > losses.sum())
-    return bool(np.nansum(challenger) < 0.7 * np.nansum(plainer))  # an earlier fault has reached every layer
 
 
 def _excuse_partial_sums(

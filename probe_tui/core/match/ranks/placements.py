@@ -15,8 +15,13 @@ class Placement(NamedTuple):
     axis: int = 0
     groups: int = 1  # a fused shard holds a slice of each of several tensors, such as q, k and v
     passes: int = 1  # a mean is over the ranks, and adds up so many micro-batches of each
+    queries: int = 1  # of three fused parts, the first is this many times as long as each other
 
     def describe(self, ranks: int) -> str:
+        if self.queries > 1:
+            return (
+                f"taken as {ranks} shards along axis {self.axis}, each with q, k and v as {self.queries}:1:1"
+            )
         if self.name == "shard":
             fused = f", each with {self.groups} fused parts" * (self.groups > 1)
             return f"taken as {ranks} shards along axis {self.axis}{fused}"
@@ -34,6 +39,8 @@ def put_together(parts: Sequence[ArrayRef], placement: Placement, ranks: int) ->
         return reduce(lambda total, part: views.compute([total, part], np.hypot), parts)
     if placement.name != "shard":
         return views.add(parts, 1 if placement == SUM else max(1, len(parts) // placement.passes))
+    if placement.queries > 1:
+        return views.join_unequal(parts, placement.axis, (placement.queries, 1, 1))
     if first := parts[0].printed:
         silent = PrintedArray(first.shape, first.places[:0], first.values[:0])
         parts = [*parts, *[silent] * (ranks - len(parts))]

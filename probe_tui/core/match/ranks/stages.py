@@ -19,7 +19,7 @@ def join_stages(blocks: list[Block]) -> list[Block]:
     if len(stages) < 2 or len(set(map(len, stages.values()))) > 1:
         return blocks
     lines = zip(*(stages[stage] for stage in sorted(stages)), strict=True)
-    return [replace(reduce(_continued, line), rank=rank) for rank, line in enumerate(lines)]
+    return [replace(reduce(_continued, line), rank=rank, pipeline_stage=0) for rank, line in enumerate(lines)]
 
 
 def _continued(first: Block, second: Block) -> Block:
