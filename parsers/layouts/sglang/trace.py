@@ -64,6 +64,6 @@ def _call(seen: Seen, taken: Counter[str]) -> Call:
     if not seen.is_module:
         return Call(name, "dump", f"Saved.{seen.name}", f"Saved.{seen.name}", traits=SAVED)
     # The dump names no class. The attribute says as much about a norm or an attention.
-    op = next((part for part in reversed(seen.name.split(".")) if not part.isdigit()), "") or "model"
+    op = next((part for part in reversed(seen.name.split(".")) if not part.isdigit()), "") or "(model)"
     key = f"Module.{seen.name}."
     return Call(name, op.replace("attn", "attention"), key, key, module=seen.name, traits=MODULE)
