@@ -16,7 +16,8 @@ from probe_tui.parsers.plugins import Plugins
 from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dump
 
 # Each is a module of layouts/, imported when its turn comes. Installed formats go between these two groups.
-_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
+# By a mark or a name.
+_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk", "sglang")
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
 _BY_PRODUCT = "curves"  # any run may have logged some beside its tensors, which come first

@@ -32,6 +32,8 @@ class Block:
     resolution: float = 0.0  # statistics are rounded to a multiple of this, whatever their size
     replicated: bool = False  # the ranks of one run should hold the same tensors
     first_rank_only: bool = False  # the run may have had more ranks, which print nothing
+    pipeline_stage: int = 0  # its rank runs only these layers, after those of earlier stages
+    lacks_output: bool = False  # its tool never writes the last calls of this pass
     curves: Curves | None = None  # in place of slots, for all steps at once
     # Set by a tool whose calls are not those of a recording. It pairs with other tools module by module.
     tool: str = ""

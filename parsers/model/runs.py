@@ -71,4 +71,6 @@ class Run:
     is_guess: bool = field(default=False, repr=False)  # no mark confirms it, so any later format goes first
     is_forced: bool = field(default=False, repr=False)  # the user named its format
     start_step: int = field(default=0, repr=False)  # it was resumed there, so it lacks no earlier step
+    joins_ranks: bool = field(default=False, repr=False)  # its blocks may declare how ranks share a tensor
+    steps_are_passes: bool = field(default=False, repr=False)  # it may serve a prefill, then single tokens
     holds_curves: bool = field(default=False, repr=False)  # its blocks have `curves`, and no tensors

@@ -11,6 +11,7 @@ import numpy as np
 
 from probe_tui.parsers.model.coded import Coded, take_columns
 from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
+from probe_tui.parsers.model.spreads import Spread
 
 
 class Role(IntEnum):
@@ -102,12 +103,13 @@ class Slot:
     mesh: Shape | None = None  # the number of ranks along each of those axes
     part: int = 0  # what it is in a training step: a `Part`
     expected_error: float = 0.0  # relative L2, from a cause that its dtype hides, such as quantisation
+    spread: Spread | None = None  # what the dump declares of its axes and ranks
 
 
 NO_STATS = np.array(Stats())
 _CODED = {
     **dict.fromkeys(("category", "source", "dtype", "checksum", "excuse", "placement"), ""),
-    **dict.fromkeys(("key", "shape", "mesh")),
+    **dict.fromkeys(("key", "shape", "mesh", "spread")),
 }
 # These rarely recur, or must keep their type: 1 is not True.
 _LISTED = {
@@ -158,6 +160,7 @@ class Slots:
     mesh: Coded[Shape | None]
     part: Array
     expected_error: Array
+    spread: Coded[Spread | None]
 
     @classmethod
     def of(cls, slots: Sequence[Slot]) -> "Slots":

@@ -112,6 +112,10 @@ class PairJob(Job):
 
     def _pair(self, golden: Iterable[Block], test: Iterable[Block]) -> PairResult:
         result, builder = PairResult(settings=[{}, {}]), RowBuilder(self.labels, self.options.tolerance)
+        if self.step is None and len({source.step for source in (*self.golden, *self.test)}) > 1:
+            from probe_tui.core.match.decoding import in_like_steps  # most runs can start without it
+
+            golden, test = in_like_steps(golden, test)
         sides = self._chosen(golden, 0, result), self._chosen(test, 1, result)
         for pairing in pair_runs(*sides, self.options, is_one_rank=self.rank is not None):
             scale, notices = find_loss_scale(pairing, self.options.loss_scale)

@@ -45,7 +45,9 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
         for axis in range(len(AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)
         _drop_steps_before_resume(runs, placed, plan.notices)
-        _pool_ranks(placed, may_join=options.ranks is None)
+        _pool_ranks(placed, options.ranks is None, golden.joins_ranks or test.joins_ranks)
+        if options.steps is None:
+            _pool_passes(runs, placed)
 
     source_pairs: dict[tuple[int | None, int | None, int], SourcePair] = {}
     for side, entries in placed.items():
@@ -128,10 +130,19 @@ def _drop_steps_before_resume(runs: dict[str, Run], placed: _Placed, notices: li
             )
 
 
-def _pool_ranks(placed: _Placed, may_join: bool) -> None:
+def _pool_passes(runs: dict[str, Run], placed: _Placed) -> None:
+    """A server's passes go to one job if the other run has a single step, which may hold all their tokens."""
+    few, many = sorted(runs, key=lambda side: len({entry[0] for entry in placed[side]}))
+    counts = [len({entry[0] for entry in placed[side]}) for side in (few, many)]
+    if runs[many].steps_are_passes and counts[0] == 1 < counts[1]:
+        for entry in placed[few] + placed[many]:
+            entry[0] = None
+
+
+def _pool_ranks(placed: _Placed, may_join: bool, may_declare: bool) -> None:
     """Where the runs have different rank counts, all ranks of a step go to one job, which may join them.
 
-    So they do where one side reveals its ranks only when it is read.
+    So they do where one side reveals its ranks only when it is read, or may declare how they are joined.
     """
     ranks: dict[int, dict[str, set[int | None]]] = {}
     for side, entries in placed.items():
@@ -141,6 +152,7 @@ def _pool_ranks(placed: _Placed, may_join: bool) -> None:
         stage
         for stage, sides in ranks.items()
         if {None} in sides.values()
+        or (may_join and may_declare and max(map(len, sides.values())) > 1)
         or (
             may_join
             and counts_can_join(*(sorted(numbers, key=lambda rank: rank or 0) for numbers in sides.values()))

@@ -23,6 +23,7 @@ from probe_tui.core.options import Options
 from probe_tui.core.table.columns import PairedBy
 from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.coded import shared_codes
 from probe_tui.parsers.model.slots import Role
 
@@ -43,11 +44,12 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
         pairing = excuse_experts(pairing)
     elif experts_run_otherwise(pairing):
         pairing = excuse_experts(pairing, OTHER_EXPERTS)
+    is_declared = (pairing.golden.spread.is_set & pairing.test.spread.is_set).any()  # that beats a guess
     is_asked = options.pair == "values" or bool(options.renames.views)
     if (
         _has_values(golden)
         and _has_values(test)
-        and (is_asked or (options.pair == "auto" and _names_fail(pairing)))
+        and (is_asked or (options.pair == "auto" and _names_fail(pairing) and not is_declared))
     ):
         from probe_tui.core.match.ports.porting import pair_port  # most runs can start without it
 
@@ -73,6 +75,14 @@ def _names_fail(pairing: Pairing) -> bool:
     # A second output like the first may be a residual that is still to be added.
     shape, is_output = np.maximum(*shapes), pairing.role == Role.OUTPUT
     misfits |= is_lone & is_output & np.roll(~is_lone & is_output, 1) & (shape == np.roll(shape, 1))
+    if pairing.golden_block.tool != pairing.test_block.tool:  # each has modules of its own, as if one fuses
+        sides = zip(
+            (pairing.golden_calls, pairing.test_calls),
+            (pairing.calls.test, pairing.calls.golden),
+            strict=True,
+        )
+        if min((calls.have(MODULE) & (partner < 0)).sum() for calls, partner in sides) >= _LEAST_MISFITS:
+            return True
     weights = is_lone & (pairing.role == Role.PARAMETER)
     return bool(misfits.sum() >= _LEAST_MISFITS or ((weights & ours).any() and (weights & theirs).any()))
 

@@ -6,6 +6,9 @@ from itertools import chain, zip_longest
 
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.ranks.collecting import Sides
+from probe_tui.core.match.ranks.declared import declares, obey_declarations
+from probe_tui.core.match.ranks.every_copy import with_every_copy
+from probe_tui.core.match.ranks.folding import fold_ranks
 from probe_tui.core.match.ranks.joining import has_other_micro_batches, join_ranks, may_join
 from probe_tui.core.match.repeats import Repeats
 from probe_tui.core.match.updates import excuse_update_rows, is_update
@@ -20,7 +23,7 @@ def pair_runs(
     """Within one rank there is nothing to put together, so a step can be paired as soon as it is read."""
     follows_port = False
     for pairing in (_pair_as_read if is_one_rank else _pair_all)(golden, test, options):
-        yield excuse_update_rows(pairing, follows_port)
+        yield excuse_update_rows(with_every_copy(pairing), follows_port)
         follows_port |= any(found and found.is_port for found in pairing.pairs.found[:1])
 
 
@@ -39,6 +42,7 @@ def _pair_as_read(golden: Iterable[Block], test: Iterable[Block], options: Optio
                 waiting[side].setdefault(place, []).append(block)
                 continue
             ours, theirs = (partners.pop(0), block) if side else (block, partners.pop(0))
+            (ours,), (theirs,) = obey_declarations(([ours], [theirs]), options.renames)
             shows_update |= is_update(ours)
             if has_other_micro_batches(([ours], [theirs])):
                 accumulating.append(([ours], [theirs]))
@@ -57,9 +61,15 @@ def _pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) 
     for side, blocks in enumerate((golden, test)):
         for block in sorted(blocks, key=lambda block: block.rank or 0):
             steps.setdefault((block.step, block.stage), ([], []))[side].append(block)
+    steps = {key: obey_declarations(sides, options.renames) for key, sides in steps.items()}
+    if options.ranks is None:
+        steps = {key: fold_ranks(sides, options.renames) for key, sides in steps.items()}
+    declared = {key for key, sides in steps.items() if declares(chain(*sides))}  # these tell what they lack
     most = [max((len(sides[side]) for sides in steps.values()), default=0) for side in range(2)]
     shows_update = any(all(sides) and is_update(sides[0][0]) for sides in steps.values())
-    complete = [key for key, sides in steps.items() if list(map(len, sides)) == most and may_join(sides)]
+    complete = [
+        k for k, it in steps.items() if (list(map(len, it)) == most or k in declared) and may_join(it)
+    ]
     if (
         options.ranks is None
         and complete
@@ -67,7 +77,7 @@ def _pair_all(golden: Iterable[Block], test: Iterable[Block], options: Options) 
     ):
         for key in complete:
             del steps[key]
-        if short := [step for (step, _), sides in steps.items() if step is not None and all(sides)]:
+        if short := [k[0] for k, it in steps.items() if k[0] is not None and all(it) and k not in declared]:
             notice = f"step {format_numbers(short)}: a rank is missing, so nothing was put together"
             joined[0] = replace(joined[0], notices=[*joined[0].notices, notice])
         yield from joined

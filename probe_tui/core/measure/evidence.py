@@ -144,6 +144,7 @@ class Replicas(Values):
     """A tensor that several ranks hold whole. The one that is furthest off stands for all."""
 
     by_rank: Sequence[Values] = field(kw_only=True)
+    holders: Sequence[str] = field(default=(), kw_only=True)  # of each, unless the n-th is rank n
 
     @classmethod
     def of(cls, golden: Sequence[ArrayRef | None], test: Sequence[ArrayRef | None]) -> "Replicas":
@@ -158,11 +159,8 @@ class Replicas(Values):
         measured = [pair.measure(row, tolerance) for pair in self.by_rank]
         worst = max(range(len(measured)), key=lambda rank: _badness(measured[rank]))
         agree = len(set(map(_badness, measured))) == 1
-        remark = (
-            f"all {len(measured)} replicas agree"
-            if agree
-            else f"the replicas disagree, rank {worst} the most"
-        )
+        holder, count = (self.holders[worst], "") if self.holders else (f"rank {worst}", f" {len(measured)}")
+        remark = f"all{count} replicas agree" if agree else f"the replicas disagree, {holder} the most"
         remarks = filter(None, (measured[worst].get("remark"), remark))
         return measured[worst] | {
             "worst_replica": worst,

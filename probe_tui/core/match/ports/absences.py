@@ -42,7 +42,7 @@ class Absences:
         if all(match.is_sound or match.is_refuted for match in matches):  # behind a fault, little may pair
             self._require_layers(named)
             self._require_enough()
-        outputs = find_outputs(golden)
+        outputs = [] if test.block.lacks_output else find_outputs(golden)
         has_one_class = [call.op for call in golden.calls[-1:]] == [call.op for call in test.calls[-1:]]
         for output in outputs if has_one_class else outputs[:1]:  # another model may lack a second head
             if not self._is_paired(golden, output):

@@ -30,7 +30,7 @@ def find_outputs(side: Side) -> list[Tensor]:
 
 def pair_main_output(guesser: Guesser) -> None:
     """Before the order is asked, since a fault may have made that lose its way."""
-    for output in find_outputs(guesser.golden)[:1] if not _returned(guesser.test) else ():
+    for output in _main_output(guesser) if not _returned(guesser.test) else ():
         if not guesser.matches.of(output):
             last = [*find_outputs(guesser.test), *reversed(guesser.test.results()[-_LAST:])]
             _pair(
@@ -43,7 +43,7 @@ def pair_main_output(guesser: Guesser) -> None:
 def pair_returned(guesser: Guesser) -> None:
     """A test that scales its logits after the head has the right ones too, but does not return them."""
     matches, theirs = guesser.matches, _returned(guesser.test)
-    for output in find_outputs(guesser.golden)[:1] if theirs else ():
+    for output in _main_output(guesser) if theirs else ():
         found = matches.of(output)
         if any(match.ground == Ground.MAP or match.test.tensor in theirs for match in found):
             continue
@@ -65,6 +65,11 @@ def pair_what_follows(guesser: Guesser) -> None:
         if not guesser.matches.of(tensor) and (tensor.size == 1 or not tensor.kind.is_float):
             options = [whole_part(guesser.test, other) for other in theirs if not guesser.matches.of(other)]
             guesser.take_best(guesser.choices([whole_part(guesser.golden, tensor)], options), Ground.ORDER)
+
+
+def _main_output(guesser: Guesser) -> list[Tensor]:
+    is_shown = not (guesser.golden.block.lacks_output or guesser.test.block.lacks_output)
+    return find_outputs(guesser.golden)[:1] if is_shown else []
 
 
 def _returned(side: Side) -> list[Tensor]:

@@ -73,6 +73,8 @@ def pair_port(by_name: Pairing, options: Options) -> Pairing | None:
     passes = {side: joined.passes for side, joined in zip(sides, (ours, theirs), strict=True) if joined}
     pairing = PortRows(matches, named, absences, passes).pairing(by_name)
     notices = list(dict.fromkeys(FirstLineNotice(rule.notice) for rule in unfit))
+    if golden.lacks_output != test.lacks_output:
+        notices.append(FirstLineNotice("one run does not show the output of its last pass"))
     return replace(pair_tied_weights(pairing) if sides[0].is_checkpoint else pairing, notices=notices)
 
 
