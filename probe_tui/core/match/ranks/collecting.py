@@ -96,6 +96,9 @@ def collect(sides: Sides, renames: Renames) -> Collected:
         held = [list(filter(None, side)) for side in copies]
         if is_declared and len(held[0]) == len(held[1]):  # the code may dump on some ranks only
             copies = [*held[0]], [*held[1]]
+        if _only_some_get_it(row, (golden_copies.get(first, []), test_copies.get(second, []))) and is_split:
+            row.excused, row.note = True, "only some parts of the batch get this input"
+            continue
         if problems := list(_flaws(row, copies)):
             side, stand_in, row.note = problems[0]
             setattr(row, side, stand_in)
@@ -138,6 +141,13 @@ def _by_rank(copies: Copies, passes: int, row: JoinedRow) -> Copies:
         else:
             found += held[:1] if held[0].role == Role.PARAMETER else held
     return found
+
+
+def _only_some_get_it(row: JoinedRow, copies: tuple[Copies, Copies]) -> bool:
+    """A model may make no mask for samples without padding."""
+    slots = [*copies[0], *copies[1]]
+    is_input = row.golden is not None and row.golden.role == Role.INPUT and not row.golden.gradient
+    return is_input and None in slots and not any(slot and slot.problem for slot in slots)
 
 
 def _flaws(row: JoinedRow, copies: tuple[Copies, Copies]) -> Iterator[tuple[str, Slot | None, str]]:

@@ -144,7 +144,7 @@ def _as_pairing(step: Collected, shows_update: bool) -> Pairing:
             pairs.excused[at], pairs.note[at] = True, _WEIGHTED
     if step.is_batch_split:
         start = model_start(pairing.golden_calls.have(MODULE), pairing.calls.parent)
-        is_dealing = (pairs.call >= 0) & (pairs.call < start)
+        is_dealing = (pairs.call >= 0) & (pairs.call < start) & (not is_update(pairing.golden_block))
         pairs.excused[is_dealing], pairs.note[is_dealing] = True, _DEALT
     pairing = replace(
         pairing,
