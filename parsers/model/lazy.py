@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,6 +90,17 @@ def _nothing(dtype: type) -> Array:
     return np.zeros(0, dtype)
 
 
+class Totals(NamedTuple):
+    """Figures of a whole tensor, printed cells or not. NaN stands for an unknown one."""
+
+    min: float
+    max: float
+    mean: float
+    norm: float
+    nonfinite: int = 0  # as in `Stats`
+    rounding: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # how far each of the first four may be off
+
+
 @dataclass
 class PrintedArray(LazyArray):
     """A tensor of which a log printed some cells. The others read as NaN, and `known` tells them apart."""
@@ -102,6 +113,10 @@ class PrintedArray(LazyArray):
     sum_rows: Array = field(default_factory=lambda: _nothing(np.int64))  # increasing, each once
     sums: Array = field(default_factory=lambda: _nothing(np.float64))
     square_sums: Array = field(default_factory=lambda: _nothing(np.float64))  # -1 where unknown
+    rounding: Array | None = None  # `resolution` for each cell, where the digits are known
+    totals: Totals | None = None
+    # Axes that were shortened, and whose lengths nothing tells. One blank cell stands for the dots.
+    open_axes: Shape = ()
 
     def __post_init__(self) -> None:
         self.dtype = np.dtype(np.float64)
@@ -109,6 +124,35 @@ class PrintedArray(LazyArray):
     @property
     def printed(self) -> "PrintedArray":
         return self
+
+    @property
+    def slack(self) -> Array:
+        """How far printing may have moved each of `values`."""
+        return np.full(len(self.values), self.resolution) if self.rounding is None else self.rounding
+
+    def index_of(self, place: int) -> Shape:
+        """After the dots of an open axis, it counts from the end."""
+        index = enumerate(zip(np.unravel_index(place, self.shape), self.shape, strict=True))
+        return tuple(int(at) - n * (axis in self.open_axes and int(at) > n // 2) for axis, (at, n) in index)
+
+    def fits(self, shape: Shape) -> bool:
+        """Whether a tensor of this shape could have been printed so."""
+        return len(shape) == len(self.shape) and all(
+            true >= own if axis in self.open_axes else true == own
+            for axis, (own, true) in enumerate(zip(self.shape, shape, strict=True))
+        )
+
+    def with_shape(self, shape: Shape, open_axes: Shape = ()) -> "PrintedArray":
+        """The cells after the dots move to the end of their axis. The shape must fit."""
+        if not self.open_axes:
+            return self
+        index = [
+            np.where(at > own // 2, at + true - own, at)
+            for at, own, true in zip(
+                np.unravel_index(self.places, self.shape), self.shape, shape, strict=True
+            )
+        ]
+        return replace(self, shape=shape, places=np.ravel_multi_index(index, shape), open_axes=open_axes)
 
     def window(self, index: Window) -> Array:
         return self._scatter(index, self.values, np.nan)

@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 
+from probe_tui.core.measure.printed_digits import beyond_rounding, narrow_type, totals_figures
 from probe_tui.core.measure.values import Figures, format_index, format_shape, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.parsers.model.lazy import MemoryArray, PrintedArray
+from probe_tui.parsers.model.lazy import Array, MemoryArray, PrintedArray
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 
@@ -30,7 +31,25 @@ def measure_printed(
         del figures[f"{side}_dtype"]  # the log's own word stands; the cells are always float64
         figures[f"{side}_shape"] = format_shape(array.shape)
         figures[f"{side}_nonfinite"] = figures[f"{side}_nonfinite"] or _hidden_nonfinite(array)
-    return figures | {"numel": first.size}
+        if totals := array.totals:
+            figures |= {f"{side}_{name}": getattr(totals, name) for name in ("min", "max", "mean", "norm")}
+            figures[f"{side}_nonfinite"] |= totals.nonfinite
+    figures["numel"] = first.size
+    return _without_shapes(figures, arrays) if any(it.open_axes for it in arrays.values()) else figures
+
+
+def _without_shapes(figures: Figures, arrays: dict[str, PrintedArray]) -> Figures:
+    """Dots hide how long an axis is, so only the remark can tell what is known of it."""
+    shown = [
+        format_index(tuple("…" if axis in array.open_axes else n for axis, n in enumerate(array.shape)))
+        for array in arrays.values()
+    ]
+    remark = (
+        f"shape {shown[0]} → {shown[-1]}" if figures["state"] == State.SHAPE else f"printed as {shown[0]}"
+    )
+    hidden = {f"{side}_shape": "" for side, array in arrays.items() if array.open_axes}
+    unknown = {"coverage": math.nan, "numel": math.nan}
+    return figures | hidden | unknown | {"remark": "; ".join(filter(None, (figures.get("remark"), remark)))}
 
 
 def _hidden_nonfinite(array: PrintedArray) -> int:
@@ -44,11 +63,16 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
     coverage = len(places) / max(golden.size, 1)
     figures |= {"coverage": coverage, "best_evidence": Evidence.VALUES if coverage == 1 else Evidence.SAMPLE}
     figures["whole"] = False  # printing may have dropped the fractions
-    figures["half_printed"] = 0 < 2 * len(places) <= max(len(golden.places), len(test.places))
+    # Dots say what they leave out, so only a log without them can have lost cells unseen.
+    is_half = 0 < 2 * len(places) <= max(len(golden.places), len(test.places))
+    figures["half_printed"] = is_half and golden.rounding is None and test.rounding is None
     if figures["worst_index"]:
         place = places[json.loads(figures["worst_index"])[0]]
-        figures["worst_index"] = format_index(np.unravel_index(place, golden.shape))
-    if figures["max_abs"] > 0:  # what printing alone explains is no error
+        figures["worst_index"] = format_index(golden.index_of(place))
+    # What printing alone explains is no error.
+    if golden.rounding is not None or test.rounding is not None:
+        figures |= _by_digits(golden, test, (left, right), tolerance, scale)
+    elif figures["max_abs"] > 0:
         unexplained = max(0.0, 1 - (golden.resolution + test.resolution) / figures["max_abs"])
         figures |= {
             name: figures[name] * unexplained if unexplained else 0.0
@@ -59,6 +83,8 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
             "best_evidence": Evidence.STATISTICS
         }
 
+    if golden.totals and test.totals:
+        figures |= totals_figures(golden.totals, test.totals, figures, golden.size, tolerance, scale)
     sum_error = _row_sum_error(golden, test, scale)
     if math.isnan(sum_error):
         unjudged = {"best_evidence": Evidence.NONE, "remark": "the logs print no cell in common"}
@@ -71,6 +97,23 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
         slack = tolerance.atol * golden.shape[-1]
         figures["n_outside"] += _row_sum_error(golden, test, scale, slack) > tolerance.rtol
     return figures
+
+
+def _by_digits(
+    golden: PrintedArray,
+    test: PrintedArray,
+    shared: tuple[Array, Array],
+    tolerance: Tolerance | None,
+    scale: float,
+) -> Figures:
+    left, right = shared
+    slack = golden.slack[left] + test.slack[right] / scale
+    figures = beyond_rounding(golden.values[left], test.values[right] / scale, slack, tolerance)
+    for side, array in zip(SIDES, (golden, test), strict=True):
+        if array.rounding is not None:
+            figures[f"{side}_holds"] = narrow_type(array.values, array.rounding)
+    # Rounded digits do not show the whole error, even if no cell is left out.
+    return figures | ({"best_evidence": Evidence.SAMPLE} if slack.any() else {})
 
 
 def _row_sum_error(golden: PrintedArray, test: PrintedArray, scale: float, slack: float = 0.0) -> float:
