@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -153,10 +154,15 @@ def _placed(axes: list[_Axis], values: Array, rounding: Array) -> PrintedArray:
     shape = tuple(axis.length for axis in axes)
     if math.prod(shape) > MAX_EXPANDED_BYTES:
         raise DumpError("its shape is larger than any real tensor's")
+    open_axes = tuple(at for at, axis in enumerate(axes) if axis.has_dots)
+    places, resolution = _places(tuple(axes)), float(rounding.max(initial=0))
+    return PrintedArray(shape, places, values, resolution, rounding=rounding, open_axes=open_axes)
+
+
+@lru_cache(maxsize=16)  # most tensors of a log are printed alike
+def _places(axes: tuple[_Axis, ...]) -> Array:
     places = np.zeros(1, np.int64)
     for length, has_dots in axes:
         along = np.delete(np.arange(length), [length // 2] if has_dots else [])
         places = (places[:, None] * length + along).reshape(-1)
-    open_axes = tuple(at for at, axis in enumerate(axes) if axis.has_dots)
-    resolution = float(rounding.max(initial=0))
-    return PrintedArray(shape, places, values, resolution, rounding=rounding, open_axes=open_axes)
+    return places

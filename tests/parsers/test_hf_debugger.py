@@ -186,6 +186,12 @@ def test_a_file_outside_the_dump_is_not_read(tmp_path):
     assert "leads outside the dump" in row.note
 
 
+def test_a_garbled_shape_is_reported(tmp_path):
+    tree = dump(tmp_path, Net(1)) / f"Net{FULL}"
+    tree.write_text(tree.read_text().replace("torch.Size", "", 1))
+    assert [row.verdict for row in compare(tree, tree).filter("failing")] == ["unreadable"]
+
+
 def test_a_damaged_tensor_costs_its_row(tmp_path):
     golden, test = (dump(tmp_path / side, Net(3), files=True, prune=True) for side in "ab")
     chance = random.Random(0)

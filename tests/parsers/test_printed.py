@@ -235,6 +235,10 @@ def test_a_hidden_shape_is_not_invented(tmp_path):
     assert "shape [1,…,…] → […,…]" in row.note
 
 
+def test_logits_need_no_shape(tmp_path):
+    assert compare_logs(tmp_path, f"logits {BIG}", f"logits {BIG * 2}").suspects[0].name == "logits"
+
+
 def test_arrays_supply_the_shape(tmp_path):
     for name, tensor in TENSORS.items():
         np.save(tmp_path / f"{name}.npy", tensor + (name == "mlp"))

@@ -17,6 +17,7 @@ from probe_tui.parsers.model.slots import Scalar, Slot, Stats, nonfinite_bits
 from probe_tui.parsers.printouts import NoRealValues, read_printout, read_shape
 
 _FIGURES = ("min", "max", "mean", "std")
+_SIZE = "torch.Size("
 _FIVE_DIGITS = 5e-5  # how far printing moves a figure at most, as a share of it
 _FIGURE = re.compile(r"tensor\(([-+0-9.e]{1,30}|-?inf|nan)[,)]")
 _WHOLE, _FRACTION = re.compile(r"-?[0-9]{1,18}"), re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]+)?|inf)")
@@ -29,9 +30,15 @@ class StoredFile(str):
 
 
 def is_tensor(value: Any) -> bool:
-    return isinstance(value, StoredFile) or (
-        isinstance(value, dict) and str(value.get("shape")).startswith("torch.Size(")
-    )
+    """Either mark will do, so that a garbled entry is reported. A call can have a keyword `dtype` too."""
+    if not isinstance(value, dict):
+        return isinstance(value, StoredFile)
+    has_dtype = _starts(value.get("dtype"), "torch.") and isinstance(value.get("value"), list | str)
+    return has_dtype or _starts(value.get("shape"), _SIZE)
+
+
+def _starts(text: Any, start: str) -> bool:
+    return isinstance(text, str) and text.startswith(start)
 
 
 def leaves(value: Any, key: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -80,6 +87,8 @@ def fill_tensor(slot: Slot, entry: Any, folder: Path, is_overwritten: bool) -> N
 
 
 def _describe(slot: Slot, entry: dict[str, Any]) -> Totals | None:
+    if not _starts(entry.get("shape"), _SIZE):
+        raise DumpError("its shape is missing or garbled")
     shape = checked_sizes(read_shape(entry["shape"]), "shape")
     if math.prod(filter(None, shape)) > MAX_EXPANDED_BYTES:
         raise DumpError("its shape is larger than any real tensor's")

@@ -22,13 +22,16 @@ from probe_tui.parsers.text import read_head
 # Loading a model can fill megabytes of log before the first tensor.
 _LOOKS_AT_FILE, _LOOKS_IN_FOLDER = (1 << 14, 1 << 24), (1 << 14, 1 << 21)
 _MAX_FILES, _MAX_MISSES, _MAX_FOLDERS, _MAX_DEPTH = 4096, 64, 1024, 4
+_MAX_LINES = 2000  # that look as if a tensor began on them
 _ENDING = re.compile(r"\.(?:log|txt|out|err|stdout|stderr)(?:\.gz)?$", re.IGNORECASE)
 _OTHER_ENDING = re.compile(r"\.[a-z]\w*$", re.IGNORECASE)
 _TORCHRUN = re.compile(r"(?:^|.*/)attempt_[0-9]+/([0-9]{1,6})/")  # --log-dir, whose run id is random
 _WORKER_LOG = re.compile(r"workerlog\.([0-9]{1,6})$")
 _DIGITS = re.compile(r"[0-9]+")
-_MARK = re.compile(r"ensor\(|rray\(|\[ *-?[0-9]+\.")
-_FRACTIONS = re.compile(r"[0-9]\.[0-9e+-]*,?\s+-?[0-9]+\.")
+# Any log may hold a list of whole numbers, or one with a learning rate or two.
+_FRACTION = r"-?[0-9]{1,30}\.[0-9e+-]{0,30}"
+_FRACTIONS = re.compile(rf"\[ {{0,30}}{_FRACTION}(?:, {{1,30}}{_FRACTION},)? {{1,30}}{_FRACTION}")
+_MARKS = ("ensor(", "rray(")
 
 
 @dataclass
@@ -109,18 +112,21 @@ def _holds_tensor(path: Path, looks: tuple[int, ...]) -> bool:
             head = read_head(path, chars)
             if head.count("\ufffd") > len(head) // 8 or head.lstrip().startswith('{"'):  # binary, or JSON
                 return False
-            lines = (line for line in io.StringIO(head) if _MARK.search(line))
-            if _MARK.search(head) and any(map(_is_telling, Scanner().scan(lines))):
+            if _has_mark(head) and any(map(_is_telling, Scanner().scan(_marked_lines(head)))):
                 return True
     return False
 
 
+def _has_mark(text: str) -> bool:
+    return any(mark in text for mark in _MARKS) or _FRACTIONS.search(text) is not None
+
+
+def _marked_lines(text: str) -> Iterator[str]:
+    return islice(filter(_has_mark, io.StringIO(text)), _MAX_LINES)
+
+
 def _is_telling(found: Found) -> bool:
-    """Any log may hold a list of whole numbers, or one with a learning rate or two."""
-    if not found.is_bare:
-        return True
-    fractions = len(_FRACTIONS.findall(found.text[:2000]))
-    return fractions > 1 or (fractions > 0 and "," not in found.text)
+    return not found.is_bare or _FRACTIONS.search(found.text) is not None
 
 
 FORMAT = Format("printed", "1", find_run, is_tensor_log=is_tensor_log)
