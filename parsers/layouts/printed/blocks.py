@@ -36,7 +36,7 @@ def read_blocks(root: Path, logs: Sequence[Log], step: int | None, rank: int | N
     ranked: list[tuple[int | None, _Tensor]] = []
     damage = []
     for log in logs:
-        scanner, found = Scanner(), []
+        scanner, found = Scanner(), list[Found]()
         try:
             found.extend(scanner.scan(read_lines(root / log.file)))
             if not found:

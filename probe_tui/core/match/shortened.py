@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from probe_tui.core.match.module_shapes import with_slots
 from probe_tui.core.match.pairing import Pairing
+from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.lazy import ArrayRef, PrintedArray
 from probe_tui.parsers.model.slots import Slot
 
@@ -20,7 +20,7 @@ def fit_shortened(pairing: Pairing) -> Pairing:
     for row in np.flatnonzero(is_open & (pairs.golden >= 0) & (pairs.test >= 0)).tolist():
         golden, test = sides[0][row], sides[1][row]
         fitted[0][pairs.golden[row]], fitted[1][pairs.test[row]] = _fit(golden, test), _fit(test, golden)
-    golden_block, test_block = map(with_slots, blocks, fitted)
+    golden_block, test_block = map(Block.with_changed, blocks, fitted)
     return replace(pairing, golden_block=golden_block, test_block=test_block)
 
 

@@ -26,6 +26,7 @@ def beyond_rounding(golden: Array, test: Array, slack: Array, tolerance: Toleran
     if (np.abs(golden[~masked]) <= largest_unmasked("float16")).all():  # each dtype has its own mask
         golden, test = np.where(masked, 0, golden), np.where(masked, 0, test)
     figures = measure(MemoryArray(golden), MemoryArray(test), tolerance)
+    figures.pop("worst_row", None)  # the cells were measured as one row
     return {name: figures[name] for name in _JUDGED} | {name: figures.get(name, np.nan) for name in _OF_ROWS}
 
 
