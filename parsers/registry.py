@@ -17,11 +17,13 @@ from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dum
 
 # Each is a module of layouts/, imported when its turn comes. Installed formats go between these two groups.
 # By a mark or a name.
-_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk", "sglang")
+_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk", "sglang", "hf_debugger")
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
 _BY_PRODUCT = "curves"  # any run may have logged some beside its tensors, which come first
-_BUILT_IN = (*_CERTAIN, *_GUESSED, _LAST_RESORT, _BY_PRODUCT)
+_ANY_LOG = "printed"  # any run may have printed a tensor or two as well
+_LAST = (_LAST_RESORT, _BY_PRODUCT, _ANY_LOG)
+_BUILT_IN = (*_CERTAIN, *_GUESSED, *_LAST)
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
@@ -35,7 +37,7 @@ class Registry:
         """In the order in which they are tried. This imports none of them."""
         yield from _CERTAIN
         yield from self.plugins.names()
-        yield from (*_GUESSED, _LAST_RESORT, _BY_PRODUCT)
+        yield from (*_GUESSED, *_LAST)
 
     def get(self, name: str) -> Format | None:
         """None if it is unknown, or cannot be loaded."""
@@ -98,7 +100,7 @@ def _best_run(registry: Registry, location: Path, only: str | None) -> Run | Non
 
 def _attempts(registry: Registry, location: Path, only: str | None) -> Iterator[tuple[str, Path]]:
     """Each format at the path, then inside the folders that merely wrap another."""
-    inner, last = location, (_LAST_RESORT, _BY_PRODUCT)
+    inner, last = location, _LAST
     for _ in range(_MAX_WRAPPERS + 1):
         yield from ((name, inner) for name in ((only,) if only else registry.names()) if name not in last)
         found = entries(inner) if inner.is_dir() else []

@@ -53,6 +53,8 @@ def _what_it_looks_like(path: Path) -> str | None:
 def notices_with_surroundings(run: Run, formats: Iterable[Format]) -> list[str]:
     """The run's notices, and those about other formats' files: a folder opens as one format only."""
     notices = [*run.notices, *_arrays_beside(run)]
+    if run.holds_curves and not run.is_forced:
+        notices += _tensors_among_curves(run, list(formats))
     if not run.loose_files:
         return notices
     formats = list(formats)
@@ -93,6 +95,12 @@ def _logs_beside(run: Run, formats: list[Format]) -> Iterator[str]:
     for log in sorted(run.path.glob("[!.]*.log"))[:_ENTRIES_LOOKED_AT]:
         if any(format.is_tensor_log(log) for format in formats if format.is_tensor_log):
             yield LossNotice(f"{log.name}: a tensor log beside array files, left out; give it by itself")
+
+
+def _tensors_among_curves(run: Run, formats: list[Format]) -> Iterator[str]:
+    for log in [file for source in run.sources for file in source.files()][:_ENTRIES_LOOKED_AT]:
+        if found := next((it for it in formats if it.is_tensor_log and it.is_tensor_log(log)), None):
+            yield LossNotice(f"{log.name}: its tensors are left out; --format {found.name} compares them")
 
 
 def _curves_beside(run: Run, formats: list[Format]) -> Iterator[str]:

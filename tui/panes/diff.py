@@ -235,8 +235,10 @@ class DiffPane(DocumentPane):
     def _heading(self, subject: Subject, plane: Plane, width: int) -> list[Text]:
         """The verdict and the slice, with the note between them if it fits, and otherwise below."""
         assert self._pair is not None
-        shape = (self._pair.golden or self._pair.test or plane).shape
-        where = plain(f"  {plane.label} of {'×'.join(map(str, shape)) or 'a scalar'}", QUIET)
+        array = self._pair.golden or self._pair.test
+        hidden = array.printed.open_axes if array and array.printed else ()
+        shape = ["…" if axis in hidden else str(n) for axis, n in enumerate((array or plane).shape)]
+        where = plain(f"  {plane.label} of {'×'.join(shape) or 'a scalar'}", QUIET)
         how = [fit(line, width) for line in pairing_lines(subject)]
         if self._pair.how:
             where += plain(f"; {self._pair.how}", QUIET)

@@ -125,7 +125,8 @@ def flow(phrases: Sequence[Text], width: int, gap: str = "  ") -> list[Text]:
 def _difference_rows(subject: Subject) -> list[list[Text | str]]:
     rows: list[list[Text | str]] = []
     if subject["n_diff"] is not None:
-        rows.append([plain("unequal", QUIET), f"{subject['n_diff']:,} of {subject['numel'] or 0:,}"])
+        of_all = "" if subject["numel"] is None else f" of {subject['numel']:,}"
+        rows.append([plain("unequal", QUIET), f"{subject['n_diff']:,}{of_all}"])
     for name in _DIFFERENCE_FIGURES:
         if (value := subject[name]) not in (None, ""):
             text = (

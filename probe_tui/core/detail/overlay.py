@@ -187,7 +187,8 @@ def _is_overshadowed(table: Table, row: int) -> bool:
 def place_to_open(table: Table, row: int, pair: OpenPair) -> tuple[int, ...]:
     """The element with the largest gap, or the worst of the worst row where that gap is only rounding."""
     if not _is_overshadowed(table, row) or table.numel[row] != math.prod(pair.shape):
-        return tuple(json.loads(table.worst_index[row] or "[]"))
+        index = zip(json.loads(table.worst_index[row] or "[]"), pair.shape, strict=False)
+        return tuple(at + length * (at < 0) for at, length in index)  # an axis may count from its end
     grid = Grid.of(pair.shape)
     flat = grid.start_of(int(table.worst_row[row]))
     if math.prod(grid) == table.numel[row] and grid.groups * grid.features <= SLAB_ELEMENTS:

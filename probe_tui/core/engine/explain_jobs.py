@@ -91,7 +91,7 @@ def plan_closer_looks(results: Results) -> list[ExplainJob]:
     rows = rows[table.name.take(rows).compacted().map(names_logits)]
     last_of_block = rows[np.diff(table.block[rows], append=-1) != 0]
     for row in last_of_block[np.argsort(table.step[last_of_block], kind="stable")][:_MOST_LOGITS].tolist():
-        shape = json.loads(table.golden.shape[row])
+        shape = json.loads(table.golden.shape[row] or "[]")
         if shape and 1 < shape[-1] <= MAX_VOCABULARY and (pair := _values(table, row)):
             items.append(CompareLogits([row], *pair))
     return [ExplainJob([item]) for item in items]

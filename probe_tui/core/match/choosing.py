@@ -17,6 +17,7 @@ from probe_tui.core.match.routing import (
     find_flips,
     set_tokens_aside,
 )
+from probe_tui.core.match.shortened import fit_shortened
 from probe_tui.core.match.tied import pair_tied_weights
 from probe_tui.core.match.updates import is_update
 from probe_tui.core.options import Options
@@ -39,7 +40,7 @@ def choose_pairing(golden: Block | None, test: Block | None, options: Options) -
         return _with_optional_rows(pairing, options.renames)
     if not golden.is_trace and not test.is_trace:
         pairing = pair_tied_weights(pairing)
-    pairing = dequantise(_with_mapped_rows(pairing, options.renames))
+    pairing = dequantise(_with_mapped_rows(fit_shortened(pairing), options.renames))
     if flips := find_flips(pairing):
         pairing = excuse_experts(pairing)
     elif experts_run_otherwise(pairing):

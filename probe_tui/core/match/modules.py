@@ -9,7 +9,7 @@ import numpy as np
 from probe_tui.core.match.by_name import pair_equal_keys
 from probe_tui.core.match.module_shapes import fit_shapes
 from probe_tui.core.match.pairing import Pairing
-from probe_tui.core.match.traces import in_rows
+from probe_tui.core.match.traces import excuse_other_masks, in_rows
 from probe_tui.parsers.mappings import Renames
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import MODULE, Calls
@@ -30,6 +30,7 @@ def pair_modules(golden: Block, test: Block, renames: Renames) -> Pairing:
     codes = shared_codes(*(Coded.of(side, None) for side in paths))
     partner = np.where([path is not None for path in paths[0]], pair_equal_keys(*codes), -1)
     pairing = fit_shapes(_with_first_tensors(in_rows(golden, test, partner)))
+    excuse_other_masks(pairing)
     return _with_absences(pairing, paths)
 
 
@@ -105,7 +106,7 @@ def _with_absences(pairing: Pairing, paths: tuple[_Paths, _Paths]) -> Pairing:
         if is_little:
             pairs.excused[lone], pairs.note[lone] = False, f"most modules have no partner in {other}"
             continue
-        templates = [path and _LAYER_NUMBER.sub("", path) for path in side]
+        templates = [path and _LAYER_NUMBER.sub("0", path) for path in side]
         seen = {template for template, it in zip(templates, is_compared, strict=True) if it}
         # The other tool shows this module in earlier layers, so it would have shown it here.
         is_lost = lone & (is_late & np.array([template in seen for template in templates]))[pairs.call]

@@ -143,6 +143,11 @@ def _excuse(pairing: Pairing, faults: Array, shared_roles: Array) -> None:
     if (borrowing := is_paired_call & ((golden_traits ^ test_traits) & BORROWED_OUTPUTS > 0)).any():
         outputs = borrowing[pairs.call] & (pairing.role == Role.OUTPUT)
         pairs.excused[outputs], pairs.note[outputs] = True, _BORROWED
+    excuse_other_masks(pairing)
+
+
+def excuse_other_masks(pairing: Pairing) -> None:
+    pairs = pairing.pairs
     is_bool = [side.dtype.map("bool".__eq__) for side in (pairing.golden, pairing.test)]
     is_input = (pairing.role == Role.INPUT) & (pairs.golden >= 0) & (pairs.test >= 0)
     for row in np.flatnonzero((is_bool[0] != is_bool[1]) & is_input).tolist():

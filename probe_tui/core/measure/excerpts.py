@@ -6,7 +6,7 @@ from probe_tui.core.measure.printed_cells import measure_printed
 from probe_tui.core.measure.values import Figures, format_shape, measure
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import Evidence, State
-from probe_tui.parsers.model.lazy import ArrayRef, LazyArray, PrintedArray
+from probe_tui.parsers.model.lazy import ArrayRef, LazyArray, PrintedArray, Totals
 
 
 def measure_excerpt(
@@ -26,6 +26,8 @@ def measure_excerpt(
         remark = "printed cells are compared only with real numbers"
         return own | {"state": State.MEASURED, "best_evidence": Evidence.NONE, "remark": remark}
     excerpt = _same_cells(array, printed)
+    if printed.totals and f"{side}_min" in own:
+        excerpt.totals = Totals(*(own[f"{side}_{name}"] for name in Totals._fields[:-1]))
     figures = measure_printed(golden.printed or excerpt, test.printed or excerpt, tolerance, scale)
     return figures | own | {f"{side}_shape": format_shape(array.shape)}
 

@@ -82,5 +82,8 @@ def compute(parts: Sequence[ArrayRef], function: Callable[..., Array]) -> ArrayR
 def _view(kind: Callable[..., View], parts: Sequence[ArrayRef], *arguments: Any) -> ArrayRef:
     printed = [part.printed for part in parts]
     if all(printed):
-        return kind(printed, *arguments).of_printed(list(filter(None, printed)))
+        first, *rest = filter(None, printed)
+        view = kind(printed, *arguments).of_printed([first, *rest])
+        view.open_axes = first.open_axes if view.shape == first.shape else ()
+        return view
     return Deferred(kind, parts, arguments)
