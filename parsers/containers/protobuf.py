@@ -1,11 +1,13 @@
 """The protobuf wire format, without a schema: the caller knows what each field number means."""
 
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from probe_tui.parsers.errors import DumpError
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
+_HEAD_BYTES = 20  # a tag and a length
 
 
 def read_varint(data: bytes, position: int) -> tuple[int, int]:
@@ -27,6 +29,22 @@ def field_spans(data: bytes, within: slice) -> Iterator[tuple[int, slice]]:
         if tag >> 3 == 0 or position > within.stop:
             raise DumpError("damaged header (a field does not fit)")
         yield tag >> 3, slice(position - len(value) if isinstance(value, bytes) else start, position)
+
+
+def fields_in_file(stream: BinaryIO, within: slice) -> Iterator[tuple[int, int | slice]]:
+    """Each field of the message in a part of a file: a number, or where bytes lie, which are not read."""
+    position = within.start
+    while position < within.stop:
+        stream.seek(position)
+        head = stream.read(_HEAD_BYTES)
+        tag, start = read_varint(head, 0)
+        is_bytes = tag & 7 == _LENGTH_DELIMITED
+        value, start = _read_value(head, start, _VARINT if is_bytes else tag & 7)
+        number = int(value)
+        position += start + number * is_bytes
+        if tag >> 3 == 0 or position > within.stop:
+            raise DumpError("damaged or cut short (a field does not fit)")
+        yield tag >> 3, slice(position - number, position) if is_bytes else number
 
 
 class Message:

@@ -3,12 +3,35 @@
 import re
 from functools import cache
 
-from probe_tui.parsers.model.calls import CLIPS, COLLECTIVE, HOUSEKEEPING, OPTIMIZES, UNSCALES, UPDATES
+from probe_tui.parsers.model.calls import CLIPS, COLLECTIVE, HOUSEKEEPING, MASKS, OPTIMIZES, UNSCALES, UPDATES
 
 LEFTOVER_EXCUSE = "it may hold uninitialised memory"
 ADDRESS_EXCUSE = "it holds an address or a random seed"
 PLATFORM_EXCUSE = "a port may use another dtype, device or layout"
+ONNX_PREFIX = "ONNX."
 
+# The torch op that treats an error as each of these does. The others are named alike, or nothing special.
+_LIKE_TORCH = {
+    ONNX_PREFIX + name: torch_name
+    for torch_name, names in {
+        "convolution": "Conv ConvTranspose FusedConv",
+        "addmm": "Gemm FusedGemm",
+        "matmul": "FusedMatMul",
+        "sum": "ReduceSum",
+        "mean": "ReduceMean AveragePool GlobalAveragePool",
+        "add": "Sum",
+        "select": "Slice Gather GatherElements GatherND Where",
+        "logsumexp": "ReduceLogSumExp SoftmaxCrossEntropyLoss",
+        "amax": "ReduceMax ReduceMin NonMaxSuppression",
+        "maximum": "Max Min",
+        "gt": "Greater GreaterOrEqual Less LessOrEqual Sign Floor Ceil Round QuantizeLinear",
+        "gelu": "Elu Selu Celu",
+        "layer_norm": "LayerNormalization SkipLayerNormalization",
+        "rnn": "If Loop Scan",  # many ops
+    }.items()
+    for name in names.split()
+}
+_FILLING = frozenset(("Where", "ConstantOfShape", "Expand", "Trilu", "Pad"))
 _CASTS = frozenset(("to", "float", "half", "bfloat16", "double", "type", "typeas", "astype", "cast"))
 _MOVES = frozenset(("cpu", "cuda", "npu", "contiguous", "detach"))
 _COLLECTIVE_PRIMITIVES = frozenset(("allreduce", "allgather", "reducescatter", "broadcast", "alltoall"))
@@ -66,6 +89,19 @@ def describe_api(op: str) -> tuple[str, int]:
 @cache
 def api_signature(op: str) -> str:
     return describe_api(op)[0]
+
+
+def like_torch(op: str) -> str:
+    """The op by the name under which the judge knows it."""
+    return _LIKE_TORCH.get(op, op)
+
+
+def node_traits(op: str, computed_inputs: int) -> int:
+    """Of a node of an exported graph."""
+    name = op.removeprefix(ONNX_PREFIX)
+    if name in _FILLING or (name == "Add" and computed_inputs == 1):
+        return MASKS
+    return HOUSEKEEPING if name in ("Cast", "CastLike") else 0
 
 
 def caller_traits(file: str) -> int:

@@ -5,6 +5,8 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
+from probe_tui.parsers.model.ops import like_torch
+
 
 class Rule(Enum):
     """What the values of a call add to its fixed gain."""
@@ -90,5 +92,5 @@ def mixes_experts(name: str) -> bool:
 
 @cache
 def op_kind(op: str) -> OpKind:
-    name = op.rpartition(".")[2].replace("_", "").lower()
+    name = like_torch(op).rpartition(".")[2].replace("_", "").lower()
     return next((kind for kind in OP_TABLE if re.fullmatch(kind.names, name)), ANY_OP)
