@@ -193,8 +193,9 @@ class _Finder:
                     self._nodes[call] = self._nodes[maker] = self._nodes.get(call) or self._nodes[maker]
                     lost.add(_identity(given))
             for slot in self._slots[call, Role.OUTPUT]:
-                makers.setdefault(_identity(slot), call)
-        return lost - {None}
+                if (identity := _identity(slot)) is not None:
+                    makers.setdefault(identity, call)
+        return lost
 
     def _is_one_product(self, norm: int, maker: int) -> bool:
         ops = [self.scopes.graph.nodes[at].op.lower() for at in self._nodes.get(norm) or self._nodes[maker]]

@@ -54,7 +54,7 @@ def pair_graphs(golden: Block, test: Block, renames: Renames) -> Pairing:
         test_edges = _translated(edges, namesakes)
     made_from = {name for node in golden.graph.nodes for name in node.inputs}
     required = set(golden.graph.results) - made_from
-    golden = _traced(golden, ours, edges, required | set(namesakes))
+    golden = _traced(golden, ours, edges, required | set(namesakes) if namesakes else set())
     test = _traced(test, theirs, test_edges, set(backwards))
     names = Coded.of((backwards.get(name) for name in test.calls.name.tolist()), None)
     partner = pair_equal_keys(*shared_codes(Coded.of(golden.calls.name.tolist(), None), names))
@@ -79,7 +79,7 @@ def _translated(edges: Edges, names: dict[str, str]) -> Edges:
 
 def _traced(block: Block, tensors: dict[str, Slot], edges: Edges, judged: set[str]) -> Block:
     assert block.graph is not None
-    if judged & tensors.keys():  # a mask's -inf in a tensor without a partner must not pass for an overflow
+    if judged:  # a mask's -inf in a tensor without a partner must not pass for an overflow
         tensors = {
             name: it if name in judged else replace(it, excuse=_UNMARKED) for name, it in tensors.items()
         }
