@@ -15,15 +15,17 @@ from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.plugins import Plugins
 from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dump
 
-# Each is a module of layouts/, imported when its turn comes. Installed formats go between these two groups.
-# By a mark or a name.
-_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk", "sglang", "hf_debugger")
+# Each is a module of layouts/, imported when its turn comes. Installed formats follow the first group.
+_CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
+# A user may have written a plug-in for one of these before it was built in. That keeps its dumps and its name.
+_YIELDING = ("sglang", "hf_debugger", "polygraphy")
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
 _BY_PRODUCT = "curves"  # any run may have logged some beside its tensors, which come first
 _ANY_LOG = "printed"  # any run may have printed a tensor or two as well
 _LAST = (_LAST_RESORT, _BY_PRODUCT, _ANY_LOG)
-_BUILT_IN = (*_CERTAIN, *_GUESSED, *_LAST)
+_RESERVED = (*_CERTAIN, *_GUESSED, *_LAST)
+_BUILT_IN = (*_RESERVED, *_YIELDING)
 _MAX_WRAPPERS = 3  # unpacking an archive adds a folder or two
 
 
@@ -31,17 +33,17 @@ class Registry:
     """Looks for installed formats only when one could be the answer."""
 
     def __init__(self) -> None:
-        self.plugins = Plugins(reserved=_BUILT_IN)
+        self.plugins = Plugins(reserved=_RESERVED)
 
     def names(self) -> Iterator[str]:
         """In the order in which they are tried. This imports none of them."""
         yield from _CERTAIN
-        yield from self.plugins.names()
+        yield from dict.fromkeys((*self.plugins.names(), *_YIELDING))
         yield from (*_GUESSED, *_LAST)
 
     def get(self, name: str) -> Format | None:
         """None if it is unknown, or cannot be loaded."""
-        if name not in _BUILT_IN:
+        if name not in _BUILT_IN or (name in _YIELDING and name in self.plugins.names()):
             return self.plugins.load(name)
         format: Format = import_module(f"probe_tui.parsers.layouts.{name}").FORMAT
         return format

@@ -51,6 +51,13 @@ def read_extent(file: OpenFile, extent: Extent, key: str) -> Contents:
     return Contents(list(_field_members(extent, offset, header, key)), length)
 
 
+def read_plain(descriptor: int, extent: Extent) -> tuple[StridedArray, int]:
+    """The array at the start of an extent, which may hold no objects, and the bytes that it takes."""
+    header, offset = _read_header(extent.reader_on(descriptor), extent.size)
+    array = _field_array(extent, offset, header, Field((), header.dtype))
+    return array, offset + array.size * array.dtype.itemsize
+
+
 def _saved_dict(file: OpenFile, extent: Extent, offset: int, key: str) -> Contents | None:
     """NumPy saves a dict as an array of one object."""
     from probe_tui.parsers.containers.pickle_file import read_saved_dict  # few files need the unpickler

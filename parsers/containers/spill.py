@@ -30,7 +30,7 @@ class _OpenExtent(Extent):
 @contextmanager
 def spilled(shape: Shape, pieces: Iterable[Piece]) -> Iterator[AssembledArray]:
     """The array that the pieces make up. Only one of them is in memory at a time."""
-    with _blaming_the_folder():
+    with blaming_the_folder():
         file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed just below
     with file:
         yield AssembledArray(shape, [_append(file, piece) for piece in pieces])
@@ -40,7 +40,7 @@ def _append(file: IO[bytes], piece: Piece) -> Piece:
     values = np.ascontiguousarray(piece.array.load())
     extent = _OpenExtent("", file.tell(), values.nbytes, file.fileno())
     rest = values.reshape(-1).view(np.uint8).data
-    with _blaming_the_folder():
+    with blaming_the_folder():
         while rest:
             rest = rest[file.write(rest) :]
     strides = c_strides(values.shape, values.itemsize)
@@ -48,7 +48,7 @@ def _append(file: IO[bytes], piece: Piece) -> Piece:
 
 
 @contextmanager
-def _blaming_the_folder() -> Iterator[None]:
+def blaming_the_folder() -> Iterator[None]:
     try:
         yield
     except OSError as error:

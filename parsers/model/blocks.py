@@ -7,6 +7,7 @@ import numpy as np
 
 from probe_tui.parsers.model.calls import Calls
 from probe_tui.parsers.model.curves import Curves
+from probe_tui.parsers.model.graphs import Graph
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
 
 _NO_SLOTS, _NO_CALLS = Slots.of([]), Calls.of([])
@@ -38,6 +39,7 @@ class Block:
     # Set by a tool whose calls are not those of a recording. It pairs with other tools module by module.
     tool: str = ""
     as_modules: "Block | None" = None  # its pass as a trace of PyTorch modules, unless it is one itself
+    graph: Graph | None = None  # of an exported model, whose tensors its calls are
 
     @property
     def is_trace(self) -> bool:

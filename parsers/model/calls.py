@@ -22,6 +22,7 @@ UPDATES = 512  # it writes a weight, if it has a key or follows the backward pas
 OPTIMIZES = 1024  # an optimizer makes it, as part of its step
 CLIPS = 2048  # it is part of clipping the gradients
 TRAINS = 4096  # it belongs to the update, which is then a block of its own. Its slots are each a `Part`
+MASKS = 8192  # it has a constant that the dump does not show, which may be the -inf of a mask
 COMPILED = 32768  # compiled code ran in it, and the calls inside that were not seen
 
 

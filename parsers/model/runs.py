@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from probe_tui.parsers.model.blocks import Block
 
@@ -51,6 +51,13 @@ class Source(ABC):
         return ()
 
 
+class InnerRun(NamedTuple):
+    """One of several runs that were saved together."""
+
+    name: str
+    sources: Sequence[Source]
+
+
 @dataclass(frozen=True)
 class Run:
     """An opened dump."""
@@ -74,3 +81,7 @@ class Run:
     joins_ranks: bool = field(default=False, repr=False)  # its blocks may declare how ranks share a tensor
     steps_are_passes: bool = field(default=False, repr=False)  # it may serve a prefill, then single tokens
     holds_curves: bool = field(default=False, repr=False)  # its blocks have `curves`, and no tensors
+    inner: Sequence[InnerRun] = field(
+        default=(), repr=False
+    )  # if it holds several runs; `sources` are the first's
+    inner_name: str = field(default="", repr=False)  # which of them was chosen

@@ -40,7 +40,7 @@ def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
         plan.notices += [labelled(label, notice) for notice in run.notices]
     placed: _Placed = {side: [[s.step, s.rank, s] for s in run.sources] for side, run in runs.items()}
     if test is not None:
-        if golden.path.resolve() == test.path.resolve():
+        if golden.path.resolve() == test.path.resolve() and golden.inner_name == test.inner_name:
             plan.notices.append(SamePathNotice("golden and test are the same path, so they cannot differ"))
         for axis in range(len(AXES)):
             _reconcile(axis, golden, test, placed, plan.notices)

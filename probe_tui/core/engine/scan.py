@@ -9,6 +9,7 @@ from dataclasses import replace
 from probe_tui.core.engine.collected import Collected
 from probe_tui.core.engine.curve_setup import with_curves
 from probe_tui.core.engine.evaluation import evaluate, make_setup
+from probe_tui.core.engine.inner_runs import as_test, choose_sides
 from probe_tui.core.engine.pool import MAX_DEFAULT_WORKERS, local_pool, usable_cores
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.options import Options
@@ -30,6 +31,7 @@ class Scan:
     """
 
     def __init__(self, golden: Run, test: Run | None, options: Options, live: bool = False) -> None:
+        golden, test = choose_sides(golden, test)
         if options.noise is not None and test is None:
             raise ProbeError("--noise needs a test run to judge; give GOLDEN TEST --noise RUN")
         if options.replay:
@@ -39,7 +41,7 @@ class Scan:
         self._setup = with_curves(make_setup(len(self.runs), options), self.runs, options)
         self.error: Exception | None = None  # what ended the scan early
         self._collected = Collected(self.runs, options)
-        self._noise = None if options.noise is None else Collected((golden, options.noise), options)
+        self._noise = None if options.noise is None else Collected((golden, as_test(options.noise)), options)
         self.places = list(dict.fromkeys(sources[:2] for sources in self._collected.plan.source_pairs))
         self._stopping = self._done = False
         self._scheduler: Scheduler | None = None

@@ -11,6 +11,7 @@ from probe_tui.core.table.columns import Evidence
 from probe_tui.parsers.model.calls import MODULE
 from probe_tui.parsers.model.coded import take
 from probe_tui.parsers.model.lazy import Array
+from probe_tui.parsers.model.ops import like_torch
 
 _FP32_NOISE = 1e4  # terms over their sum
 
@@ -69,7 +70,7 @@ class Gains:
         self._raise_gain(rows, take(np.abs(table.golden.max), scores, 1) / result)  # the lowest may be a mask
 
         rows = np.flatnonzero(self._follows(Rule.CANCELS) & ~table.gradient)
-        terms, adds = self.largest[call[rows]], table.op.map(lambda op: "sum" in op)[rows]
+        terms, adds = self.largest[call[rows]], table.op.map(lambda op: "sum" in like_torch(op))[rows]
         self._raise_gain(
             rows, np.where(adds, take(norm, terms, 0) / norm[rows], take(size, terms, 0) / size[rows])
         )

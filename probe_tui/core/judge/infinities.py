@@ -3,7 +3,7 @@
 import numpy as np
 
 from probe_tui.core.table.table import Measurements, Side
-from probe_tui.parsers.model.calls import MODULE
+from probe_tui.parsers.model.calls import MASKS, MODULE
 from probe_tui.parsers.model.dtypes import FLOATS
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, Role
@@ -55,6 +55,7 @@ def _intended_infinities(table: Measurements, side: Side) -> Array:
         elif role == Role.OUTPUT:
             meant = call not in overflowing_calls and not signs & ~given.get(call, 0)
             meant |= looks_like_mask and bool(traits & MODULE) and figures not in overflowed
+            meant |= signs == HAS_NEGATIVE_INF and bool(traits & MASKS) and call not in overflowing_calls
         else:
             meant = role == Role.ARGUMENT or (signs == HAS_NEGATIVE_INF and figures not in overflowed)
         intended[row] = meant

@@ -120,7 +120,8 @@ class LeadFinder:
             return None
         outputs = span[(table.role[span] == Role.OUTPUT) & (span < row)]
         is_lone = np.isin(table.verdict[outputs], (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
-        makers, paired = outputs[is_lone & (table.traits[outputs] & HOUSEKEEPING == 0)], outputs[~is_lone]
+        is_work = (table.traits[outputs] & HOUSEKEEPING == 0) & ~table.arbitrary[outputs]
+        makers, paired = outputs[is_lone & is_work], outputs[~is_lone]
         producers = [flow.producer[row] for flow in self.flows[::-1] if flow.producer[row] in makers]
         if not producers and table.role[row] == Role.OUTPUT and self.inputs.shows_inputs[row]:
             return None

@@ -25,7 +25,11 @@ def pair_blocks(golden: Block | None, test: Block | None, renames: Renames) -> P
 
 def pair_with_renamed(golden: Block, test: Block, renames: Renames) -> Pairing:
     """For a test block that `renamed` has been applied to."""
-    if golden.tool != test.tool and all((it.as_modules or it).is_trace for it in (golden, test)):
+    if (golden.graph or test.graph) and all((it.as_modules or it).is_trace for it in (golden, test)):
+        from probe_tui.core.match.graph_modules import pair_with_graph  # most runs can start without it
+
+        pairing = pair_mapped_slots(pair_with_graph(golden, test, renames), renames)
+    elif golden.tool != test.tool and all((it.as_modules or it).is_trace for it in (golden, test)):
         from probe_tui.core.match.modules import pair_modules  # most runs can start without it
 
         golden, test = golden.as_modules or golden, test.as_modules or test

@@ -29,7 +29,7 @@ def fit_shapes(pairing: Pairing) -> Pairing:
             if blocks[short].tool and (last := _last_token(slots[long], slots[short].shape or ())):
                 slots[long], layout = last, "last token"
         shape = max((slot.shape or () for slot in slots), key=len)
-        if all(_merges_axes(slot.shape or (), shape) for slot in slots):
+        if all(merges_axes(slot.shape or (), shape) for slot in slots):
             pairs.found[row] = Found(layout=layout)
             for changed, own, slot in zip(fitted, (pairs.golden, pairs.test), slots, strict=True):
                 changed[own[row]] = _reshaped(slot, shape)
@@ -37,7 +37,7 @@ def fit_shapes(pairing: Pairing) -> Pairing:
     return replace(pairing, golden_block=golden_block, test_block=test_block, pairs=pairs)
 
 
-def _merges_axes(first: Shape, second: Shape) -> bool:
+def merges_axes(first: Shape, second: Shape) -> bool:
     """Whether one shape is the other with neighbouring axes joined, or with axes of length 1."""
     ours, theirs = ({1, *accumulate(shape, mul)} for shape in (first, second))
     return math.prod(first) == math.prod(second) and (ours <= theirs or theirs <= ours)

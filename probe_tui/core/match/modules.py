@@ -25,8 +25,8 @@ _Paths = list[str | None]  # by call; None for one that is no module's forward c
 
 
 def pair_modules(golden: Block, test: Block, renames: Renames) -> Pairing:
-    renamed = [path and renames.rename(path) for path in _paths(test.calls)]
-    paths = _from_one_root(_paths(golden.calls), renamed)
+    renamed = [path and renames.rename(path) for path in module_paths(test.calls)]
+    paths = from_one_root(module_paths(golden.calls), renamed)
     codes = shared_codes(*(Coded.of(side, None) for side in paths))
     partner = np.where([path is not None for path in paths[0]], pair_equal_keys(*codes), -1)
     pairing = fit_shapes(_with_first_tensors(in_rows(golden, test, partner)))
@@ -34,12 +34,12 @@ def pair_modules(golden: Block, test: Block, renames: Renames) -> Pairing:
     return _with_absences(pairing, paths)
 
 
-def _paths(calls: Calls) -> _Paths:
+def module_paths(calls: Calls) -> _Paths:
     is_module = calls.have(MODULE) & (calls.forward < 0)
     return [path if it else None for path, it in zip(calls.module.tolist(), is_module, strict=True)]
 
 
-def _from_one_root(golden: _Paths, test: _Paths) -> tuple[_Paths, _Paths]:
+def from_one_root(golden: _Paths, test: _Paths) -> tuple[_Paths, _Paths]:
     """One tool may have been given the whole model, and the other the model inside its head or wrapper."""
 
     def inside(paths: _Paths, root: str) -> _Paths:

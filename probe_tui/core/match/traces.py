@@ -33,16 +33,16 @@ def pair_traces(golden: Block, test: Block) -> Pairing:
     return with_notes(replace(pairing, golden_block=golden, test_block=test), aside)
 
 
-def in_rows(golden: Block, test: Block, partner: Array) -> Pairing:
+def in_rows(golden: Block, test: Block, partner: Array, in_test_order: bool = False) -> Pairing:
     """The slots of all calls, given each golden call's partner. Then those outside the calls."""
-    pairing, loose = _call_rows(golden, test, partner)
+    pairing, loose = _call_rows(golden, test, partner, in_test_order)
     return replace(pairing, pairs=pairing.pairs.followed_by(loose))
 
 
-def _call_rows(golden: Block, test: Block, partner: Array) -> tuple[Pairing, Pairs]:
+def _call_rows(golden: Block, test: Block, partner: Array, in_test_order: bool) -> tuple[Pairing, Pairs]:
     """The slots outside the calls come apart."""
     test_partner = reverse(partner, len(test.calls))
-    if _may_be_shuffled(test.calls):  # only the test's own order has its faults before their effects
+    if in_test_order:
         theirs, ours = _merge(test_partner, partner)
     else:
         ours, theirs = _merge(partner, test_partner)
@@ -66,7 +66,8 @@ def _call_rows(golden: Block, test: Block, partner: Array) -> tuple[Pairing, Pai
 def _lay_out(golden: Block, test: Block) -> Pairing:
     partner = pair_calls(golden, test)
     test_partner = reverse(partner, len(test.calls))
-    pairing, loose = _call_rows(golden, test, partner)
+    # Only the test's own order has its faults before their effects.
+    pairing, loose = _call_rows(golden, test, partner, _may_be_shuffled(test.calls))
     ours, theirs = pairing.calls.golden, pairing.calls.test
     unseen = (
         unseen_calls(golden.calls, partner, test.calls),
