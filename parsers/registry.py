@@ -17,7 +17,7 @@ from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dum
 
 # Each is a module of layouts/, imported when its turn comes. Installed formats follow the first group.
 _CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
-# A user may have written a plug-in for one of these before it was built in. That keeps its dumps and its name.
+# A plug-in for one of these may be older than our reader. It keeps its dumps and its name.
 _YIELDING = ("sglang", "hf_debugger", "polygraphy")
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files

@@ -18,6 +18,9 @@ from probe_tui import ProbeError, compare, formats, open_run
 from probe_tui.core.engine import pending
 from probe_tui.core.engine.explain_jobs import ExplainJob
 from probe_tui.core.engine.jobs import MeasureJob, PairJob
+from probe_tui.formats import Format
+from probe_tui.parsers.plugins import Plugins
+from probe_tui.parsers.registry import Registry
 from probe_tui.tui.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -142,12 +145,20 @@ def test_it_goes_before_logs_and_plain_files_but_can_be_overruled(example, use, 
     assert open_run(pair[0], "plain").format == "plain"
 
 
+def test_it_keeps_a_name_that_a_later_built_in_format_took(monkeypatch):
+    own = Format("sglang", "1", lambda path: None)
+    monkeypatch.setattr(Plugins, "names", lambda self: ["sglang"])
+    monkeypatch.setattr(Plugins, "load", lambda self, name: own)
+    assert Registry().get("sglang") is own
+    assert list(Registry().names()).count("sglang") == 1
+
+
 def test_it_can_be_named_and_completed(example, use, pair, sample_pair):
     use(example)
     assert open_run(pair[0], "layers").format == "layers"
     with pytest.raises(ProbeError, match="not a layers dump"):
         open_run(sample_pair[0], "layers")
-    with pytest.raises(ProbeError, match=r"choose from .*recsdk, layers, paddle"):
+    with pytest.raises(ProbeError, match=r"choose from .*recsdk, layers, sglang, .*paddle"):
         open_run(pair[0], "layer")
     words = {"COMP_WORDS": "probe-tui --format la", "COMP_CWORD": "2", "_PROBE_TUI_COMPLETE": "bash_complete"}
     assert CliRunner().invoke(main, prog_name="probe-tui", env=words).output.split() == ["plain,layers"]

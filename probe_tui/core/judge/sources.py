@@ -116,8 +116,8 @@ class LeadFinder:
     def _unpaired_maker(self, row: int, span: Array) -> Lead | None:
         """A call that only one run makes, between agreement and disagreement."""
         table = self.table
-        if table.is_port[row] or (table.traits[span] & COMPILED).any():  # a run has many calls of its own
-            return None
+        if table.is_port[row] or table.of_two_tools[row] or (table.traits[span] & COMPILED).any():
+            return None  # a run has many calls of its own
         outputs = span[(table.role[span] == Role.OUTPUT) & (span < row)]
         is_lone = np.isin(table.verdict[outputs], (Verdict.ONLY_GOLDEN, Verdict.ONLY_TEST))
         is_work = (table.traits[outputs] & HOUSEKEEPING == 0) & ~table.arbitrary[outputs]

@@ -98,6 +98,7 @@ def _outline_columns(pairing: Pairing) -> Batch:
         other_op=pairs.other_op,
         joined_ranks=np.full(len(pairs), pairing.split.ranks),
         micro_batches=np.full(len(pairs), max(pairing.split.passes, len(pass_starts(pairing.test_block)))),
+        of_two_tools=np.full(len(pairs), block.tool != pairing.test_block.tool),
         ordered=np.full(len(pairs), block.ordered),
         replicated=np.full(len(pairs), block.replicated),
         starting=np.full(len(pairs), block.starting),

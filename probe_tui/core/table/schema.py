@@ -67,6 +67,7 @@ class MeasuredColumns(Columns):
     joined_ranks = NumberColumn(MATCH, np.int32, 1)  # of the test
     micro_batches = NumberColumn(MATCH, np.int32, 1)  # likewise, on each rank
     is_port = flag(MATCH)  # its block was paired by values
+    of_two_tools = flag(MATCH)  # each shows other calls, so one without a partner tells nothing
     is_guess = flag(MATCH)  # neither its values nor those of other layers confirm the pair
     is_misfit = flag(MATCH)  # its layout is a fault
     reference_rank = NumberColumn(MATCH, np.int32, -1)  # with --replicas: the rank that stands as golden
