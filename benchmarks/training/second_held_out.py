@@ -202,7 +202,7 @@ ARCHITECTURES = {
             ": bf16": "not_clipped@5 schedule_ahead@2",
             "bf16: fp16": "left_out",
             "unclipped fp16: unclipped fp16 rescaled accumulate": "undivided",
-            ": tp": "clip_norm forward@4",
+            ": tp": "clip_norm",
             "bf16: bf16 ddp": "not_reduced",
             "unclipped bf16: unclipped bf16 fsdp": "summed",
             ": accumulate resume": "state_lost@5",
