@@ -1,4 +1,4 @@
-"""A JSON file of settings, as names and texts."""
+"""Settings, as names and texts: those of a JSON file, and those that a converter took from one."""
 
 import json
 from collections.abc import Iterator
@@ -8,6 +8,17 @@ from typing import Any
 from probe_tui.parsers.containers.limits import MAX_NESTING
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.text import read_json
+
+
+class Restated(str):
+    """The value of a setting that a converter wrote under a name of its own, and perhaps in fp32."""
+
+    source_names: tuple[str, ...]  # what the source may call it, the likeliest first
+
+    def __new__(cls, value: str, source_names: tuple[str, ...] = ()) -> "Restated":
+        made = super().__new__(cls, value)
+        made.source_names = source_names
+        return made
 
 
 def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, str]]:

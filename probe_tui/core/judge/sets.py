@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probe_tui.core.flow.order import find_order
+from probe_tui.core.judge.allowance import CHANCE
 from probe_tui.core.judge.figures import Levels
 from probe_tui.core.match.names import are_weights
 from probe_tui.core.measure.rows import LEAST_ELEMENTS
@@ -35,7 +36,7 @@ def read_sets(table: Measurements, levels: Levels, eps: Array, is_far: Array, sa
     # A tensor that was only stored is off by one rounding, or equal if both runs store it alike.
     was_cast = np.not_equal(*shared_codes(table.golden.dtype, table.test.dtype))
     was_cast |= table.golden.holds.is_set != table.test.holds.is_set
-    is_off = levels.typical > _ONE_ROUNDING * eps * was_cast
+    is_off = levels.typical > np.maximum(_ONE_ROUNDING * eps * was_cast, CHANCE * table.expected_error)
     # A wrong factor, zeros and unrelated values all have a slope as large as their error. Noise has none.
     is_noisy = is_off & (2 * levels.directed < levels.typical) & (table.numel >= LEAST_ELEMENTS)
     for rows in _blocks(table, in_set & ~table.ordered & ~table.scalar, is_off):

@@ -1,7 +1,12 @@
 """The settings of both runs, side by side. A changed one is named, but never fails."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
+
+from probe_tui.parsers.settings import Restated
 
 
 class Setting(NamedTuple):
@@ -14,14 +19,36 @@ class Setting(NamedTuple):
 def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
     """The differences first."""
     golden, test = sides[0], sides[1] if len(sides) > 1 else {}
-    both = len(sides) > 1
+    restates = [any(isinstance(value, Restated) for value in side.values()) for side in (golden, test)]
+    if restates == [True, False]:
+        golden = _under_source_names(golden, test)
+    elif restates == [False, True]:
+        test = _under_source_names(test, golden)
+    # A converter keeps only some settings, and adds its own.
+    lone_counts = len(sides) > 1 and restates[0] == restates[1]
+    values = ((name, golden.get(name), test.get(name)) for name in {**golden, **test})
     settings = (
-        Setting(name, golden.get(name), test.get(name), both and _differ(golden.get(name), test.get(name)))
-        for name in {**golden, **test}
+        Setting(name, ours, theirs, lone_counts if ours is None or theirs is None else _differ(ours, theirs))
+        for name, ours, theirs in values
     )
     return tuple(sorted(settings, key=lambda setting: not setting.changed))
 
 
-def _differ(golden: str | None, test: str | None) -> bool:
+def _under_source_names(restated: Mapping[str, str], source: Mapping[str, str]) -> dict[str, str]:
+    """The source's names start with the folder of their file."""
+    stated = {name.rpartition("/")[2]: name for name, value in reversed([*source.items()]) if value != "null"}
+    renamed = {}
+    for name, value in restated.items():
+        names = value.source_names if isinstance(value, Restated) else ()
+        renamed[next((stated[known] for known in names if known in stated), name)] = value
+    return renamed
+
+
+def _differ(golden: str, test: str) -> bool:
     """One writer's `10000` is another's `10000.0`."""
-    return (golden and golden.removesuffix(".0")) != (test and test.removesuffix(".0"))
+    if golden.removesuffix(".0") == test.removesuffix(".0"):
+        return False
+    if isinstance(golden, Restated) != isinstance(test, Restated):
+        with suppress(ValueError), np.errstate(over="ignore"):
+            return bool(np.float32(golden) != np.float32(test))
+    return True
