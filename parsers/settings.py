@@ -21,6 +21,12 @@ class Restated(str):
         return made
 
 
+class Excerpted(str):
+    """The value of a setting, from a dump that may not state them all."""
+
+    __slots__ = ()
+
+
 def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """The content, and the same under dotted names."""
     content = read_json(path)

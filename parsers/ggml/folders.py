@@ -11,7 +11,7 @@ _MAX_FOLDERS = 256
 
 
 def holds_arrays(root: Path) -> bool:
-    """Array files come first: the converter writes into the checkpoint's own folder, and logs land anywhere."""
+    """Array files come first: the converter writes into the checkpoint's folder, and logs land anywhere."""
     folders = [str(root)]
     for folder in folders:
         with suppress(OSError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from probe_tui.parsers.settings import Restated
+from probe_tui.parsers.settings import Excerpted, Restated
 
 ARCHITECTURE = "general.architecture"
 _ROPE_BASE, _DEFAULT_ROPE_BASE = "rope.freq_base", "10000.0"
@@ -43,3 +43,8 @@ def as_settings(metadata: Mapping[str, str]) -> dict[str, str]:
             names = ()
         settings[key] = Restated(stated[key], (*(f"text_config.{name}" for name in names), *names))
     return settings
+
+
+def as_excerpt(metadata: Mapping[str, str]) -> dict[str, str]:
+    """For a log, which shows the metadata only with --verbose, and for saved logits, which have none."""
+    return {"tool": Excerpted("llama.cpp"), **{key: str(text) for key, text in as_settings(metadata).items()}}

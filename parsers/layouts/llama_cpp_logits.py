@@ -12,6 +12,7 @@ from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, require_regular
 from probe_tui.parsers.ggml.folders import holds_arrays
+from probe_tui.parsers.ggml.metadata import as_excerpt
 from probe_tui.parsers.ggml.names import EMBEDDING, HEAD, weights_of
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import MODULE, Call, Calls
@@ -47,7 +48,9 @@ class Saved(Source):
         slots = [result]
         if self.files()[1].exists():  # older builds do not save them
             slots.insert(0, replace(self._slot("tokens", self.stem + _TOKENS, "int32"), optional=True))
-        block = Block(None, None, Slots.of(slots), ordered=True, tool="llama.cpp's logits")
+        block = Block(
+            None, None, Slots.of(slots), settings=as_excerpt({}), ordered=True, tool="llama.cpp's logits"
+        )
         return [block if is_embedding else replace(block, restore=_as_modules)]
 
     def _slot(self, name: str, file: str, dtype: str) -> Slot:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from probe_tui.parsers.ggml.folders import holds_arrays
 from probe_tui.parsers.containers.members import distinct, uncovered, unread_bytes
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, natural_key, open_binary
+from probe_tui.parsers.ggml.folders import holds_arrays
 from probe_tui.parsers.ggml.metadata import as_settings
 from probe_tui.parsers.ggml.names import EMBEDDING
 from probe_tui.parsers.layouts.gguf.header import MAGIC, Header, read_header, whole_number

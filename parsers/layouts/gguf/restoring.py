@@ -51,7 +51,7 @@ class Restoration:
         for slot in theirs:
             slot.optional |= bool(_BUFFER.search(slot.name) or _PROJECTOR.search(slot.name))
         keys = {slot.key for slot in slots}
-        notices = [*block.notices, *self._notices([s.name for s in theirs if _key(s) not in keys])]
+        notices = list(self._notices([slot.name for slot in theirs if _key(slot) not in keys]))
         return (
             replace(block, slots=Slots.of(slots), notes=notes, notices=notices),
             replace(source, slots=Slots.of(theirs), calls=Calls.of([]), outline=None),
@@ -60,6 +60,7 @@ class Restoration:
     def _notices(self, lone: list[str]) -> Iterator[str]:
         if self._architecture not in architectures.KNOWN:
             yield architectures.unknown_notice(self._architecture)
+        yield "the vocabulary is not compared with the checkpoint's; a log's token ids would show a fault there"
         if apart := [name for name in lone if _PROJECTOR.search(name)]:
             yield LossNotice(f"{first_of(apart)}: not compared, since the converter puts them in an mmproj")
 

@@ -9,7 +9,7 @@ from probe_tui.parsers.containers import container_by_content, container_by_endi
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries
 from probe_tui.parsers.ggml.folders import holds_arrays
-from probe_tui.parsers.ggml.metadata import ARCHITECTURE, as_settings
+from probe_tui.parsers.ggml.metadata import ARCHITECTURE, as_excerpt
 from probe_tui.parsers.layouts.llama_cpp.graph import Weights, graph_trace
 from probe_tui.parsers.layouts.llama_cpp.hooks import hook_trace
 from probe_tui.parsers.layouts.llama_cpp.log import Log, read_log
@@ -46,7 +46,7 @@ class LogFile(Source):
             raise DumpError("it ends during the warm-up, before the prompt's first tensor")
         notices = list(self._notices(log))
         for step, nodes in enumerate(log.passes):
-            block = self._block(log, nodes)
+            block = replace(self._block(log, nodes), settings=as_excerpt(log.metadata))
             if log.problem and nodes is log.passes[-1]:
                 block = block.with_more(list(damaged_file(self.label, self.label, log.problem)))
             yield replace(block, step=step if len(log.passes) > 1 else None, notices=[] if step else notices)
@@ -60,8 +60,7 @@ class LogFile(Source):
         weights, tokens = Weights(log.weight_types), log.tokens * (len(log.passes) == 1)
         slots, calls = graph_trace(nodes, tokens, weights, self.label)
         restore = AsModules(nodes, tokens, weights, log.metadata.get(ARCHITECTURE, ""), self.label)
-        block = Block(None, None, Slots.of(slots), Calls.of(calls), tool="llama.cpp", restore=restore)
-        return replace(block, settings=as_settings(log.metadata))
+        return Block(None, None, Slots.of(slots), Calls.of(calls), tool="llama.cpp", restore=restore)
 
     def _notices(self, log: Log) -> Iterator[str]:
         if not log.passes:

@@ -17,7 +17,7 @@ from probe_tui.parsers.layouts.llama_cpp.nodes import Node
 from probe_tui.parsers.layouts.llama_cpp.slots import slot_of, token_slot
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import MODULE, Call, Calls, Site
-from probe_tui.parsers.model.lazy import Array, PrintedArray
+from probe_tui.parsers.model.lazy import Array, PrintedArray, Shape
 from probe_tui.parsers.model.notices import FirstLineNotice, first_of
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
@@ -26,6 +26,7 @@ _NORMS = frozenset(("RMS_NORM", "NORM"))
 _LAYER_RESULT = re.compile(r"l_out-([0-9]{1,6})")
 _LAYER_PATH = re.compile(r".*?\.([0-9]{1,6})(?=\.)")
 _ROTATED = re.compile(r"\.attn_[qk]$")
+_HEAD_NORM = re.compile(r"\.attn_[qk]_norm$")
 _COPY = re.compile(r"^[^#]*#|#[0-9]+$")  # a tensor that went to another device is `CUDA0#name#0`
 # These classes rotate neighbouring values in PyTorch too, so their converters leave the rows alone.
 _ROTATES_NEIGHBOURS = re.compile(r"Cohere|Glm|Llama4|Ernie4|Helium|GPTJ|CodeGen|Deepseek")
@@ -64,6 +65,7 @@ class AsModules:
         self._link()
         uses = list(self._uses())
         paths = self._paths(uses, classes)
+        shapes = _output_shapes(reference.as_modules or reference)
         is_interleaved = self._is_interleaved(classes)
         slots: list[Slot] = []
         calls: list[Call] = []
@@ -71,11 +73,17 @@ class AsModules:
         for use in uses:
             path = paths.get(use.weight, use.weight)
             output = self._output(use, classes.get(path, ""), is_interleaved, notes)
+            start = len(slots)
             if use.weight == EMBEDDING and self.tokens:
                 slots.append(token_slot(self.tokens, self.source, len(calls)))
             elif use.input:
                 slots.append(slot_of(use.input, self.source, len(calls), Role.INPUT))
-            slots.append(slot_of(output, self.source, len(calls)))
+            if output:
+                slots.append(slot_of(output, self.source, len(calls)))
+            if _HEAD_NORM.search(use.weight):
+                slots[start:] = [
+                    _as_shaped(slot, shapes.get(path), classes.get(path, "")) for slot in slots[start:]
+                ]
             heading = use.output.heading
             site = Site(code=f"{heading.op}({', '.join(heading.sources)})")
             calls.append(
@@ -98,7 +106,7 @@ class AsModules:
         ]
         notices = list(self._notices([use.weight for use in uses if use.weight not in paths], bool(notes)))
         modules = replace(block, slots=Slots.of(slots), calls=Calls.of(calls), notes=notes)
-        return replace(block, as_modules=modules, notices=[*block.notices, *notices]), reference
+        return replace(block, as_modules=modules, notices=notices), reference
 
     def _notices(self, unplaced: list[str], is_interleaved: bool) -> Iterator[str]:
         if unplaced and gguf_package() is None:
@@ -106,7 +114,7 @@ class AsModules:
         if self.architecture and self.architecture not in architectures.KNOWN:
             yield architectures.unknown_notice(self.architecture)
         elif is_interleaved and not self.architecture:
-            yield "q and k are taken to be interleaved, as RoPE pairs their neighbours; --verbose names the architecture"
+            yield "q and k are taken to be interleaved, as in Llama; a log with --verbose names its architecture"
 
     def _link(self) -> None:
         """Names repeat. A source is the latest node of its name."""
@@ -161,11 +169,13 @@ class AsModules:
         )
         return first is not None and _rotates_neighbours(*first)
 
-    def _output(self, use: _Use, module_class: str, is_interleaved: bool, notes: dict[str, str]) -> Node:
-        """As the module gives it."""
+    def _output(
+        self, use: _Use, module_class: str, is_interleaved: bool, notes: dict[str, str]
+    ) -> Node | None:
+        """As the module gives it. None if that takes its class to tell, which the hooks do not print."""
         node = use.output
-        if use.weight == EMBEDDING and "Scaled" in module_class:
-            return self._user(node, "SCALE") or node
+        if use.weight == EMBEDDING and (scaled := self._user(node, "SCALE")):
+            return scaled if "Scaled" in module_class else node if module_class else None
         if is_interleaved and _ROTATED.search(use.weight) and node.array:
             heads = self._user(node, "RESHAPE")
             size = heads.heading.shape[-1] if heads else 0
@@ -176,6 +186,24 @@ class AsModules:
             notes[node.heading.name] = "interleaving undone"
             return replace(node, array=_moved(node.array, architectures.source_rows(node.array.places, size)))
         return node
+
+
+def _output_shapes(trace: Block) -> dict[str, Shape | None]:
+    rows = np.flatnonzero((trace.slots.role == Role.OUTPUT) & ~trace.slots.gradient)[::-1]
+    modules = trace.calls.module.take(trace.slots.call[rows])
+    return dict(zip(modules.tolist(), trace.slots.shape.take(rows).tolist(), strict=True))
+
+
+def _as_shaped(slot: Slot, shape: Shape | None, module_class: str) -> Slot:
+    """Gemma 3 moves the heads before the tokens, and only then normalises them."""
+    if not (slot.array and (array := slot.array.printed)) or len(array.shape) != 3:
+        return slot
+    tokens, heads, size = array.shape
+    if shape != (1, heads, tokens, size) or (tokens == heads and not module_class.startswith("Gemma3RMS")):
+        return slot
+    token, head, column = np.unravel_index(array.places, array.shape)
+    moved = _moved(array, (head * tokens + token) * size + column)
+    return replace(slot, array=replace(moved, shape=shape), shape=shape)
 
 
 def _moved(array: PrintedArray, places: Array) -> PrintedArray:

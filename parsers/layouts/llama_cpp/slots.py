@@ -3,7 +3,7 @@
 import numpy as np
 
 from probe_tui.parsers.layouts.llama_cpp.nodes import Node
-from probe_tui.parsers.model.lazy import PrintedArray
+from probe_tui.parsers.model.lazy import MemoryArray
 from probe_tui.parsers.model.slots import Role, Slot, Stats, nonfinite_bits
 
 CATEGORY = "forward"
@@ -29,5 +29,5 @@ def slot_of(node: Node, source: str, call: int, role: Role = Role.OUTPUT) -> Slo
 
 def token_slot(tokens: list[int], source: str, call: int) -> Slot:
     shape = (len(tokens),)
-    array = PrintedArray(shape, np.arange(len(tokens)), np.array(tokens, float))
+    array = MemoryArray(np.array(tokens, np.int32))
     return Slot("inp_tokens", CATEGORY, source, "input.0", shape, "int32", call, Role.INPUT, array=array)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.table.columns import Evidence
 from probe_tui.core.table.table import Measurements
 from probe_tui.parsers.model.calls import HOUSEKEEPING, PARAMETER_GRADIENTS, ROUNDS_TO_BF16, ROUNDS_TO_FP16
 from probe_tui.parsers.model.digests import digest
@@ -70,6 +71,8 @@ def own_precisions(table: Measurements, given: str | None) -> Array:
     # An fp32 run can load 16-bit weights. They, and the embeddings from them, tell nothing of its sums.
     is_computed = (table.n_diff > 0) & (table.role != Role.PARAMETER)
     is_computed &= ~table.gradient | (table.call < 0)  # a gradient whose terms cancel has few bits by itself
+    # Printed cells differ from any array by their digits alone.
+    is_computed &= (table.best_evidence != Evidence.SAMPLE) | (table.measured_error > ONE_CALL[CODES["fp32"]])
     for side in table.sides:
         own = np.maximum(own, side.holds.map(precision_code, np.int8) * is_computed)
     if given is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probe_tui.parsers.settings import Restated
+from probe_tui.parsers.settings import Excerpted, Restated
 
 
 class Setting(NamedTuple):
@@ -26,6 +26,7 @@ def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
         test = _under_source_names(test, golden)
     # A converter keeps only some settings, and adds its own.
     lone_counts = len(sides) > 1 and restates[0] == restates[1]
+    lone_counts &= not any(isinstance(value, Excerpted) for side in sides for value in side.values())
     values = ((name, golden.get(name), test.get(name)) for name in {**golden, **test})
     settings = (
         Setting(name, ours, theirs, lone_counts if ours is None or theirs is None else _differ(ours, theirs))
