@@ -63,7 +63,7 @@ def _table(architecture: str) -> dict[str, list[str]]:
     if (gguf := gguf_package()) is None:
         return {module: [weight] for module, weight in _COMMON.items()}
     known = {name: code for code, name in gguf.MODEL_ARCH_NAMES.items()}.get(architecture)
-    used = gguf.MODEL_TENSORS.get(known, gguf.TENSOR_NAMES)
+    used = {*gguf.MODEL_TENSORS.get(known, gguf.TENSOR_NAMES), gguf.MODEL_TENSOR.OUTPUT}  # it may be tied
     names = gguf.TensorNameMap
     listed = names.mappings_cfg | names.block_mappings_cfg | names.arch_block_mappings_cfg.get(known, {})
     table = defaultdict(list)

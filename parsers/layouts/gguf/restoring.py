@@ -60,7 +60,7 @@ class Restoration:
     def _notices(self, lone: list[str]) -> Iterator[str]:
         if self._architecture not in architectures.KNOWN:
             yield architectures.unknown_notice(self._architecture)
-        yield "the vocabulary is not compared with the checkpoint's; a log's token ids would show a fault there"
+        yield "the vocabulary is not compared with the checkpoint's tokenizer"
         if apart := [name for name in lone if _PROJECTOR.search(name)]:
             yield LossNotice(f"{first_of(apart)}: not compared, since the converter puts them in an mmproj")
 

@@ -14,7 +14,7 @@ _COPIES = frozenset(("CPY", "CONT", "SET_ROWS"))
 _UNNAMED = re.compile(r"\b(node|leaf)_[0-9]+")  # their numbers shift between graphs
 _LAYER = re.compile(r"(?:-|_l)([0-9]{1,6})\b")
 _BITS = re.compile(r"[A-Z]*(?:Q|FP)([1-8])")
-_QUANTISED_GAIN = 2  # the activations are quantised too, and a few printed cells are a matter of chance
+_QUANTISED_GAIN = 4  # the activations are quantised too, and attention magnifies both errors
 
 
 class Weights:
@@ -61,7 +61,6 @@ def _call(heading: Heading, layer: str, traits: int) -> Call:
     if heading.name.endswith(")"):  # a cache has another shape with flash attention, or another context size
         signature += str(heading.shape)
     traits |= HOUSEKEEPING * (heading.op in _COPIES and heading.name.endswith(")"))
-    site = Site(code=f"{heading.op}({', '.join(heading.sources)})")
     key = f"{signature}:{heading.op}"
     return Call(
         f"{heading.name} {heading.op}",
@@ -69,6 +68,10 @@ def _call(heading: Heading, layer: str, traits: int) -> Call:
         signature.replace(" ", ""),
         key,
         module=layer,
-        site=site,
+        site=site_of(heading),
         traits=traits,
     )
+
+
+def site_of(heading: Heading) -> Site:
+    return Site(code=f"{heading.op}({', '.join(heading.sources)})")

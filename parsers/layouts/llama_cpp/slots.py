@@ -19,8 +19,9 @@ def slot_of(node: Node, source: str, call: int, role: Role = Role.OUTPUT) -> Slo
     key = "output.0" if role == Role.OUTPUT else "input.0"
     slot = Slot(node.heading.name, CATEGORY, source, key, call=call, role=role, line=node.line)
     slot.dtype, slot.problem = _DTYPES.get(node.heading.type, node.heading.type), node.problem
-    if node.array is not None and node.total is not None:
+    if node.array is not None:
         slot.array, slot.shape = node.array, node.array.shape
+    if node.array is not None and node.total is not None:
         slot.stats = Stats(
             mean=node.total / max(node.array.size, 1), nonfinite=nonfinite_bits(node.total, node.total)
         )
