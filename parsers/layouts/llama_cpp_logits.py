@@ -44,12 +44,21 @@ class Saved(Source):
     def read(self) -> list[Block]:
         is_embedding = self.stem.endswith("-embeddings")
         result = self._slot("embeddings" if is_embedding else "logits", self.label, "float32")
-        result.expected_error = _HALF_PRECISION * self.stem.startswith("llamacpp")
+        notices = []
+        if self.stem.startswith("llamacpp"):
+            result.expected_error = _HALF_PRECISION
+            notices.append(f"{self.label} is judged as F16. For a quantised model, give --rtol and --atol")
         slots = [result]
         if self.files()[1].exists():  # older builds do not save them
             slots.insert(0, replace(self._slot("tokens", self.stem + _TOKENS, "int32"), optional=True))
         block = Block(
-            None, None, Slots.of(slots), settings=as_excerpt({}), ordered=True, tool="llama.cpp's logits"
+            None,
+            None,
+            Slots.of(slots),
+            settings=as_excerpt({}),
+            notices=notices,
+            ordered=True,
+            tool="llama.cpp's logits",
         )
         return [block if is_embedding else replace(block, restore=_as_modules)]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probe_tui.parsers.containers import container_by_content, container_by_ending
-from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.errors import DumpError, as_error
 from probe_tui.parsers.files import entries
 from probe_tui.parsers.ggml.folders import holds_arrays
 from probe_tui.parsers.ggml.metadata import ARCHITECTURE, as_excerpt
@@ -40,52 +40,51 @@ class LogFile(Source):
     def files(self) -> list[Path]:
         return [self.path]
 
-    def read(self) -> Iterator[Block]:
+    def read(self) -> list[Block]:
         log = read_log(self.path)
-        if not log.passes and not log.problem:
-            raise DumpError("it ends during the warm-up, before the prompt's first tensor")
-        notices = list(self._notices(log))
-        for step, nodes in enumerate(log.passes):
-            block = replace(self._block(log, nodes), settings=as_excerpt(log.metadata))
-            if log.problem and nodes is log.passes[-1]:
-                block = block.with_more(list(damaged_file(self.label, self.label, log.problem)))
-            yield replace(block, step=step if len(log.passes) > 1 else None, notices=[] if step else notices)
         if not log.passes:
-            yield Block(None, None, damaged_file(self.label, self.label, log.problem))
+            raise as_error(log.problem or "it ends during the warm-up, before the prompt's first tensor")
+        nodes = [node for batch in log.passes for node in batch]
+        block = self._of_graph(log, nodes) if nodes[0].heading.op else self._of_hooks(nodes)
+        if log.problem:
+            block = block.with_more(list(damaged_file(self.label, self.label, log.problem)))
+        notices = [*block.notices, *self._losses(log, nodes)]
+        return [replace(block, notices=notices, settings=as_excerpt(log.metadata))]
 
-    def _block(self, log: Log, nodes: list[Node]) -> Block:
-        if not nodes[0].heading.op:
-            slots, calls = hook_trace(nodes, self.label)
-            return Block(None, None, Slots.of(slots), Calls.of(calls), tool="llama.cpp's hooks")
-        weights, tokens = Weights(log.weight_types), log.tokens * (len(log.passes) == 1)
-        slots, calls = graph_trace(nodes, tokens, weights, self.label)
-        restore = AsModules(nodes, tokens, weights, log.metadata.get(ARCHITECTURE, ""), self.label)
-        return Block(None, None, Slots.of(slots), Calls.of(calls), tool="llama.cpp", restore=restore)
+    def _of_hooks(self, nodes: list[Node]) -> Block:
+        slots, calls = hook_trace(nodes, self.label)
+        return Block(None, None, Slots.of(slots), Calls.of(calls), tool="llama.cpp's hooks")
 
-    def _notices(self, log: Log) -> Iterator[str]:
-        if not log.passes:
-            return
-        names = [node.heading.name for node in log.passes[-1]]
-        is_graph = bool(log.passes[-1][0].heading.op)
-        # A filter leaves out the first node too, and then the end may be meant.
-        lacks_result = names[0] in ("embd", "inp_embd") and not any(
-            n.startswith("result_") for n in names[-8:]
+    def _of_graph(self, log: Log, nodes: list[Node]) -> Block:
+        weights = Weights(log.weight_types | {node.heading.type.upper() for node in nodes})
+        notices: list[str] = []
+        if weights.coarsest:
+            notices.append(
+                FirstLineNotice(f"uses {weights.coarsest}, which can hide a fault that F16 would show")
+            )
+        elif not log.weight_types:
+            notices.append(
+                f"{self.label} is judged as F16. For another type, log with --verbose, which names it"
+            )
+        slots, calls = graph_trace(nodes, log.tokens, weights, self.label)
+        architecture = log.metadata.get(ARCHITECTURE, "")
+        restore = AsModules(nodes, log.tokens, weights, architecture, self.label, len(log.passes))
+        return Block(
+            None, None, Slots.of(slots), Calls.of(calls), notices=notices, tool="llama.cpp", restore=restore
         )
-        if log.is_cut or lacks_result:
-            cause = "; llama.cpp can exit before its log is written, so run it again" * is_graph
-            yield FirstLineNotice(f"{self.label} breaks off at {names[-1][:64]}{cause}")
+
+    def _losses(self, log: Log, nodes: list[Node]) -> Iterator[str]:
+        first, last = nodes[0].heading, nodes[-1].heading
+        # A filter that leaves out the first node may leave out the last too.
+        is_unfiltered = first.name in ("embd", "inp_embd")
+        has_result = any(node.heading.name.startswith("result_") for node in log.passes[-1])
+        if log.is_cut or (is_unfiltered and not has_result):
+            cause = "; llama.cpp can exit before its log is written, so run it again" * bool(first.op)
+            yield FirstLineNotice(f"{self.label} breaks off at {last.name[:64]}{cause}")
         if log.stray_lines:
             yield LossNotice(
                 f"{self.label}: line {first_of(log.stray_lines)} ends a tensor whose name is garbled"
             )
-        if is_graph and (coarsest := Weights(log.weight_types).coarsest):
-            yield FirstLineNotice(
-                f"has {coarsest} weights, whose error can hide a fault; try an F16 conversion"
-            )
-        elif is_graph and not log.weight_types:
-            yield f"{self.label} is judged as F16. For another type, log with --verbose, which names it"
-        if is_graph and len(log.passes) > 1:
-            yield f"{self.label}: {len(log.passes)} batches, read as steps; -b and -ub can make one of them"
 
 
 def find_run(path: Path) -> Run | None:

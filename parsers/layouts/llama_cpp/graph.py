@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from probe_tui.parsers.ggml.quantisation import ERRORS, error_of_bits
-from probe_tui.parsers.layouts.llama_cpp.nodes import Heading, Node
+from probe_tui.parsers.layouts.llama_cpp.nodes import Heading, Node, source_names
 from probe_tui.parsers.layouts.llama_cpp.slots import slot_of, token_slot
 from probe_tui.parsers.model.calls import HOUSEKEEPING, ROUNDS_TO_BF16, ROUNDS_TO_FP16, Call, Site
 from probe_tui.parsers.model.slots import HAS_NAN, Slot
@@ -13,12 +13,13 @@ _VIEWS = frozenset(("VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"))
 _COPIES = frozenset(("CPY", "CONT", "SET_ROWS"))
 _UNNAMED = re.compile(r"\b(node|leaf)_[0-9]+")  # their numbers shift between graphs
 _LAYER = re.compile(r"(?:-|_l)([0-9]{1,6})\b")
+_IN_ATTENTION = re.compile(r"__fattn__|kq|cache_")
 _BITS = re.compile(r"[A-Z]*(?:Q|FP)([1-8])")
 _QUANTISED_GAIN = 4  # the activations are quantised too, and attention magnifies both errors
 
 
 class Weights:
-    """What the log tells of their types. It does not say which weight has which."""
+    """What the log tells of their types and of the cache's. It does not say which weight has which."""
 
     def __init__(self, types: Collection[str]) -> None:
         errors = {
@@ -38,6 +39,7 @@ def graph_trace(
     slots: list[Slot] = []
     calls: list[Call] = []
     layer = ""
+    is_rotated = any("attn_inp_k_rot" in node.heading.sources for node in nodes)
     for node in nodes:
         heading = node.heading
         if heading.op in _VIEWS and heading.name.endswith(")") and not node.problem:
@@ -52,22 +54,29 @@ def graph_trace(
         slot.name, slot.expected_error = f"{heading.name} {heading.op}", weights.expected_error
         if "mask" in heading.name and slot.stats and not slot.stats.nonfinite & HAS_NAN:
             slot.excuse = "a mask holds -inf on purpose"
-        calls.append(_call(heading, layer, weights.traits))
+        elif heading.op == "ARGSORT":  # the chosen ones follow, in a node of their own
+            slot.excuse = "rounding can swap the experts that were not chosen"
+        calls.append(_call(heading, layer, weights.traits, is_rotated))
     return slots, calls
 
 
-def _call(heading: Heading, layer: str, traits: int) -> Call:
+def _call(heading: Heading, layer: str, traits: int, is_rotated: bool) -> Call:
     signature = f"{layer}:{_UNNAMED.sub(heading.op, heading.name)}"
+    if _UNNAMED.match(heading.name):
+        signature += "".join(_UNNAMED.sub("", name) for name in source_names(heading))
+    if is_rotated and _IN_ATTENTION.match(heading.name):  # for a quantised cache, into another basis
+        signature += ":rotated"
     if heading.name.endswith(")"):  # a cache has another shape with flash attention, or another context size
         signature += str(heading.shape)
     traits |= HOUSEKEEPING * (heading.op in _COPIES and heading.name.endswith(")"))
+    stem = _LAYER.sub("", heading.name).partition(" (")[0]
     key = f"{signature}:{heading.op}"
     return Call(
         f"{heading.name} {heading.op}",
         heading.op,
         signature.replace(" ", ""),
         key,
-        module=layer,
+        module=f"{layer}.{stem}".strip("."),
         site=site_of(heading),
         traits=traits,
     )

@@ -52,7 +52,7 @@ class _Reader:
             self._start(Node(heading, number))
         elif len(text) <= MAX_HEADING_CHARS or self._wants_tokens():
             self._add_message(text)
-        self.log.is_cut = not is_whole
+        self.log.is_cut = not is_whole and not (self.log.passes and _is_result(self.log.passes[-1][-1]))
 
     def finished(self) -> Log:
         log = self.log
@@ -121,3 +121,8 @@ class _Reader:
 
 def _identity(node: Node) -> tuple[str, str, tuple[str, ...]]:
     return node.heading.name, node.heading.op, node.heading.sources[:1]
+
+
+def _is_result(node: Node) -> bool:
+    """Only timings follow it."""
+    return node.heading.name == "result_output"

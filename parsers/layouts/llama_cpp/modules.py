@@ -18,7 +18,7 @@ from probe_tui.parsers.layouts.llama_cpp.graph import Weights, site_of
 from probe_tui.parsers.layouts.llama_cpp.nodes import Node
 from probe_tui.parsers.layouts.llama_cpp.slots import slot_of, token_slot
 from probe_tui.parsers.layouts.llama_cpp.uses import Links, Use
-from probe_tui.parsers.model.blocks import Block
+from probe_tui.parsers.model.blocks import Block, damaged_file
 from probe_tui.parsers.model.calls import MODULE, Call, Calls
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.notices import FirstLineNotice, first_of
@@ -48,10 +48,16 @@ class AsModules:
     weights: Weights
     architecture: str  # only a log with --verbose names it
     source: str
+    batches: int
 
     def __call__(self, block: Block, reference: Block) -> tuple[Block, Block]:
         if not (theirs := _modules_of(reference.as_modules or reference)):
             return block, reference
+        if self.batches > 1:
+            problem = f"the prompt went in as {self.batches} batches; give llama.cpp a larger -b and -ub"
+            return replace(
+                block, slots=damaged_file(self.source, self.source, problem), calls=Calls.of([])
+            ), reference
         links = Links(self.nodes)
         uses = list(links.uses())
         modules = self._by_weight(uses, theirs)
@@ -83,6 +89,9 @@ class AsModules:
                     traits=traits,
                 )
             )
+            if outer := _enclosing(use, module, theirs):
+                slots += self._slots(use, None, made, len(calls))
+                calls.append(replace(calls[-1], signature=outer, module=outer))
         shown = {slot.line for slot in slots}
         damaged = (slot for slot in block.slots if slot.problem and slot.line not in shown)
         slots += [replace(slot, call=-1, role=Role.NONE, key=None) for slot in damaged]
@@ -111,7 +120,8 @@ class AsModules:
         """The module of each weight and layer."""
         found = weights_of(theirs, {use.weight for use in uses}, self.architecture)
         layers = {
-            f"blk.{layer[1]}": _Module(layer[0]) for layer in filter(None, map(_LAYER_PATH.match, found))
+            f"blk.{layer[1]}": _Module(layer[0])
+            for layer in filter(None, map(_LAYER_PATH.match, found or theirs))
         }
         return layers | {weight: theirs[path] for path, weight in reversed(found.items())}
 
@@ -135,6 +145,13 @@ def _modules_of(trace: Block) -> dict[str, _Module]:
         calls.module[call]: _Module(calls.module[call], calls.op[call], shapes.get(call) or ())
         for call in np.flatnonzero(calls.have(MODULE) & (calls.forward < 0)).tolist()
     }
+
+
+def _enclosing(use: Use, module: _Module, theirs: dict[str, _Module]) -> str:
+    """The attention or MLP whose result this is too, so that what it does unseen can be blamed on it."""
+    outer = module.path.rpartition(".")[0]
+    is_last = use.weight.endswith((".attn_output", ".ffn_down"))
+    return outer if is_last and outer in theirs and outer.endswith((".self_attn", ".attn", ".mlp")) else ""
 
 
 def _result(use: Use, module: _Module, links: Links) -> Node | None:

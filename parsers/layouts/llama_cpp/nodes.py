@@ -21,6 +21,7 @@ _HEADING = re.compile(r"(?:^|\s)\w+: +(?P<name>\S.*?|) = \((?P<type>\w+)\) +(?P<
 _OF_GRAPH = re.compile(rf"(?P<op>\w+)\((?P<sources>.*)\}}\) = \{{(?P<sizes>{_SIZES})\}}")
 _OF_HOOK = re.compile(rf"\.\.\. = \{{torch\.Size\(\[(?P<sizes>{_SIZES})\]\)\}}")
 _SOURCE = re.compile(rf"\{{{_SIZES}\}}(?:, )?")
+_DEVICE = re.compile(r"^[^#]*#|#[0-9]+$")  # a tensor that went to another device is `CUDA0#name#0`
 
 
 class Heading(NamedTuple):
@@ -93,6 +94,11 @@ def parse_heading(line: str) -> Heading | None:
         shape = tuple(map(int, reversed(found["sizes"].split(","))))
         return Heading(start["name"], start["type"], found["op"], sources, shape)
     return None
+
+
+def source_names(heading: Heading) -> list[str]:
+    """As the nodes that made them are called."""
+    return [_DEVICE.sub("", name).strip() for name in heading.sources]
 
 
 def _number(text: str) -> float:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from probe_tui.parsers.ggml.names import EMBEDDING, HEAD
-from probe_tui.parsers.layouts.llama_cpp.nodes import Node
+from probe_tui.parsers.layouts.llama_cpp.nodes import Node, source_names
 
 _NORMS = frozenset(("RMS_NORM", "NORM"))
 _LAYER_RESULT = re.compile(r"l_out-([0-9]{1,6})")
-_DEVICE = re.compile(r"^[^#]*#|#[0-9]+$")  # a tensor that went to another device is `CUDA0#name#0`
 
 
 class Use(NamedTuple):
@@ -29,7 +28,7 @@ class Links:
         self._sources: dict[int, Node] = {}  # by a node's line
         self._users: dict[tuple[int, str], Node] = {}  # by that and the user's op
         for node in nodes:
-            for source in filter(None, map(self._latest.get, _source_names(node))):
+            for source in filter(None, map(self._latest.get, source_names(node.heading))):
                 self._sources.setdefault(node.line, source)
                 self._users.setdefault((source.line, node.heading.op), node)
             self._latest[node.heading.name] = node
@@ -44,7 +43,9 @@ class Links:
     def uses(self) -> Iterator[Use]:
         for node in self._nodes:
             weights = [
-                name.removesuffix(".weight") for name in _source_names(node) if name.endswith(".weight")
+                name.removesuffix(".weight")
+                for name in source_names(node.heading)
+                if name.endswith(".weight")
             ]
             if weights and (use := self._use(weights[0], node)):
                 yield use
@@ -53,7 +54,7 @@ class Links:
 
     def _use(self, weight: str, node: Node) -> Use | None:
         biased, given = self.user(node, "ADD"), self.source(node)
-        output = biased if biased and f"{weight}.bias" in _source_names(biased) else node
+        output = biased if biased and f"{weight}.bias" in source_names(biased.heading) else node
         match node.heading.op:
             case "GET_ROWS":
                 return Use(weight, None, output)
@@ -64,7 +65,3 @@ class Links:
                     weight, self.source(given) if given and given.heading.op in _NORMS else None, output
                 )
         return None
-
-
-def _source_names(node: Node) -> list[str]:
-    return [_DEVICE.sub("", name) for name in node.heading.sources]
