@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _ROTATED = re.compile(r"\.attn_([qk])\.(?:weight|bias)\Z")
 _MADE_FROM_CONFIG = re.compile(r"rope_(?:freqs|factors)")
 _BUFFER = re.compile(r"(?:inv_freq|position_ids|masked_bias|\.(?:attn|attention)\.bias)\Z")
 _PROJECTOR = re.compile(r"vision|visual|audio|projector")  # these go into a file of their own
+_MAX_EXPERTS = 1024
 _NORM_SAMPLE = 1 << 14
 
 
@@ -48,6 +50,7 @@ class Restoration:
         slots = []
         for slot in ours:
             slots += [self._restore(slot, origin, notes) for origin in origins[slot.name]] or [_lone(slot)]
+            slots += _lone_experts(slot, origins[slot.name])
         for slot in theirs:
             slot.optional |= bool(_BUFFER.search(slot.name) or _PROJECTOR.search(slot.name))
         keys = {slot.key for slot in slots}
@@ -139,6 +142,15 @@ def _lone(slot: Slot) -> Slot:
     if gguf_package() is None and not slot.problem:
         return replace(slot, problem=f"finding its name in the checkpoint {HOW_TO_INSTALL}")
     return slot
+
+
+def _lone_experts(slot: Slot, origins: list[Slot]) -> Iterator[Slot]:
+    numbers = {number for origin in origins if (number := expert_of(origin.name)) is not None}
+    if numbers and isinstance(array := slot.array, LazyArray) and len(array.shape) > 1 and array.size:
+        for number in islice((n for n in range(array.shape[0]) if n not in numbers), _MAX_EXPERTS):
+            yield replace(
+                slot, name=f"{slot.name}[{number}]", array=Expert(array, number), shape=array.shape[1:]
+            )
 
 
 def _key(slot: Slot) -> str:
