@@ -66,7 +66,7 @@ def _table(architecture: str) -> dict[str, list[str]]:
     used = {*gguf.MODEL_TENSORS.get(known, gguf.TENSOR_NAMES), gguf.MODEL_TENSOR.OUTPUT}  # it may be tied
     names = gguf.TensorNameMap
     listed = names.mappings_cfg | names.block_mappings_cfg | names.arch_block_mappings_cfg.get(known, {})
-    table = defaultdict(list)
+    table: defaultdict[str, list[str]] = defaultdict(list)
     for tensor, modules in listed.items():
         for module in modules if tensor in used else ():
             if (name := gguf.TENSOR_NAMES[tensor]) not in table[module]:

@@ -17,7 +17,7 @@ class Setting(NamedTuple):
 
 
 def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
-    """The differences first."""
+    """The differences first, and last those that were not compared."""
     golden, test = sides[0], sides[1] if len(sides) > 1 else {}
     restates = [any(isinstance(value, Restated) for value in side.values()) for side in (golden, test)]
     if restates == [True, False]:
@@ -32,7 +32,9 @@ def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
         Setting(name, ours, theirs, lone_counts if ours is None or theirs is None else _differ(ours, theirs))
         for name, ours, theirs in values
     )
-    return tuple(sorted(settings, key=lambda setting: not setting.changed))
+    return tuple(
+        sorted(settings, key=lambda it: (not it.changed, not it.changed and None in (it.golden, it.test)))
+    )
 
 
 def _under_source_names(restated: Mapping[str, str], source: Mapping[str, str]) -> dict[str, str]:
