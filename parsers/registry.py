@@ -18,7 +18,7 @@ from probe_tui.parsers.surroundings import notices_with_surroundings, why_no_dum
 # Each is a module of layouts/, imported when its turn comes. Installed formats follow the first group.
 _CERTAIN = ("msprobe", "recording", "dump", "grad_probe", "msprobe_monitor", "recsdk")  # by a mark or a name
 # A plug-in for one of these may be older than our reader. It keeps its dumps and its name.
-_YIELDING = ("sglang", "hf_debugger", "polygraphy")
+_YIELDING = ("sglang", "hf_debugger", "polygraphy", "gguf", "llama_cpp_logits", "llama_cpp")
 _GUESSED = ("paddle", "rtp_llm")  # any text with a line like theirs
 _LAST_RESORT = "plain"  # most other dumps contain some array files
 _BY_PRODUCT = "curves"  # any run may have logged some beside its tensors, which come first

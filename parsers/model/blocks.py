@@ -1,6 +1,6 @@
 """What a source is read into. Whatever differs between formats is data here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -40,6 +40,9 @@ class Block:
     tool: str = ""
     as_modules: "Block | None" = None  # its pass as a trace of PyTorch modules, unless it is one itself
     graph: Graph | None = None  # of an exported model, whose tensors its calls are
+    # Of a converted model. Given itself and its source's block, it gives both in the source's terms.
+    restore: "Callable[[Block, Block], tuple[Block, Block]] | None" = None
+    notes: Mapping[str, str] = field(default_factory=dict)  # by a slot's name: how it is stored
 
     @property
     def is_trace(self) -> bool:

@@ -37,7 +37,7 @@ class SettingsListing(Listing):
         )
         if changed:
             return plain(f"≠ {columns.plain}", f"bold {WARNING}")
-        return plain("= " if len(self._titles) > 1 else "  ", GOOD) + columns
+        return plain("  " if golden is None or test is None else "= ", GOOD) + columns
 
     def _columns(self, texts: tuple[str, ...], width: int) -> Text:
         name_width = min(self._longest_name, (width - 2) // 2)

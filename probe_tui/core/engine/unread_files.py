@@ -39,6 +39,8 @@ class LeftOutJob(Job):
         is_cut = max(map(len, sides)) > MAX_FILES
         # Where one path picks a step or rank and the other does not, like files have unlike names.
         is_alike = len({(run.step is None, run.rank is None) for run in self.runs}) == 1 and not is_cut
+        # A converted file has no place for the other files of its source's folder.
+        is_alike &= len({run.format for run in self.runs}) == 1 or all(run.path.is_dir() for run in self.runs)
         findings = {}
         for name in sorted(golden | test, key=lambda name: (name.endswith(_LOG_ENDINGS), natural_key(name))):
             if name in golden and name in test:

@@ -1,10 +1,12 @@
 """Pairs two blocks by their names, and turns to their values where that fails."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from probe_tui.core.match.blocks import pair_blocks
+from probe_tui.core.match.converted import pair_converted, with_storage_notes
 from probe_tui.core.match.names import without_file
 from probe_tui.core.match.own_shard import cut_to_shards
 from probe_tui.core.match.padding import leave_out_padding
@@ -32,6 +34,12 @@ _LEAST_MISFITS = 2  # a lone rename or reshape is a fault, and no other implemen
 
 
 def choose_pairing(golden: Block | None, test: Block | None, options: Options) -> Pairing:
+    if golden and test and bool(golden.restore) != bool(test.restore):
+        return pair_converted(golden, test, partial(_choose_pairing, options=options))
+    return with_storage_notes(_choose_pairing(golden, test, options))
+
+
+def _choose_pairing(golden: Block | None, test: Block | None, options: Options) -> Pairing:
     pairing = pair_blocks(golden, test, options.renames)
     if golden is None or test is None:
         return pairing

@@ -11,6 +11,7 @@ import numpy as np
 from probe_tui.core.measure.computed import Summary, against_summary
 from probe_tui.core.measure.excerpts import measure_excerpt
 from probe_tui.core.measure.printed_cells import measure_printed
+from probe_tui.core.measure.printed_sums import with_sums
 from probe_tui.core.measure.shares import moved_share
 from probe_tui.core.measure.values import Figures, measure
 from probe_tui.core.options import Tolerance
@@ -18,7 +19,7 @@ from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.table.columns import SIDES, State
 from probe_tui.core.views.keyed import KeyedRef, KeyJoin
 from probe_tui.parsers.model.lazy import Array, ArrayRef
-from probe_tui.parsers.model.slots import Slots
+from probe_tui.parsers.model.slots import Slots, Stats
 
 _SIGNS_NEAR_ZERO = 0.06
 
@@ -62,6 +63,15 @@ class PrintedCells(Values):
             return measure_excerpt(self.golden, self.test, tolerance, row.scale, row.places)
         golden, test = (side.printed if side else None for side in (self.golden, self.test))
         return measure_printed(golden, test, tolerance, row.scale)
+
+
+@dataclass(slots=True)
+class CellsAndSums(PrintedCells):
+    stated: tuple[Stats | None, Stats | None] = field(kw_only=True)
+
+    def measure(self, row: Unread, tolerance: Tolerance | None) -> Figures:
+        figures = PrintedCells.measure(self, row, tolerance)
+        return with_sums(figures, (self.golden, self.test), self.stated, tolerance, row.scale)
 
 
 @dataclass(slots=True)
@@ -186,6 +196,13 @@ def array_pairs(golden: Slots, test: Slots) -> list[Values]:
     has_array = golden.array.is_set | test.array.is_set
     for row in np.flatnonzero(~has_array & (golden.signs.is_set | test.signs.is_set)).tolist():
         pairs[row] = Signs(golden.signs[row], test.signs[row])
+    has_sum = [
+        side.has_stats & side.array.is_set & np.isnan(side.statistic("max")) for side in (golden, test)
+    ]
+    for row in np.flatnonzero(has_sum[0] | has_sum[1]).tolist():
+        if isinstance(pairs[row], PrintedCells):
+            stated = golden[row].stats, test[row].stats
+            pairs[row] = CellsAndSums(golden.array[row], test.array[row], stated=stated)
     lacks_keys = golden.array.is_set & ~golden.keys.is_set | test.array.is_set & ~test.keys.is_set
     for row in np.flatnonzero(has_array & ~lacks_keys).tolist():
         join = KeyJoin(tuple(keys for side in (golden, test) if side.array[row] and (keys := side.keys[row])))

@@ -190,7 +190,9 @@ def _call(table: Table, lead: Lead) -> tuple[str, str]:
     is_lone = table.golden.present[inputs] != table.test.present[inputs]
     is_argument = table.role[inputs] == Role.ARGUMENT
     # Those of another op, or of another implementation, are bound to differ.
-    lone = inputs[is_lone & is_argument & ~table.other_op[row] & ~table.is_port[row]]
+    lone = inputs[
+        is_lone & is_argument & ~(table.other_op[row] | table.is_port[row] | table.of_two_tools[row])
+    ]
     weights = rows[(table.role[rows] == Role.PARAMETER) & ~table.test.present[rows] & table.is_port[row]]
     for weight in weights[:2].tolist():
         lacks = f"no tensor of the test pairs with its {_slot(table, weight)}"
@@ -248,7 +250,8 @@ def _weight(table: Table, lead: Lead) -> tuple[str, str]:
 
 
 def _input(table: Table, lead: Lead) -> tuple[str, str]:
-    brief = f"{_slot(table, lead.row)}: {_what_differs(table, lead.row)}"
+    slot = _slot(table, lead.row)  # another tool's names do not start with their call's
+    brief = f"{'input' if slot == 'it' else slot}: {_what_differs(table, lead.row)}"
     return (
         brief,
         f"no recorded call made this input ({brief}): it is data, a weight, or from an op not dumped",
