@@ -156,7 +156,7 @@ def _placed(axes: list[_Axis], values: Array, rounding: Array) -> PrintedArray:
         raise DumpError("its shape is larger than any real tensor's")
     open_axes = tuple(at for at, axis in enumerate(axes) if axis.has_dots)
     places, resolution = _places(tuple(axes)), float(rounding.max(initial=0))
-    return PrintedArray(shape, places, values, resolution, rounding=rounding, open_axes=open_axes)
+    return PrintedArray(shape, places, values, resolution, resolutions=rounding, open_axes=open_axes)
 
 
 @lru_cache(maxsize=16)  # most tensors of a log are printed alike

@@ -113,7 +113,7 @@ class PrintedArray(LazyArray):
     sum_rows: Array = field(default_factory=lambda: _nothing(np.int64))  # increasing, each once
     sums: Array = field(default_factory=lambda: _nothing(np.float64))
     square_sums: Array = field(default_factory=lambda: _nothing(np.float64))  # -1 where unknown
-    rounding: Array | None = None  # `resolution` for each cell, where the digits are known
+    resolutions: Array | None = None  # `resolution` for each cell, where the digits are known
     totals: Totals | None = None
     # Axes that were shortened, and whose lengths nothing tells. One blank cell stands for the dots.
     open_axes: Shape = ()
@@ -128,7 +128,7 @@ class PrintedArray(LazyArray):
     @property
     def slack(self) -> Array:
         """How far printing may have moved each of `values`."""
-        return np.full(len(self.values), self.resolution) if self.rounding is None else self.rounding
+        return np.full(len(self.values), self.resolution) if self.resolutions is None else self.resolutions
 
     def index_of(self, place: int) -> Shape:
         """After the dots of an open axis, it counts from the end."""

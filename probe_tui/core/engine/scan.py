@@ -181,6 +181,5 @@ class Scan:
         noise = None if self._noise is None else self._noise.store.snapshot(self._setup)
         diagnosis = evaluate(collected.store.snapshot(self._setup), self.options, noise)
         notices = (*findings(diagnosis.table), *collected.notices)
-        return Results(
-            self.runs, self.options, diagnosis, notices, self.progress, compare_settings(collected.settings)
-        )
+        settings = compare_settings(collected.settings, len({run.format for run in self.runs}) == 1)
+        return Results(self.runs, self.options, diagnosis, notices, self.progress, settings)

@@ -65,12 +65,12 @@ def _compare(golden: PrintedArray, test: PrintedArray, tolerance: Tolerance | No
     figures["whole"] = False  # printing may have dropped the fractions
     # Dots say what they leave out, so only a log without them can have lost cells unseen.
     is_half = 0 < 2 * len(places) <= max(len(golden.places), len(test.places))
-    figures["half_printed"] = is_half and golden.rounding is None and test.rounding is None
+    figures["half_printed"] = is_half and golden.resolutions is None and test.resolutions is None
     if figures["worst_index"]:
         place = places[json.loads(figures["worst_index"])[0]]
         figures["worst_index"] = format_index(golden.index_of(place))
     # What printing alone explains is no error.
-    if golden.rounding is not None or test.rounding is not None:
+    if golden.resolutions is not None or test.resolutions is not None:
         figures |= _by_digits(golden, test, (left, right), tolerance, scale)
     elif figures["max_abs"] > 0:
         unexplained = max(0.0, 1 - (golden.resolution + test.resolution) / figures["max_abs"])
@@ -110,8 +110,8 @@ def _by_digits(
     slack = golden.slack[left] + test.slack[right] / scale
     figures = beyond_rounding(golden.values[left], test.values[right] / scale, slack, tolerance)
     for side, array in zip(SIDES, (golden, test), strict=True):
-        if array.rounding is not None:
-            figures[f"{side}_holds"] = narrow_type(array.values, array.rounding)
+        if array.resolutions is not None:
+            figures[f"{side}_holds"] = narrow_type(array.values, array.resolutions)
     # Rounded digits do not show the whole error, even if no cell is left out.
     return figures | ({"best_evidence": Evidence.SAMPLE} if slack.any() else {})
 

@@ -16,7 +16,7 @@ class Setting(NamedTuple):
     changed: bool
 
 
-def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
+def compare_settings(sides: Sequence[Mapping[str, str]], of_one_format: bool) -> tuple[Setting, ...]:
     """The differences first, and last those that were not compared."""
     golden, test = sides[0], sides[1] if len(sides) > 1 else {}
     restates = [any(isinstance(value, Restated) for value in side.values()) for side in (golden, test)]
@@ -24,8 +24,8 @@ def compare_settings(sides: Sequence[Mapping[str, str]]) -> tuple[Setting, ...]:
         golden = _under_source_names(golden, test)
     elif restates == [False, True]:
         test = _under_source_names(test, golden)
-    # A converter keeps only some settings, and adds its own.
-    lone_counts = len(sides) > 1 and restates[0] == restates[1]
+    # Each format has settings of its own. A converter keeps only some, and adds others.
+    lone_counts = len(sides) > 1 and of_one_format and restates[0] == restates[1]
     lone_counts &= not any(isinstance(value, Excerpted) for side in sides for value in side.values())
     values = ((name, golden.get(name), test.get(name)) for name in {**golden, **test})
     settings = (

@@ -27,7 +27,7 @@ class View(LazyArray):
         """The view of parts of which a log printed only some cells."""
         places, values, slack = self._moved([(part.places, part.values, part.slack) for part in parts])
         printed = PrintedArray(self.shape, places, values, parts[0].resolution)
-        printed.rounding = None if parts[0].rounding is None else slack
+        printed.resolutions = None if parts[0].resolutions is None else slack
         if self.keeps_rows and self.shape and self.size:
             # A row goes wherever its first element goes.
             rows = [(part.sum_rows * part.shape[-1], part.sums, part.square_sums) for part in parts]
