@@ -28,6 +28,7 @@ TESTS = (
     "checkpoints",
     "curves",
     "training",
+    "equivalent_models",
     "replicas",
 )
 # These bound the cost of a run, or only have to be large. No verdict depends on their value.
