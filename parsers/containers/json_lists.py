@@ -86,7 +86,9 @@ def read_lists(path: str) -> Iterator[tuple[str, Leaf]]:
         if keys and is_timing(keys[-1]):
             yield key, json.dumps(value.tolist() if isinstance(value, np.ndarray) else value)
         elif isinstance(value, np.ndarray):
-            yield key, as_written(value, " ".join(map(repr, value.flat[:_SAMPLE].tolist())))
+            array, rounding = as_written(value, " ".join(map(repr, value.flat[:_SAMPLE].tolist())))
+            # JSON writes all the digits that a number needs. So zeros are short without having been rounded.
+            yield key, (array, None if rounding and not (array != array.flat[:1]).any() else rounding)
         elif isinstance(value, float | str) or (isinstance(value, int) and any(map(str.isdigit, keys))):
             yield key, value
         else:  # an integer outside any list is mostly a size or a seed

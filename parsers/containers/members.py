@@ -43,6 +43,7 @@ class Contents(NamedTuple):
     end: int  # the position after its last byte
     settings: Mapping[str, str] = {}  # what the file says about itself, such as a date
     unused: Sequence[str] = ()  # files beside it that are named like its own, but that it does not refer to
+    is_any_object: bool = False  # scripts keep their notes in this kind of file too
 
 
 def join_key(*parts: str) -> str:

@@ -5,9 +5,10 @@ import re
 from probe_tui.parsers.containers.extents import DeflatedExtent, Extent
 from probe_tui.parsers.containers.inner_extents import ExtentStream, part_of
 from probe_tui.parsers.containers.limits import MAX_PICKLE_BYTES
-from probe_tui.parsers.containers.members import Contents, OpenFile
+from probe_tui.parsers.containers.members import Contents, Member, OpenFile
 from probe_tui.parsers.containers.pickled_objects import is_mapping
 from probe_tui.parsers.containers.pickles import Instance, load_inert, starts_pickle
+from probe_tui.parsers.containers.run_logs import is_timing
 from probe_tui.parsers.containers.torch_tensors import Storages
 from probe_tui.parsers.containers.torch_tree import flatten
 from probe_tui.parsers.errors import DumpError
@@ -31,7 +32,16 @@ def recognises(file: OpenFile) -> bool:
 def read(file: OpenFile) -> Contents:
     top, length = _load(file, Extent(file.path, file.start, file.size - file.start))
     members, settings = flatten(top, Storages(file.path))
-    return Contents(members, file.start + length, settings)
+    settings |= {it.key: str(it.scalar) for it in members if _is_setting(it)}
+    kept = [it for it in members if not _is_setting(it)]
+    return Contents(kept, file.start + length, settings, is_any_object=True)
+
+
+def _is_setting(member: Member) -> bool:
+    """As in JSON: a path or a timing differs between any two runs."""
+    keys = member.key.split("/")
+    is_text = isinstance(member.scalar, str) and all(key and not key.isdigit() for key in keys)
+    return is_text or (member.scalar is not None and any(map(is_timing, keys)))
 
 
 def read_saved_dict(file: OpenFile, extent: Extent, offset: int) -> Contents | None:

@@ -79,14 +79,15 @@ def read_contents(path: str | Path, root: str | Path) -> Contents:
     """
     with open_binary(path) as stream:
         file = _inspect(stream, str(path), str(root))
-        members, end, first_settings, unused = (_recognise(file) or _guess(file)).read(file)
-        settings, count = dict(first_settings), 1
+        first = (_recognise(file) or _guess(file)).read(file)
+        members, end, settings, count = first.members, first.end, dict(first.settings), 1
         while end < file.size and len(members) < MAX_ENTRIES and (more := _read_appended(file, end)):
             count += 1
             members += [m._replace(key=join_key(f"#{count}", m.key)) for m in more.members]
             settings |= {f"#{count}/{name}": value for name, value in more.settings.items()}
             end = more.end
-        return Contents(members + unread_bytes(file.size - end, "at its end"), file.size, settings, unused)
+        members += unread_bytes(file.size - end, "at its end")
+        return first._replace(members=members, end=file.size, settings=settings)
 
 
 def read_members(path: str | Path, root: str | Path) -> list[Member]:

@@ -8,7 +8,7 @@ _STEP = re.compile(r"(?:^|_)(?:steps?|epochs?|iter|iter_num|iterations?|num_upda
 # The last word only, since `time_embedding` is a tensor.
 _TIMING = re.compile(
     r"(?:^|_)(?:times?|timings?|timestamps?|runtimes?|latenc(?:y|ies)|durations?|elapsed|throughput|speed|"
-    r"ms|secs?|seconds?|pid|mem|memory|[gm]i?b|created)(?:_s)?$"
+    r"ttft|tpot|itl|[ft]ps|ms|secs?|seconds?|pid|mem|memory|[gm]i?b|created)(?:_s)?$"
 )
 _METRIC = re.compile(r"(?:^|_)(?:loss(?:es)?|lr|learning_rate|acc|accuracy)$")
 

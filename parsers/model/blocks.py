@@ -25,6 +25,8 @@ class Block:
     notices: Sequence[str] = ()  # what the user should know, located
     settings: Mapping[str, str] = field(default_factory=dict)  # of the run; the first block to name one wins
     left_out: Sequence[str] = ()  # the paths of files that its source covers, but could make nothing of
+    # The paths of files that may only describe the run, by their slots' source. A partner can disprove that.
+    side_files: Mapping[str, str] = field(default_factory=dict)
     outline: object = None  # blocks that share one differ only in their slots' statistics and lines
     ordered: bool = False  # a set in which each slot can affect those after it
     starting: bool = False  # what the step starts from, which no earlier stage of it can have affected

@@ -51,8 +51,10 @@ class Restoration:
         for slot in ours:
             slots += [self._restore(slot, origin, notes) for origin in origins[slot.name]] or [_lone(slot)]
             slots += _lone_experts(slot, origins[slot.name])
+        shards = {origin.source for found in origins.values() for origin in found}
         for slot in theirs:
-            slot.optional |= bool(_BUFFER.search(slot.name) or _PROJECTOR.search(slot.name))
+            is_beside = slot.source not in shards and not _split(slot.name)[1]  # as a trainer's arguments are
+            slot.optional |= is_beside or bool(_BUFFER.search(slot.name) or _PROJECTOR.search(slot.name))
         keys = {slot.key for slot in slots}
         notices = list(self._notices([slot.name for slot in theirs if _key(slot) not in keys]))
         return (

@@ -19,7 +19,7 @@ from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.containers.shard_index import INDEX_NAME, lost_tensors
 from probe_tui.parsers.errors import DumpError, as_error, file_problem, unless_unreadable
 from probe_tui.parsers.files import is_note
-from probe_tui.parsers.layouts.plain.guessing import may_be_array, reader_of, why_not_read
+from probe_tui.parsers.layouts.plain.guessing import holds_tensor, may_be_array, reader_of, why_not_read
 from probe_tui.parsers.layouts.plain.listing import Entry
 from probe_tui.parsers.layouts.plain.names import is_text, split_ending
 from probe_tui.parsers.model.blocks import Block
@@ -72,7 +72,9 @@ class PlainSource(Source):
             lost = lost_tensors(self.root, entry.relative, entry.name.rpartition("/")[0], slots, CATEGORY)
             slots += _distinct(lost or [], found.taken)
             foreign += [entry.relative] * (lost is None)
-        block = Block(self.step, self.rank, Slots.of(slots), settings=found.settings)
+        small = [entry.relative for entry in found.unmarked if not holds_tensor(found.slots[entry])]
+        side_files = {file: f"{self.root}/{file}" for file in small if len(small) < len(found.slots)}
+        block = Block(self.step, self.rank, Slots.of(slots), settings=found.settings, side_files=side_files)
         left_out = [f"{self.root}/{relative}" for relative in foreign]
         return [replace(block, notices=found.notices + left_out_notices(foreign), left_out=left_out)]
 
@@ -84,6 +86,10 @@ class PlainSource(Source):
             return True
         if contents is None:
             return False
+        if contents.is_any_object:
+            if not (self.single or may_be_array(entry)):
+                return False
+            found.unmarked.append(entry)
         if not contents.members:
             found.notices.append(LossNotice(f"{entry.relative}: holds no arrays"))
         if contents.unused:
@@ -126,6 +132,7 @@ class PlainSource(Source):
             if isinstance(item.array, LazyArray):
                 slot.shape, slot.dtype = item.array.shape, name_of(item.array.dtype)
         found.add(entry, slots)
+        found.unmarked.append(entry)
         found.settings |= self._settings(entry, settings)
         found.notices += [f"{entry.relative}: {notice}" for notice in notices]
         return True
@@ -166,6 +173,7 @@ class PlainSource(Source):
 @dataclass
 class _Found:
     slots: dict[Entry, list[Slot]] = field(default_factory=dict)
+    unmarked: list[Entry] = field(default_factory=list)  # of a kind that scripts also keep notes in
     notices: list[str] = field(default_factory=list)
     settings: dict[str, str] = field(default_factory=dict)
     taken: Counter[str] = field(default_factory=Counter)

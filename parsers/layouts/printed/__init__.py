@@ -30,7 +30,9 @@ _WORKER_LOG = re.compile(r"workerlog\.([0-9]{1,6})$")
 _DIGITS = re.compile(r"[0-9]+")
 # Any log may hold a list of whole numbers, or one with a learning rate or two.
 _FRACTION = r"-?[0-9]{1,30}\.[0-9e+-]{0,30}"
-_FRACTIONS = re.compile(rf"\[ {{0,30}}{_FRACTION}(?:, {{1,30}}{_FRACTION},)? {{1,30}}{_FRACTION}")
+_FRACTIONS = rf"{_FRACTION}(?:, {{1,30}}{_FRACTION},)? {{1,30}}{_FRACTION}"
+_WITHOUT_COMMAS = r"(?:(?:-?[0-9]{1,20}|True|False) {1,20}){4}"  # as only NumPy prints them
+_CELLS = re.compile(rf"\[ {{0,30}}(?:{_FRACTIONS}|{_WITHOUT_COMMAS})")
 _MARKS = ("ensor(", "rray(")
 
 
@@ -113,12 +115,19 @@ def _holds_tensor(path: Path, looks: tuple[int, ...]) -> bool:
             if head.count("\ufffd") > len(head) // 8 or head.lstrip().startswith('{"'):  # binary, or JSON
                 return False
             if _has_mark(head) and any(map(_is_telling, Scanner().scan(_marked_lines(head)))):
-                return True
+                return not _is_json_list(head)
     return False
 
 
+def _is_json_list(head: str) -> bool:
+    """That is an array file, although `print` would give the same text."""
+    from probe_tui.parsers.containers.json_lists import holds_lists  # most runs can start without it
+
+    return head.lstrip().startswith("[") and holds_lists(head[: _LOOKS_AT_FILE[0]])
+
+
 def _has_mark(text: str) -> bool:
-    return any(mark in text for mark in _MARKS) or _FRACTIONS.search(text) is not None
+    return any(mark in text for mark in _MARKS) or _CELLS.search(text) is not None
 
 
 def _marked_lines(text: str) -> Iterator[str]:
@@ -126,7 +135,7 @@ def _marked_lines(text: str) -> Iterator[str]:
 
 
 def _is_telling(found: Found) -> bool:
-    return not found.is_bare or _FRACTIONS.search(found.text) is not None
+    return not found.is_bare or _CELLS.search(found.text) is not None
 
 
 FORMAT = Format("printed", "1", find_run, is_tensor_log=is_tensor_log)

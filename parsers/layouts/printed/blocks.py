@@ -12,6 +12,7 @@ from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.printed.scanner import Found, Scanner
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import MODULE, Call, Calls
+from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.slots import DAMAGED, Role, Slot, Slots
 from probe_tui.parsers.printouts import NoRealValues, read_printout
 from probe_tui.parsers.text import read_lines
@@ -34,7 +35,7 @@ class _Tensor(NamedTuple):
 
 def read_blocks(root: Path, logs: Sequence[Log], step: int | None, rank: int | None) -> list[Block]:
     ranked: list[tuple[int | None, _Tensor]] = []
-    damage = []
+    damage, notices = [], []
     for log in logs:
         scanner, found = Scanner(), list[Found]()
         try:
@@ -44,6 +45,10 @@ def read_blocks(root: Path, logs: Sequence[Log], step: int | None, rank: int | N
         except (DumpError, OSError) as error:
             problem, line = file_problem(error), scanner.line + 1 if found else 0
             damage.append(Slot(log.file, DAMAGED, log.file, f"{log.prefix}/", line=line, problem=problem))
+        if scanner.plain_number:
+            notices.append(
+                LossNotice(f"{log.file}: plain numbers are left out, first {scanner.plain_number}")
+            )
         ranked += [(it.rank, _tensor(it, log)) for it in found]
     ranks = sorted({number for number, _ in ranked if number is not None})
     by_rank: defaultdict[int | None, list[_Tensor]] = defaultdict(list)
@@ -54,7 +59,8 @@ def read_blocks(root: Path, logs: Sequence[Log], step: int | None, rank: int | N
     blocks = [_block(step, it, tensors, len(logs) == 1) for it, tensors in by_rank.items()]
     blocks.sort(key=lambda block: block.rank or 0)
     last = blocks.pop() if blocks else Block(step, rank)
-    return [*blocks, replace(last.with_more(damage), as_modules=None if damage else last.as_modules)]
+    last = replace(last.with_more(damage), notices=notices, as_modules=None if damage else last.as_modules)
+    return [*blocks, last]
 
 
 def _tensor(found: Found, log: Log) -> _Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from probe_tui.parsers.containers.run_logs import is_timing
 from probe_tui.parsers.layouts.printed.labels import (
     MAX_LABEL_CHARS,
     Label,
@@ -32,6 +33,8 @@ _UNFIT_HEADING = re.compile(r"[0-9]\.[0-9]+(?![\w.]*[a-z_]{3})|\.\.\.|[.!]$|(?:\
 _TASK = re.compile(r" {0,5}([0-9]{1,6}):\s")  # `srun --label`
 _LINES_LOOKED_AT = 8
 _MOST_WORDS = 3  # more before a short list make a sentence, and no name
+_LONG_LIST = 9  # more than a machine has devices
+_PLAIN_NUMBER = re.compile(r"([\w.]{1,100})\s?[:=]?\s?(?<![\w.])(?:-?[0-9]{1,30}\.[0-9e+-]{1,30}|nan|-?inf)")
 
 
 @dataclass
@@ -94,6 +97,7 @@ class Scanner:
 
     def __init__(self) -> None:
         self.line = 0
+        self.plain_number = ""  # the first line that has only a name and a number, as of `loss.item()`
         self._open: dict[int | None, Found] = {}
         self._before: dict[int | None, str] = {}  # the last line, if it held no tensor
         self._last: dict[int | None, Found] = {}  # the tensor on the last line, if it held one
@@ -146,6 +150,9 @@ class Scanner:
             if end is not None and not found.is_closed:
                 self._open[rank] = found
         if last is None:
+            number = None if self.plain_number else _PLAIN_NUMBER.fullmatch(without_prefix(line).strip())
+            if number and not is_timing(number[1]):
+                self.plain_number = f"{number[1]} on line {self.line:,}"
             self._note_shape(self._last.pop(rank, None), line)
             if not line.endswith("Parameter containing:") or read_label(without_prefix(line)).name:
                 self._before.pop(rank, None)  # so that the latest comes last
@@ -204,10 +211,13 @@ def _is_tensor(found: Found, before: str, after: str) -> bool:
         return True
     if re.search(r"(?:shape|size|strides?|dims?)\W{0,3}$", before[-20:], re.IGNORECASE):
         return False
+    name = read_label(without_prefix(before)).name
+    if is_timing(name):
+        return False
     cells = len(text[:1000].replace(",", " ").strip("[] ").split())
     if cells > 2 and (_FRACTION.search(text) or "," not in text):
         return True
     if _START.search(after) or read_label(after).name:
         return False
-    name = read_label(without_prefix(before)).name
-    return 0 < len(name.split()) <= _MOST_WORDS and "Warning" not in name
+    is_label = cells >= _LONG_LIST or before.rstrip().endswith((":", "="))  # unlike `server process [12]`
+    return 0 < len(name.split()) <= (_MOST_WORDS if is_label else 1) and "Warning" not in name

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import accumulate
 from operator import mul
 
+import numpy as np
+
 from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.options import Options
 from probe_tui.core.views.operations import reshape
@@ -17,6 +19,7 @@ from probe_tui.parsers.model.notices import LossNotice, first_of
 from probe_tui.parsers.model.slots import Slot, Slots
 
 _NAMED = 3
+_INDEX = "it has a column too few. A first column of 0, 1, 2 is taken for an index, unless written as floats"
 
 
 def settle_loose_arrays(
@@ -25,11 +28,23 @@ def settle_loose_arrays(
     """A headerless file that gets no dtype is left out, since its bytes cannot be judged."""
 
     def settled(block: Block, others: list[Block], is_golden: bool) -> Block:
+        if block.side_files:
+            block = _without_side_files(block, others, is_golden, options)
         if not any(isinstance(array, Headerless | TextArray) for array in block.slots.array.values):
             return block
         return _settle(block, _partners(block, others, is_golden, options), options.raw_dtype)
 
     return [settled(it, test, True) for it in golden], [settled(it, golden, False) for it in test]
+
+
+def _without_side_files(block: Block, others: list[Block], is_golden: bool, options: Options) -> Block:
+    """A lone number may be a job's id. It is a result if the other run saved it as an array."""
+    doubted = {source for other in others for source in other.side_files}
+    partners = _partners(block, others, is_golden, options)
+    vouched = {block.slots.source[at] for at, it in partners.items() if at >= 0 and it.source not in doubted}
+    dropped = {source: path for source, path in block.side_files.items() if source not in vouched}
+    slots = block.slots.take(np.flatnonzero(~block.slots.source.map(dropped.__contains__)))
+    return replace(block, slots=slots, left_out=[*block.left_out, *dropped.values()])
 
 
 def _partners(block: Block, others: list[Block], is_golden: bool, options: Options) -> dict[int, Slot]:
@@ -60,11 +75,17 @@ def _settle(block: Block, partners: dict[int, Slot], raw_dtype: str | None) -> B
                 slot.array, slot.dtype, slot.problem = None, "", str(error)
         if isinstance(array, Headerless | TextArray) and partner and partner.shape is not None:
             _borrow_shape(slot, partner.shape, isinstance(partner.array, TextArray))
+            if isinstance(array, TextArray) and slot.shape and _has_a_column_less(slot.shape, partner.shape):
+                notices.append(f"{slot.source}: {_INDEX}")
         slots.append(slot)
     if files:
         advice = "no header, so left out; give the element type, as in --raw-dtype float32"
         notices.append(LossNotice(f"{first_of(files, _NAMED)}: {advice}"))
     return replace(block, slots=Slots.of(slots), left_out=left_out, notices=notices)
+
+
+def _has_a_column_less(shape: Shape, other: Shape) -> bool:
+    return (*shape[:-1], shape[-1] + 1) == other
 
 
 def _dtype_of(byte_count: int, partner: Slot | None, given: str | None) -> str:

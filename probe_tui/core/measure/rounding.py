@@ -1,12 +1,18 @@
 """Takes out of a difference what writing the numbers as text can explain."""
 
+import math
+from typing import Any
+
 import numpy as np
 
+from probe_tui.core.measure.sums import Difference
+from probe_tui.core.table.columns import Evidence
 from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array, LazyArray
 
 # Healthy values rarely lie on two sides of the point at which a last digit turns.
 _MOST_TURNED = 0.25  # of the elements. With more, the runs really are about one such digit apart
+_MOST_EXPLAINED = 0.1  # relative L2. Digits that explain more would hide most faults
 _LEAST_CHANCES = 10_000  # elements, times the values that their digits can take
 
 
@@ -34,8 +40,17 @@ class WrittenDigits:
         return golden, np.where(np.isfinite(gap), moved, test)
 
 
-def written_remark(golden: LazyArray, test: LazyArray, gap: float, left: float) -> dict[str, str]:
-    """Tells why a row's error is less than its figures suggest. Takes the largest gap, before and after."""
-    if (golden.rounding or test.rounding) and left < gap / 2:
-        return {"remark": "it differs by little more than the last digit that was written"}
-    return {}
+def explained_by_digits(
+    golden: LazyArray, test: LazyArray, written: Difference, left: Difference
+) -> dict[str, Any]:
+    """The figures of a row whose error is less than it looks. Takes the difference before and after."""
+    if not (golden.rounding or test.rounding) or not left.max_abs < written.max_abs / 2:
+        return {}
+    if not written.rel_l2 <= _MOST_EXPLAINED and not left.max_abs:
+        unknown = dict.fromkeys(("measured_error", "measured_drift"), math.nan)
+        return unknown | {
+            "best_evidence": Evidence.NONE,
+            "remark": "it was written with too few digits to judge",
+        }
+    remark = "it differs by little more than the last digit that was written"
+    return {"remark": remark, "digit_error": written.rel_l2}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probe_tui.core.measure.masks import largest_unmasked, mask_floor, mask_level
-from probe_tui.core.measure.rounding import WrittenDigits, written_remark
+from probe_tui.core.measure.rounding import WrittenDigits, explained_by_digits
 from probe_tui.core.measure.rows import RowErrors
 from probe_tui.core.measure.sums import Difference, TensorSums
 from probe_tui.core.options import Tolerance
@@ -122,7 +122,7 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
         "golden_holds": sums.bits[0].narrow_type,
         "test_holds": sums.bits[1].narrow_type,
         **(judged.rows.figures() if error else {}),
-        **written_remark(golden.array, test.array, sums.max_abs, judged.max_abs),
+        **explained_by_digits(golden.array, test.array, sums, judged),
     }
 
 

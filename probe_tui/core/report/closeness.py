@@ -48,8 +48,9 @@ def _sensitivity(table: Table, is_result: Array) -> str:
     eps = float(np.quantile(table.eps[is_result], 0.75, method="higher"))
     name = next(name for name, precision in PRECISIONS.items() if precision.eps >= eps)
     name = table.setup.precision if table.setup.precision == "tf32" and name == "fp16" else name
+    visible = np.maximum(table.visible, table.digit_error)
     sizes = [
-        f"{percent(np.median(table.visible[rows]))}{' in a gradient' * gradient}"
+        f"{percent(np.median(visible[rows]))}{' in a gradient' * gradient}"
         for gradient in (False, True)
         if (rows := is_result & (table.gradient == gradient)).any()
     ]

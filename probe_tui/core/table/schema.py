@@ -90,6 +90,7 @@ class MeasuredColumns(Columns):
     remark = TextColumn(MEASURE)
     measured_error = figure(MEASURE)  # the larger of the whole tensor's and the worst element's
     measured_drift = figure(MEASURE)  # the relative error of the tensor as a whole
+    digit_error = NumberColumn(MEASURE, np.float32, 0)  # what writing it as text explains, and so can hide
     # Only where values differ. A row is a token, or a line of pixels.
     median_error = figure(MEASURE)
     slope = figure(MEASURE)  # the median row's error in golden's own direction: 0.05 if the test is 5% larger

@@ -39,11 +39,17 @@ def find_shardings(weights: Mapping[str, Holders]) -> dict[str, Sharding]:
         for name, likeness in found.items()
         if likeness.is_telling and not _EXPERT.search(name)
     }
+    telling |= {name: [sorted(weights[name])] for name in found if _is_declared_replica(weights[name])}
     twins = _data_parallel_twins(telling.values() or [likeness.groups for likeness in found.values()])
     return {
         name: Sharding(telling[name], []) if name in telling else _doubtful(name, likeness, twins)
         for name, likeness in found.items()
     }
+
+
+def _is_declared_replica(holders: Holders) -> bool:
+    spreads = [slot.spread for slot in holders.values()]
+    return all(it and it.is_replicated and not it.shares and it.data_rank is None for it in spreads)
 
 
 def _doubtful(name: str, likeness: Likeness, twins: _Twins) -> Sharding:
