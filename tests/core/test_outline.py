@@ -16,6 +16,7 @@ PAIRS = {
     "msprobe": (SAMPLES / "run_a", SAMPLES / "run_b"),
     "alone": (SAMPLES / "paddle" / "test",),
     **{name: sample(name) for name in ("llama", "recording", "paddle", "recsdk", "rtp_llm", "grad_probe")},
+    **{name: sample(name) for name in ("hf_debugger", "llama_cpp", "polygraphy", "sglang")},
 }
 
 
@@ -130,3 +131,9 @@ def test_steps_that_agree_fold_into_one_line(tmp_path):
     outline = outline_of(table)
     outline.reveal(int(table.failing.argmax()))
     assert labels_of(outline) == ["step 0 … step 6", "step 7", " w", "step 8"]
+
+
+def test_a_module_without_a_result_is_not_shown_by_its_flags():
+    table = table_of(*sample("hf_debugger"))
+    (line,) = (line for line in lines_of(outline_of(table)) if line.labels == ("h.0",))
+    assert line.is_summary and not table.scalar[line.row]

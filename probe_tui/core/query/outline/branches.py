@@ -113,6 +113,10 @@ def branches_of_block(table: Table, nesting: Nesting, start: int, chosen: Array)
 
     has_calls = np.zeros(nodes, bool)
     has_calls[nesting.parent[(nesting.kind != Node.TENSOR) & (nesting.parent >= 0)]] = True
+    # A module whose result the dump lacks is summed up by the calls inside it, and not by one of its flags.
+    own[
+        has_calls & (own >= 0) & table.scalar[own] & (table.role[own] != Role.OUTPUT) & ~table.failing[own]
+    ] = -1
     # Between a module's inner calls, what it hands on and its equal arguments would only be in the way.
     is_minor = repeats & (table.role[rows] == Role.OUTPUT)
     is_minor |= table.scalar[rows] & (table.verdict[rows] == Verdict.IDENTICAL)
