@@ -180,7 +180,7 @@ def _laid_over(golden: LazyArray, test: LazyArray) -> tuple[LazyArray, str]:
 
 def _is_overshadowed(table: Table, row: int) -> bool:
     """Whether it fails for rows that are small beside its largest element, such as a sink token."""
-    is_hidden = table.max_abs[row] <= table.budget[row] * table.golden.magnitude(row)
+    is_hidden = table.max_abs[row] <= float(table.budget[row]) * float(table.golden.magnitude(row))
     return bool(table.failing[row] and is_hidden and table.worst_row[row] >= 0)
 
 
