@@ -263,3 +263,15 @@ def test_a_factor_that_the_next_norm_hides_is_blamed_where_it_starts(dtype):
     comparison = against(engine)
     assert comparison.suspects[0].module == "embed"
     assert "test = golden × " in comparison.as_dict()["summary"]
+
+
+def test_a_skipped_norm_and_its_missing_gradients_are_not_taken_for_a_port(tmp_path, monkeypatch):
+    monkeypatch.setattr("probe_tui.core.match.ports.porting.pair_port", lambda *_: pytest.fail("tried"))
+    for run in ("golden", "test"):
+        torch.manual_seed(0)
+        model, x = torch.nn.TransformerDecoderLayer(32, 4, 64, dropout=0), torch.randn(6, 2, 32)
+        if run == "test":
+            model.norm1.forward = lambda x: x
+        with probe_tui.record(model, tmp_path / run, ops=True):
+            model(x, x.flip(0)).mul(x).sum().backward()
+    assert probe_tui.compare(tmp_path / "golden", tmp_path / "test", jobs=0).suspects[0].module == "norm1"

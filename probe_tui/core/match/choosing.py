@@ -81,6 +81,8 @@ def _names_fail(pairing: Pairing) -> bool:
     shapes = shared_codes(golden.shape, test.shape)
     is_lone = (ours | theirs) & ((pairs.golden < 0) | (pairs.test < 0))
     misfits = (is_lone | ours & theirs & (shapes[0] != shapes[1])) & ~pairs.excused
+    # A call that one run skips takes its weights' gradients with it. That is no other implementation.
+    misfits &= ~(is_lone & (golden.gradient | test.gradient) & (pairs.call >= 0))
     # A second output like the first may be a residual that is still to be added.
     shape, is_output = np.maximum(*shapes), pairing.role == Role.OUTPUT
     misfits |= is_lone & is_output & np.roll(~is_lone & is_output, 1) & (shape == np.roll(shape, 1))
