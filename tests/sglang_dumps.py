@@ -3,8 +3,10 @@
 from collections import Counter
 from itertools import product
 
-import torch
-from torch import nn
+import pytest
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
 
 
 class Dumper:

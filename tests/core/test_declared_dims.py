@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import torch
-from sglang_dumps import Dumper, noise
+from sglang_dumps import Dumper, noise, torch
 
 import probe_tui
 

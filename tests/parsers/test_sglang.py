@@ -4,8 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
-from sglang_dumps import PASSES, TOKENS, Dumper, Model, noise, write_hooks, write_passes
+from sglang_dumps import PASSES, TOKENS, Dumper, Model, noise, torch, write_hooks, write_passes
 
 import probe_tui
 from probe_tui.parsers.errors import ProbeError
