@@ -1,6 +1,7 @@
 """Notices are plain text. Those that change the first line have a type of their own."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from probe_tui.parsers.errors import TransientProblem, file_problem
 
@@ -39,6 +40,18 @@ def unreadable_notice(file: str, error: BaseException, consequence: str = "") ->
     problem = file_problem(error)
     kind = TransientNotice if isinstance(problem, TransientProblem) else LossNotice
     return kind(f"{file}: {problem}" + f"; {consequence}" * bool(consequence))
+
+
+def silent_log_notices(
+    logs: Iterable[str], others: Iterable[str], number: re.Pattern[str]
+) -> list[LossNotice]:
+    """For the `others` that are named like one of the `logs` but for a number, as another rank's is."""
+    patterns = {number.sub("0", name) for name in logs}
+    return [
+        LossNotice(f"{name}: named like the other logs, but no tensor was found in it")
+        for name in others
+        if number.sub("0", name) in patterns
+    ]
 
 
 def first_of(names: Sequence[str | int], shown: int = 1) -> str:

@@ -51,6 +51,20 @@ class Source(ABC):
         return ()
 
 
+@dataclass
+class FileSource(Source):
+    """One file, which is known by its name alone."""
+
+    path: Path
+
+    @property
+    def label(self) -> str:
+        return self.path.name
+
+    def files(self) -> Iterable[Path]:
+        return [self.path]
+
+
 class InnerRun(NamedTuple):
     """One of several runs that were saved together."""
 

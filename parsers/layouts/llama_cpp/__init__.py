@@ -19,7 +19,7 @@ from probe_tui.parsers.model.blocks import Block, damaged_file
 from probe_tui.parsers.model.calls import Calls
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
-from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.runs import FileSource, Run
 from probe_tui.parsers.model.slots import Slots
 from probe_tui.parsers.text import read_head
 
@@ -30,16 +30,7 @@ _ENDINGS = (".log", ".txt", ".out", ".gz")
 
 
 @dataclass
-class LogFile(Source):
-    path: Path
-
-    @property
-    def label(self) -> str:
-        return self.path.name
-
-    def files(self) -> list[Path]:
-        return [self.path]
-
+class LogFile(FileSource):
     def read(self) -> list[Block]:
         log = read_log(self.path)
         if not log.passes:

@@ -1,7 +1,7 @@
 """Paddle's tensor checker: a `[PRECISION]` line of statistics for each output of each op."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from probe_tui.parsers.layouts.paddle.trace import read_steps
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice
-from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.runs import FileSource, Run
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
 from probe_tui.parsers.text import read_head, read_lines
 
@@ -25,14 +25,8 @@ _WORKER = re.compile(r"worker_(?:cpu|[a-z_]*[.:]?([0-9]{1,9}))?|workerlog\.([0-9
 
 
 @dataclass
-class Log(Source):
+class Log(FileSource):
     """Without a rank, it is split by the device that each line names."""
-
-    path: Path
-
-    @property
-    def label(self) -> str:
-        return self.path.name
 
     def read(self) -> Iterator[Block]:
         reader = LogReader(by_device=self.rank is None)
@@ -45,9 +39,6 @@ class Log(Source):
         if not reader.devices:
             problem = "no [PRECISION] line. Below FLAGS_check_nan_inf_level=3, a healthy run writes none"
             yield Block(None, self.rank, Slots.of([Slot(self.label, DAMAGED, self.label, problem=problem)]))
-
-    def files(self) -> Iterable[Path]:
-        return [self.path]
 
     def _blocks(self, reader: LogReader) -> Iterator[Block]:
         notices = [_damage_notice(self.label, reader)] if reader.damaged else []

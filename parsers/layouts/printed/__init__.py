@@ -14,7 +14,7 @@ from probe_tui.parsers.layouts.printed.blocks import Log, read_blocks
 from probe_tui.parsers.layouts.printed.scanner import Found, Scanner
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.notices import silent_log_notices
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.places import Place
 from probe_tui.parsers.text import read_head
@@ -67,12 +67,7 @@ def find_run(path: Path) -> Run | None:
             break
     if not found:
         return None
-    patterns = {_DIGITS.sub("0", file) for file in found}
-    notices = [
-        LossNotice(f"{file}: named like the other logs, but no tensor was found in it")
-        for file in misses
-        if _DIGITS.sub("0", file) in patterns
-    ]
+    notices = silent_log_notices(found, misses, _DIGITS)
     return Run(path, "printed", _sources(path, found), notices)
 
 

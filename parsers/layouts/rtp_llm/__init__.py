@@ -13,7 +13,7 @@ from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks
 from probe_tui.parsers.layouts.rtp_llm.grammar import first_tensor_line, split_prefix
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
-from probe_tui.parsers.model.notices import LossNotice
+from probe_tui.parsers.model.notices import silent_log_notices
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.text import read_head
 
@@ -53,12 +53,7 @@ def find_run(path: Path) -> Run | None:
     lines = {name: line for name in names if (line := _tensor_line(path / name, _LOOKS_IN_FOLDER))}
     if not lines:
         return None
-    patterns = {_NUMBER.sub("0", name) for name in lines}
-    notices = [
-        LossNotice(f"{name}: named like the other logs, but no tensor was found in it")
-        for name in names
-        if name not in lines and _NUMBER.sub("0", name) in patterns
-    ]
+    notices = silent_log_notices(lines, (name for name in names if name not in lines), _NUMBER)
     return Run(path, "rtp_llm", [Logs(None, None, path, _with_ranks(lines))], notices)
 
 

@@ -17,7 +17,7 @@ from probe_tui.parsers.layouts.sglang.meta import Dumped, Groups, parallel_group
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.dtypes import is_integer, name_of
 from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
-from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.runs import FileSource, Run, Source
 from probe_tui.parsers.model.slots import Role, Slot, Slots
 
 _GRADIENT = "grad__"
@@ -64,17 +64,8 @@ class DumpedStep(Source):
 
 
 @dataclass
-class DumpedValue(Source):
+class DumpedValue(FileSource):
     """One file by itself, which meets any other single array."""
-
-    path: Path
-
-    @property
-    def label(self) -> str:
-        return self.path.name
-
-    def files(self) -> list[Path]:
-        return [self.path]
 
     def read(self) -> list[Block]:
         members = read_file(self.path).members

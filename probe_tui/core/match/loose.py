@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import replace
-from itertools import accumulate
-from operator import mul
 
 import numpy as np
 
 from probe_tui.core.match.blocks import pair_blocks
 from probe_tui.core.options import Options
+from probe_tui.core.views.base import axis_borders
 from probe_tui.core.views.operations import reshape
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.model.blocks import Block
@@ -122,7 +121,7 @@ def _borrow_shape(slot: Slot, shape: Shape, is_text: bool) -> None:
     """Only if joining axes of that shape gives its own: lines of 4 are no view of rows of 3."""
     if slot.array is None or slot.shape is None or math.prod(slot.shape) != math.prod(shape):
         return
-    ours, theirs = ({1, *accumulate(it, mul)} for it in (slot.shape, shape))
+    ours, theirs = axis_borders(slot.shape), axis_borders(shape)
     if (
         slot.shape != shape
         and ours <= theirs

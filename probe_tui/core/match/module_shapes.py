@@ -5,12 +5,11 @@ A server has `[token, feature]` for PyTorch's `[batch, token, feature]`, and end
 
 import math
 from dataclasses import replace
-from itertools import accumulate
-from operator import mul
 
 import numpy as np
 
 from probe_tui.core.match.pairing import Found, Pairing
+from probe_tui.core.views.base import axis_borders
 from probe_tui.core.views.operations import cut, reshape
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.coded import shared_codes
@@ -39,7 +38,7 @@ def fit_shapes(pairing: Pairing) -> Pairing:
 
 def merges_axes(first: Shape, second: Shape) -> bool:
     """Whether one shape is the other with neighbouring axes joined, or with axes of length 1."""
-    ours, theirs = ({1, *accumulate(shape, mul)} for shape in (first, second))
+    ours, theirs = axis_borders(first), axis_borders(second)
     return math.prod(first) == math.prod(second) and (ours <= theirs or theirs <= ours)
 
 

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
@@ -45,6 +47,11 @@ class View(LazyArray):
         merged = [np.concatenate(column) for column in zip(*pieces, strict=True)]
         order = np.argsort(merged[0])
         return [column[order] for column in merged]
+
+
+def axis_borders(shape: Shape) -> set[int]:
+    """The sizes of its leading axes together. Joining neighbouring axes only takes some of these away."""
+    return {1, *accumulate(shape, mul)}
 
 
 def with_length(shape: Shape, axis: int, length: int) -> Shape:

@@ -1,9 +1,9 @@
 """The ways in which one shape can hold the elements of another."""
 
 from functools import lru_cache
-from itertools import accumulate, permutations
-from operator import mul
+from itertools import permutations
 
+from probe_tui.core.views.base import axis_borders
 from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.view_steps import Permute, Reshape, Steps
 
@@ -15,7 +15,7 @@ def regroups(first: Shape, second: Shape) -> bool:
 
     [24, 96] and [96, 24] do not: a matrix that was reshaped instead of transposed is a bug.
     """
-    ours, theirs = ({1, *accumulate(shape, mul)} for shape in (first, second))
+    ours, theirs = axis_borders(first), axis_borders(second)
     return max(ours) == max(theirs) and (ours <= theirs or theirs <= ours)
 
 

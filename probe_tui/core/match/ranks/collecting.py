@@ -96,7 +96,7 @@ def collect(sides: Sides, renames: Renames) -> Collected:
         held = [list(filter(None, side)) for side in copies]
         if is_declared and len(held[0]) == len(held[1]):  # the code may dump on some ranks only
             copies = [*held[0]], [*held[1]]
-        if _only_some_get_it(row, (golden_copies.get(first, []), test_copies.get(second, []))) and is_split:
+        if is_split and _only_some_get_it(row, (golden_copies.get(first, []), test_copies.get(second, []))):
             row.excused, row.note = True, "only some parts of the batch get this input"
             continue
         if problems := list(_flaws(row, copies)):
