@@ -10,9 +10,9 @@ from probe_tui import compare
 from probe_tui.core.match.choosing import choose_pairing
 from probe_tui.core.options import Options
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.layouts.gguf import Model
 from probe_tui.parsers.layouts.gguf.header import read_header
-from probe_tui.parsers.layouts.llama_cpp import LogFile
+from probe_tui.parsers.layouts.gguf.model import Model
+from probe_tui.parsers.layouts.llama_cpp.log_file import LogFile
 from probe_tui.parsers.registry import open_run
 
 GGUF = SAMPLE_FOLDER / "gguf/test/model-Q8_0.gguf"

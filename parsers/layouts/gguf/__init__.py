@@ -1,123 +1,26 @@
 """GGUF files, llama.cpp's weights: one file, the parts of a split one, or a folder that holds either."""
 
 import re
-from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from probe_tui.parsers.containers.members import distinct, uncovered, unread_bytes
-from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.files import entries, natural_key, open_binary
+from probe_tui.parsers.errors import DumpError
+from probe_tui.parsers.files import entries, open_binary
 from probe_tui.parsers.ggml.folders import holds_arrays
-from probe_tui.parsers.ggml.metadata import as_settings
-from probe_tui.parsers.ggml.names import EMBEDDING
-from probe_tui.parsers.layouts.gguf.header import MAGIC, Header, read_header, whole_number
-from probe_tui.parsers.layouts.gguf.restoring import Restoration
-from probe_tui.parsers.layouts.gguf.tensors import stored
-from probe_tui.parsers.model.blocks import Block
-from probe_tui.parsers.model.dtypes import name_of
+from probe_tui.parsers.layouts.gguf.header import MAGIC
 from probe_tui.parsers.model.formats import Format
-from probe_tui.parsers.model.notices import LossNotice, first_of
-from probe_tui.parsers.model.runs import Run, Source
-from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
+from probe_tui.parsers.model.notices import first_of
+from probe_tui.parsers.model.runs import Run
 
-CATEGORY = "tensors"
 MAX_PARTS = 4096
 _ENDING = ".gguf"
 _PART = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
-_IN_A_LAYER = (
-    "attn_norm",
-    "attn_q",
-    "attn_k",
-    "attn_v",
-    "attn",
-    "post_attention",
-    "ffn_norm",
-    "ffn_gate",
-    "ffn_up",
-)
-_LAYER = re.compile(r"(.*?blk\.[0-9]+)\.(.*)", re.DOTALL)
-
-
-@dataclass
-class Model(Source):
-    root: Path
-    parts: tuple[str, ...]
-
-    @property
-    def label(self) -> str:
-        return self.parts[0]
-
-    def files(self) -> list[Path]:
-        return [self.root / part for part in self.parts]
-
-    def read(self) -> list[Block]:
-        slots: list[Slot] = []
-        metadata: dict[str, str] = {}
-        notes: dict[str, str] = {}
-        for part in self.parts:
-            try:
-                header = read_header(self.root / part)
-            except (DumpError, OSError) as error:
-                slots.append(Slot(part, DAMAGED, part, key="/", problem=file_problem(error)))
-                continue
-            metadata = header.metadata | metadata
-            slots += self._slots(part, header, notes)
-        notices = [] if slots else [LossNotice(f"{self.label}: holds no tensors")]
-        if (count := whole_number(metadata, "split.count")) > len(self.parts):
-            problem = f"one of {count} parts, but not named like NAME-00001-of-{count:05}.gguf"
-            slots.append(Slot(self.label, DAMAGED, self.label, key="/", problem=problem))
-        taken: Counter[str] = Counter()
-        for slot in slots:
-            slot.name = distinct(slot.name, taken)
-        slots.sort(key=_place_in_model)
-        settings = as_settings({key: text for key, text in metadata.items() if not key.startswith("split.")})
-        block = Block(
-            None,
-            None,
-            Slots.of(slots),
-            notices=notices,
-            settings=settings,
-            notes=notes,
-            restore=Restoration(metadata),
-        )
-        return [block]
-
-    def _slots(self, part: str, header: Header, notes: dict[str, str]) -> list[Slot]:
-        slots, spans = [], [(0, header.end)]
-        for tensor in header.tensors:
-            slots.append(slot := Slot(tensor.name, CATEGORY, part))
-            try:
-                array, size, quantisation, slot.expected_error = stored(
-                    str(self.root / part), header.file_size, tensor
-                )
-            except DumpError as error:
-                slot.problem = file_problem(error)
-                continue
-            slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
-            spans.append((tensor.start, tensor.start + size))
-            if quantisation:
-                notes[slot.name] = quantisation
-        if any(slot.problem for slot in slots):  # the file fails already, and its offsets are in doubt
-            return slots
-        padded = [(start, stop + -stop % header.alignment) for start, stop in spans]
-        rest = unread_bytes(uncovered(padded, header.file_size), "outside its tensors")
-        return slots + [Slot(member.key, CATEGORY, part, problem=member.problem) for member in rest]
-
-
-def _place_in_model(slot: Slot) -> tuple[int, list[str | int], int]:
-    """llama-quantize sorts the tensors by name, so their order in the file tells nothing."""
-    if not (found := _LAYER.fullmatch(slot.name)):
-        return (0 if slot.name.startswith(EMBEDDING) else 2, [], not slot.name.startswith("output_norm"))
-    turns = (turn for turn, start in enumerate(_IN_A_LAYER) if found[2].startswith(start))
-    return (1, natural_key(found[1]), next(turns, len(_IN_A_LAYER)))
 
 
 def find_run(path: Path) -> Run | None:
     if not path.is_dir():
         is_gguf = path.name.lower().endswith(_ENDING) or _has_magic(path)
-        return Run(path, "gguf", [Model(None, None, path.parent, _parts(path.name))]) if is_gguf else None
+        return _open(path, path.parent, _parts(path.name)) if is_gguf else None
     names = [entry.name for entry in entries(path) if entry.name.lower().endswith(_ENDING)]
     if not names or holds_arrays(path):
         return None
@@ -126,7 +29,13 @@ def find_run(path: Path) -> Run | None:
     models = list(dict.fromkeys(map(_parts, names)))
     if len(models) > 1:
         raise DumpError(f"holds several GGUF models; give one: {first_of([parts[0] for parts in models], 4)}")
-    return Run(path, "gguf", [Model(None, None, path, models[0])])
+    return _open(path, path, models[0])
+
+
+def _open(path: Path, folder: Path, parts: tuple[str, ...]) -> Run:
+    from probe_tui.parsers.layouts.gguf.model import Model  # not for other dumps
+
+    return Run(path, "gguf", [Model(None, None, folder, parts)])
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -1,48 +1,23 @@
 """What Transformers' `model_addition_debugger_context` writes: the tree of calls of one forward pass."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from probe_tui.parsers.errors import DumpError, unless_unreadable
 from probe_tui.parsers.files import is_folder, unsorted_entries
-from probe_tui.parsers.layouts.hf_debugger.pruned import ENDING
-from probe_tui.parsers.layouts.hf_debugger.trace import read_trace
-from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice, first_of
-from probe_tui.parsers.model.runs import Run, Source
+from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.text import read_head
 
 _TREE = re.compile(r"(.+)_debug_tree_(FULL_TENSORS|SUMMARY)\.json(?:\.gz)?")
 _START = re.compile(r'\s*\{\s*"module_path":\s*"[^"]*",\s*"(?:inputs|outputs|children)"')
-_TENSOR_FILE = re.compile(rf"_(?:inputs_|outputs).*{re.escape(ENDING)}$")
 _JSON_FILES_LOOKED_AT = 4
-
-
-@dataclass
-class Tree(Source):
-    path: Path
-    summaries: tuple[str, ...] = ()  # beside it. They repeat it without the values
-
-    @property
-    def label(self) -> str:
-        return self.path.name
-
-    def read(self) -> list[Block]:
-        return [read_trace(self.path, self._stored())]
-
-    def files(self) -> Iterator[Path]:
-        return (self.path.parent / name for name in (self.path.name, *self.summaries, *self._stored()))
-
-    def _stored(self) -> list[str]:
-        return sorted(it.name for it in unsorted_entries(self.path.parent) if _TENSOR_FILE.search(it.name))
 
 
 def find_run(path: Path) -> Run | None:
     if not path.is_dir():
-        return Run(path, "hf_debugger", [Tree(None, None, path)]) if _is_tree(path) else None
+        return _open(path, path, (), []) if _is_tree(path) else None
     found = (it for it in unsorted_entries(path) if it.name.endswith((".json", ".json.gz")))
     names = sorted(it.name for it in found if not is_folder(it))
     trees = [name for name in names if _TREE.fullmatch(name)]  # by name, so that a damaged one is reported
@@ -53,8 +28,13 @@ def find_run(path: Path) -> Run | None:
     if len(chosen := full or trees) > 1:
         raise DumpError(f"it holds the trees of several models; give one of {first_of(chosen, 4)}")
     notices = [] if full else [LossNotice(f"{chosen[0]}: has only statistics; FULL_TENSORS is missing")]
-    source = Tree(None, None, path / chosen[0], tuple(name for name in trees if name not in chosen))
-    return Run(path, "hf_debugger", [source], notices)
+    return _open(path, path / chosen[0], tuple(name for name in trees if name not in chosen), notices)
+
+
+def _open(path: Path, tree: Path, summaries: tuple[str, ...], notices: list[LossNotice]) -> Run:
+    from probe_tui.parsers.layouts.hf_debugger.source import Tree  # not for other dumps
+
+    return Run(path, "hf_debugger", [Tree(None, None, tree, summaries)], notices)
 
 
 def _is_tree(path: Path) -> bool:
