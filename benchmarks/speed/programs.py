@@ -8,6 +8,7 @@ import sys
 import tempfile
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from datasets import Dataset, ensure
@@ -62,6 +63,11 @@ def report_once(dataset: Dataset, *options: str | Path, cache: Path | None = Non
 
 def report(dataset: Dataset) -> Measured:
     return best(lambda: report_once(dataset))
+
+
+@cache
+def cached_report(setup: Setup, name: str, share: float) -> Measured:
+    return report(setup.warm_dataset(name, share))
 
 
 def export(dataset: Dataset) -> Measured:

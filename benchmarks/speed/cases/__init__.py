@@ -1,0 +1,14 @@
+"""What is measured. Each case states its own target."""
+
+from collections.abc import Callable, Iterator
+
+from programs import Setup
+from results import Result
+
+from cases import arrays, large_table, msprobe, paddle, scaling, start
+
+CASES: dict[str, Callable[[Setup], Iterator[Result]]] = {
+    case.__name__.replace("_", "-"): case
+    for module in (msprobe, paddle, arrays, start, large_table, scaling)
+    for case in module.CASES
+}

@@ -1,0 +1,30 @@
+"""Dumps of msprobe, beside `msprobe compare`."""
+
+from collections.abc import Iterator
+
+import programs
+from programs import Setup, cached_report
+from results import Result, faster, leaner, megabytes
+
+
+def _beside_msprobe(
+    setup: Setup, name: str, work: str, factor: int, memory: float | None
+) -> Iterator[Result]:
+    dataset, ours = setup.warm_dataset(name), cached_report(setup, name, 1)
+    peer = programs.msprobe_compare(dataset, setup.msprobe_python) if setup.msprobe_python else None
+    work = work.format(size=megabytes(dataset.facts.get("bytes", 0)), **dataset.facts)
+    yield faster(work, ours.seconds, "`msprobe compare`", peer and peer.seconds, factor)
+    yield leaner(ours.total_bytes, peer and peer.total_bytes, memory)
+
+
+def msprobe_tensors(setup: Setup) -> Iterator[Result]:
+    work = "msprobe tensor dump, {size} and {tensors:,} tensors a side"
+    return _beside_msprobe(setup, "msprobe-tensors", work, 12, None)
+
+
+def msprobe_statistics(setup: Setup) -> Iterator[Result]:
+    work = "msprobe statistics dump, {calls:,} calls a side"
+    return _beside_msprobe(setup, "msprobe-statistics", work, 15, 1 / 2)
+
+
+CASES = (msprobe_tensors, msprobe_statistics)
