@@ -23,7 +23,8 @@ _RAGGED = 0.2
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
-    facts: dict[str, int]  # `rows` is how many a comparison must have at the least
+    # `rows` is how many a comparison must have at the least. It must fail if `faulty` is 1, or else pass.
+    facts: dict[str, int]
 
     @property
     def sides(self) -> tuple[Path, Path]:
@@ -50,7 +51,8 @@ def _msprobe_statistics(root: Path, scale: float) -> dict[str, int]:
 
 def _msprobe_ragged(root: Path, scale: float) -> dict[str, int]:
     layers, micro_batches = _count(42, min(1, 10 * scale)), _count(80, scale)
-    return write_statistics(root, Model(layers, micro_batches, modules=False, dropped_share=_RAGGED))
+    model = Model(layers, micro_batches, modules=False, dropped_share=_RAGGED)
+    return {**write_statistics(root, model), "faulty": 1}
 
 
 def _paddle(root: Path, scale: float) -> dict[str, int]:
@@ -59,7 +61,7 @@ def _paddle(root: Path, scale: float) -> dict[str, int]:
 
 def _paddle_ragged(root: Path, scale: float) -> dict[str, int]:
     # Steps are aligned one by one, so it is their length that has to grow.
-    return write_logs(root, layers=_count(1650, scale), steps=5, dropped_share=_RAGGED)
+    return {**write_logs(root, layers=_count(1650, scale), steps=5, dropped_share=_RAGGED), "faulty": 1}
 
 
 def _wide(root: Path, scale: float) -> dict[str, int]:

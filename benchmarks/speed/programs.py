@@ -51,8 +51,7 @@ def compile_package() -> None:
 
 
 def report_once(dataset: Dataset, *options: str | Path, cache: Path | None = None) -> Measured:
-    # Traces with holes may fail; all other data is healthy.
-    statuses = (0, 1) if "ragged" in dataset.folder.name else (0,)
+    statuses = (1,) if dataset.facts.get("faulty") else (0,)
     command = [PROBE_TUI, *dataset.sides, "--json", *options, *([] if cache else ["--no-cache"])]
     run = measure(command, {"XDG_CACHE_HOME": str(cache)} if cache else None, statuses)
     counts = json.loads(run.output)["counts"]
