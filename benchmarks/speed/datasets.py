@@ -10,7 +10,8 @@ from pathlib import Path
 
 from array_dumps import write_folders, write_huge_pair
 from containers import WRITERS
-from msprobe_dumps import write_statistics, write_tensors
+from msprobe_dumps import write_faulty_pair
+from msprobe_synthetic import write_statistics
 from msprobe_trace import Model
 from paddle_logs import mean_lines_per_step, write_logs
 
@@ -39,14 +40,13 @@ def _npy(root: Path, scale: float, files: int, size: float) -> dict[str, int]:
     return write_folders(root, _count(files, scale), _count(size, scale))
 
 
-def _msprobe_tensors(root: Path, scale: float) -> dict[str, int]:
-    return write_tensors(root, Model(layers=_count(15, scale), widening=26))
+def _msprobe_tensors(root: Path, scale: float, python: Path) -> dict[str, int]:
+    return write_faulty_pair(root, python, "tensor", blocks=_count(13, scale), width=384, tokens=160)
 
 
-def _msprobe_statistics(root: Path, scale: float) -> dict[str, int]:
-    return write_statistics(
-        root, Model(layers=_count(33, min(1, 10 * scale)), micro_batches=_count(40, scale))
-    )
+def _msprobe_statistics(root: Path, scale: float, python: Path) -> dict[str, int]:
+    blocks, micro_batches = _count(32, min(1, 10 * scale)), _count(40, scale)
+    return write_faulty_pair(root, python, "statistics", blocks, 32, 8, micro_batches)
 
 
 def _msprobe_ragged(root: Path, scale: float) -> dict[str, int]:
@@ -76,9 +76,10 @@ def _huge(root: Path, scale: float, container: str) -> dict[str, int]:
     return write_huge_pair(root, container, _count(4e9, scale))
 
 
+# These also take the interpreter that has msprobe.
+_WRITTEN_BY_MSPROBE = {"msprobe-tensors": _msprobe_tensors, "msprobe-statistics": _msprobe_statistics}
+
 RECIPES: dict[str, Recipe] = {
-    "msprobe-tensors": _msprobe_tensors,
-    "msprobe-statistics": _msprobe_statistics,
     "msprobe-ragged": _msprobe_ragged,
     "paddle": _paddle,
     "paddle-ragged": _paddle_ragged,
@@ -92,12 +93,16 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
-def ensure(root: Path, name: str, scale: float) -> Dataset:
+def ensure(root: Path, name: str, scale: float, msprobe_python: Path | None = None) -> Dataset:
     folder = root / (name if scale == 1 else f"{name}-x{scale:g}")
     note = folder / "facts.json"
     # The note is written last, so a folder without it was interrupted.
     if not note.exists():
         print(f"Writing {folder}", file=sys.stderr, flush=True)
         shutil.rmtree(folder, ignore_errors=True)
-        note.write_text(json.dumps(RECIPES[name](folder, scale)))
+        if name in _WRITTEN_BY_MSPROBE:
+            facts = _WRITTEN_BY_MSPROBE[name](folder, scale, msprobe_python or Path(sys.executable))
+        else:
+            facts = RECIPES[name](folder, scale)
+        note.write_text(json.dumps(facts))
     return Dataset(folder, json.loads(note.read_text()))

@@ -1,99 +1,47 @@
-"""Healthy pairs of msprobe dumps, of tensors or of statistics."""
+"""Faulty pairs of dumps that msprobe itself writes. One LayerNorm of the test run has a wrong eps."""
 
 import json
-import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from array_dumps import NOISE, SIDES, perturbed
-from containers import write_torch
-from msprobe_trace import Model, Tensor, Trace, grow
+from array_dumps import SIDES
+from processes import measure
 
-_STATISTICS = ("Max", "Min", "Mean", "Norm")
-_BLANK = "<number>"
+_FAULTY_BLOCK = 5
 
 
-def write_tensors(root: Path, model: Model) -> dict[str, int]:
-    for side in SIDES:
-        trace, folder, size = grow(model, side, with_files=True), root / side / "step0/rank0", 0
-        (folder / "dump_tensor_data").mkdir(parents=True)
-        for tensor in trace.tensors:
-            values = _values(tensor, side)
-            path = folder / "dump_tensor_data" / tensor.entry["data_name"]
-            write_torch(path, values.shape, [values], values.dtype.name)
-            tensor.entry.update(Max=values.max().item(), Min=values.min().item())
-            if _is_float(tensor):
-                tensor.entry.update(Mean=values.mean().item(), Norm=np.linalg.norm(values).item())
-            size += values.nbytes
-        texts = _texts(trace, model, "tensor", str(folder / "dump_tensor_data"))
-        _write(folder, texts)
+def wrong_norm(block: int) -> str:
+    return f"blocks.{block}.ln2"
+
+
+def write_faulty_pair(
+    root: Path, python: Path, task: str, blocks: int, width: int, tokens: int, micro_batches: int = 1
+) -> dict[str, int]:
+    faulty_block = min(_FAULTY_BLOCK, blocks // 2)
+    command = [python, Path(__file__).with_name("msprobe_model.py"), f"--task={task}", f"--blocks={blocks}"]
+    command += [f"--width={width}", f"--tokens={tokens}", f"--micro-batches={micro_batches}"]
+    root.mkdir(parents=True)
+    # msprobe patches torch for good, so each side gets a process.
+    for side, fault in zip(SIDES, ([], ["--wrong-norm", wrong_norm(faulty_block)]), strict=True):
+        measure([*command, root / side, *fault], {"OMP_NUM_THREADS": "1"})
+    folder = root / "golden/step0/rank0"
+    calls = json.loads((folder / "dump.json").read_text())["data"]
+    values = list(_values(calls))
     return {
-        "calls": len(trace.data),
-        "tensors": len(trace.tensors),
-        "rows": len(trace.tensors),
-        "bytes": size,
+        "calls": len(calls),
+        "rows": len(values),
+        "tensors": sum("shape" in value for value in values),
+        "bytes": sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()),
+        "faulty": 1,
+        "faulty_block": faulty_block,
     }
 
 
-def write_statistics(root: Path, model: Model, steps: int = 1, ranks: int = 1) -> dict[str, int]:
-    for side in SIDES:
-        trace = grow(model, side, with_files=False)
-        floats = [tensor for tensor in trace.tensors if _is_float(tensor)]
-        typical = np.array([_typical_statistics(tensor) for tensor in floats])
-        identities = np.array([tensor.identity for tensor in floats])
-        for tensor in floats:
-            tensor.entry.update(dict.fromkeys(_STATISTICS, _BLANK))
-        # Indented JSON is slow to encode, so that is done once and each rank fills in its numbers.
-        texts = _texts(trace, model, "statistics", None)
-        form = texts["dump"].replace("%", "%%").replace(f'"{_BLANK}"', "%r")
-        for step, rank in np.ndindex(steps, ranks):
-            rng, count = np.random.default_rng([3, step, rank]), identities.max() + 1
-            factors = rng.lognormal(0, 0.2, (count, 1)) * rng.uniform(0.95, 1.05, (count, 4))
-            if side == "test":
-                factors *= 1 + NOISE * rng.uniform(-1, 1, (count, 4))
-            numbers = (typical * factors[identities]).astype(np.float32)
-            is_scalar = [not tensor.entry["shape"] for tensor in floats]
-            numbers[is_scalar] = numbers[is_scalar, :1]
-            texts["dump"] = form % tuple(numbers.ravel().tolist())
-            _write(root / side / f"step{step}/rank{rank}", texts)
-    tensors = len(trace.tensors) * steps * ranks
-    return {"calls": len(trace.data) * steps * ranks, "rows": tensors, "steps": steps, "ranks": ranks}
-
-
-def _is_float(tensor: Tensor) -> bool:
-    return tensor.sample["dtype"] == "torch.float32"
-
-
-def _spread(tensor: Tensor) -> float:
-    return tensor.sample["Norm"] / math.sqrt(math.prod(tensor.sample["shape"])) or 0.02
-
-
-def _typical_statistics(tensor: Tensor) -> tuple[float, ...]:
-    spread, count = _spread(tensor), math.prod(tensor.entry["shape"])
-    extreme = spread * math.sqrt(1 + 2 * math.log(count))
-    return extreme, -extreme, spread / math.sqrt(count), spread * math.sqrt(count)
-
-
-def _values(tensor: Tensor, side: str) -> np.ndarray:
-    rng, shape = np.random.default_rng([4, tensor.identity]), tensor.entry["shape"]
-    if not _is_float(tensor):
-        return rng.integers(0, 1000, shape)
-    values = np.asarray(rng.standard_normal(shape, np.float32) * _spread(tensor), np.float32)
-    return perturbed(values, rng) if side == "test" else values
-
-
-def _texts(trace: Trace, model: Model, task: str, data_folder: str | None) -> dict[str, str]:
-    header = {"task": task, "level": "mix" if model.modules else "L1", "framework": "pytorch"}
-    files: dict[str, Any] = {
-        "dump": {**header, "dump_data_dir": data_folder, "data": trace.data},
-        "stack": trace.stack,
-        "construct": trace.construct,
-    }
-    return {name: json.dumps(content, indent=1) for name, content in files.items()}
-
-
-def _write(folder: Path, texts: dict[str, str]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        (folder / f"{name}.json").write_text(text)
+def _values(item: Any) -> Iterator[dict[str, Any]]:
+    """The tensors and the plain arguments."""
+    if isinstance(item, dict) and "type" in item:
+        yield item
+    elif isinstance(item, dict | list):
+        for inner in item.values() if isinstance(item, dict) else item:
+            yield from _values(inner)

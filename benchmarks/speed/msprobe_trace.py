@@ -14,6 +14,7 @@ SAMPLE = Path(__file__).resolve().parents[2] / "sample_dumps/run_a/step0/rank0"
 
 _API = re.compile(r"(?P<op>.+)\.(?P<number>\d+)\.(?P<direction>forward|backward)")
 _BLOCK = "Module.blocks.0."
+_WIDENING = 64  # of every axis but the batch and the heads
 
 
 @dataclass(frozen=True)
@@ -35,35 +36,31 @@ class Trace:
 class Model:
     layers: int
     micro_batches: int = 1
-    widening: int = 64  # of every axis but the batch and the heads
     modules: bool = True  # without them, no call has a name that is unique
     dropped_share: float = 0.0  # of the calls, drawn for each side on its own
 
 
-def grow(model: Model, side: str, with_files: bool) -> Trace:
+def grow(model: Model, side: str) -> Trace:
     sample, stacks, parents = (_load(name) for name in ("dump", "stack", "construct"))
     stack_of = {name: key for key, (names, _) in stacks.items() for name in names}
     trace = Trace(stack={key: [[], frames] for key, (_, frames) in stacks.items()})
     identities: dict[tuple[Any, ...], int] = {}
 
-    def copy(value: Any, names: tuple[str, str], place: tuple[int, int]) -> Any:
+    def copy(value: Any, place: tuple[int, int]) -> Any:
         if isinstance(value, list):
-            return [copy(item, names, place) for item in value]
+            return [copy(item, place) for item in value]
         if not isinstance(value, dict):
             return value
         if "data_name" not in value:
-            return {key: copy(item, names, place) for key, item in value.items()}
-        entry = {**value, "shape": [size * model.widening if size > 2 else size for size in value["shape"]]}
-        if with_files:
-            entry["data_name"] = value["data_name"].replace(*names)
-        else:
-            del entry["data_name"]
+            return {key: copy(item, place) for key, item in value.items()}
+        entry = {**value, "shape": [size * _WIDENING if size > 2 else size for size in value["shape"]]}
+        del entry["data_name"]
         key = (*place, value["Max"], value["Min"], value["Norm"], *value["shape"])
         trace.tensors.append(Tensor(entry, value, identities.setdefault(key, len(identities))))
         return entry
 
     for name, new_name, batch, layer in _calls(model, side, list(sample["data"]), parents):
-        trace.data[new_name] = copy(sample["data"][name], (name, new_name), (batch, layer))
+        trace.data[new_name] = copy(sample["data"][name], (batch, layer))
         if name in stack_of:
             trace.stack[stack_of[name]][0].append(new_name)
         if model.modules and name in parents:

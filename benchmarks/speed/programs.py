@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from datasets import Dataset, ensure
+from msprobe_dumps import wrong_norm
 from paddle_logs import LOSS_SCALE
 from processes import Measured, best, measure, require, warm
 
@@ -35,7 +36,7 @@ class Setup:
     paddle_python: Path | None
 
     def dataset(self, name: str, share: float = 1) -> Dataset:
-        return ensure(self.folder, name, self.scale * share)
+        return ensure(self.folder, name, self.scale * share, self.msprobe_python)
 
     def warm_dataset(self, name: str, share: float = 1) -> Dataset:
         dataset = self.dataset(name, share)
@@ -51,12 +52,18 @@ def compile_package() -> None:
 
 
 def report_once(dataset: Dataset, *options: str | Path, cache: Path | None = None) -> Measured:
-    statuses = (1,) if dataset.facts.get("faulty") else (0,)
+    is_faulty = bool(dataset.facts.get("faulty"))
     command = [PROBE_TUI, *dataset.sides, "--json", *options, *([] if cache else ["--no-cache"])]
-    run = measure(command, {"XDG_CACHE_HOME": str(cache)} if cache else None, statuses)
-    counts = json.loads(run.output)["counts"]
-    handled = sum(counts.values()) - counts["unreadable"] - counts["unchecked"]
+    run = measure(command, {"XDG_CACHE_HOME": str(cache)} if cache else None, [int(is_faulty)])
+    found = json.loads(run.output)
+    counts = found["counts"]
+    # After a fault, a row's inputs may be too far apart to judge it.
+    handled = sum(counts.values()) - counts["unreadable"] - (0 if is_faulty else counts["unchecked"])
     require(handled >= dataset.facts["rows"], f"probe-tui left rows of {dataset.folder} out: {counts}")
+    if "faulty_block" in dataset.facts:
+        planted = wrong_norm(dataset.facts["faulty_block"])
+        blamed = {(suspect["module"], suspect["role"]) for suspect in found["suspects"]}
+        require(blamed == {(planted, "argument")}, f"the eps of {planted} is wrong, but: {found['summary']}")
     return run
 
 
@@ -92,7 +99,7 @@ def msprobe_compare(dataset: Dataset, python: Path) -> Measured:
             command = [python.with_name("msprobe"), "compare", "-tp", test, "-gp", golden, "-o", scratch]
             run = measure(command, {"OMP_NUM_THREADS": "1"})
             compared = sum(_rows_with_figures(path) for path in Path(scratch).glob("*.csv"))
-        require(compared >= dataset.facts["rows"], f"msprobe compared only {compared:,} rows")
+        require(compared >= dataset.facts["tensors"], f"msprobe compared only {compared:,} rows")
         return run
 
     return best(attempt)

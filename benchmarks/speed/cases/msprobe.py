@@ -18,13 +18,13 @@ def _beside_msprobe(
 
 
 def msprobe_tensors(setup: Setup) -> Iterator[Result]:
-    work = "msprobe tensor dump, {size} and {tensors:,} tensors a side"
-    return _beside_msprobe(setup, "msprobe-tensors", work, 12, None)
+    work = "A faulty msprobe tensor dump, {size} and {rows:,} rows a side"
+    return _beside_msprobe(setup, "msprobe-tensors", work, 25, None)
 
 
 def msprobe_statistics(setup: Setup) -> Iterator[Result]:
-    work = "msprobe statistics dump, {calls:,} calls a side"
-    return _beside_msprobe(setup, "msprobe-statistics", work, 15, 1 / 2)
+    work = "A faulty msprobe statistics dump, {calls:,} calls a side"
+    return _beside_msprobe(setup, "msprobe-statistics", work, 35, 1 / 2)
 
 
 CASES = (msprobe_tensors, msprobe_statistics)
