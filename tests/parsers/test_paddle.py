@@ -83,6 +83,34 @@ def test_old_forms_and_free_text_names(tmp_path):
     assert second.stats.nonfinite == HAS_NAN | HAS_NEGATIVE_INF
 
 
+def test_figures_that_are_read_in_bulk_are_those_of_float(tmp_path):
+    rng = random.Random(0)
+    written = [f"{rng.uniform(-9.9, 9.9):.6f}e{power:+03}" for power in range(-110, 111) for _ in range(9)]
+    written += ["0.000000e+00", "-0.000000e+00", "1.5e+00", "1.234567890E-02"]
+    counts = [rng.randrange(10 ** rng.randrange(19)) for _ in written]
+    head = line("add").partition(", num_zero")[0]
+    text = "".join(
+        f"{head}, num_zero={count}, max={figure}, min={figure}, mean={figure}\n"
+        for figure, count in zip(written, counts, strict=True)
+    )
+    (block,) = read(tmp_path, text)
+    for slot, text_of_slot in zip(block.slots, text.splitlines(), strict=True):
+        fields = dict(field.split("=") for field in text_of_slot.split(", ")[-4:])
+        found = slot.stats.zero, slot.stats.max, slot.stats.min, slot.stats.mean
+        assert list(map(repr, found)) == [repr(float(figure)) for figure in fields.values()]
+
+
+@pytest.mark.parametrize("wrong", ",/:x")
+def test_no_wrong_character_among_the_figures_passes(tmp_path, wrong):
+    whole = line("add", 1.5e-12, zero=10)
+    places = [at for at in range(whole.index("num_zero"), len(whole)) if whole[at] in "0123456789.+-"]
+    garbled = [whole[:at] + wrong + whole[at + 1 :] for at in places]
+    # A blank at the end sends a line the slow way.
+    fast, slow = (read(tmp_path / end, "".join(garbled).replace("\n", f"{end}\n")) for end in ("", " "))
+    assert figures(fast) == figures(slow)
+    assert sum(bool(slot.problem) for slot in fast[0].slots) >= len(places) - 1
+
+
 def test_the_counts_decide_what_is_not_finite(tmp_path):
     (block,) = read(tmp_path, line("a", 1.0, nan=2) + line("b", math.inf, -math.inf, inf=2) + line("c"))
     assert [record.stats.nonfinite & HAS_NAN for record in block.slots] == [HAS_NAN, 0, 0]

@@ -19,6 +19,7 @@ from probe_tui.parsers.text import read_head, read_lines
 LOOK_CHARS = 1 << 22  # a launcher and a model's summary can print much before the first op runs
 _FILES_LOOKED_AT = 8
 _LINES_LOCATED = 5
+_PASSAGE_LINES = 8192
 _LINE_START = re.compile(r"\[PRECISION\] (?:\[ERROR\] )?in \[")
 # The checker's own files, and those in which Paddle's launcher keeps each rank's stdout.
 _WORKER = re.compile(r"worker_(?:cpu|[a-z_]*[.:]?([0-9]{1,9}))?|workerlog\.([0-9]{1,9})")
@@ -29,26 +30,40 @@ class Log(FileSource):
     """Without a rank, it is split by the device that each line names."""
 
     def read(self) -> Iterator[Block]:
-        reader = LogReader(by_device=self.rank is None)
+        reader = LogReader()
         try:
-            reader.read(read_lines(self.path))
+            reader.read(_passages(self.path))
         except DumpError:
             yield from self._blocks(reader)
             raise
         yield from self._blocks(reader)
-        if not reader.devices:
+        if reader.is_empty:
             problem = "no [PRECISION] line. Below FLAGS_check_nan_inf_level=3, a healthy run writes none"
             yield Block(None, self.rank, Slots.of([Slot(self.label, DAMAGED, self.label, problem=problem)]))
 
     def _blocks(self, reader: LogReader) -> Iterator[Block]:
         notices = [_damage_notice(self.label, reader)] if reader.damaged else []
-        devices = reader.finish()
+        devices = reader.finish(by_device=self.rank is None)
         for device, lines in devices.items():
             rank = (device or 0) if self.rank is None else self.rank
             beside_devices = device is None and len(devices) > 1
             for block in read_steps(lines, self.label, rank, self.stage + beside_devices):
                 yield replace(block, notices=[*block.notices, *notices])
                 notices = []
+
+
+def _passages(path: Path) -> Iterator[str]:
+    lines: list[str] = []
+    try:
+        for line in read_lines(path):
+            lines.append(line)
+            if len(lines) == _PASSAGE_LINES:
+                yield "".join(lines)
+                lines = []
+    except DumpError:
+        yield "".join(lines)
+        raise
+    yield "".join(lines)
 
 
 def find_run(path: Path) -> Run | None:
@@ -110,7 +125,8 @@ def _holds_lines(path: Path) -> bool:
 
 def _damage_notice(label: str, reader: LogReader) -> str:
     count = reader.damaged_count
-    places = ", ".join(map(str, reader.damaged[:_LINES_LOCATED])) + ", …" * (count > _LINES_LOCATED)
+    places = ", ".join(str(line) for line, _ in reader.damaged[:_LINES_LOCATED])
+    places += ", …" * (count > _LINES_LOCATED)
     shown = f"; the first {MAX_DAMAGED_ROWS} are rows" if count > MAX_DAMAGED_ROWS else ""
     noun = "line" if count == 1 else "lines"
     return LossNotice(f"{label}: {count:,} cut or garbled [PRECISION] {noun}, at {noun} {places}{shown}")

@@ -1,20 +1,25 @@
 """Infers where steps begin, which no line says."""
 
 from collections import Counter
+from operator import attrgetter
 from statistics import median_low
 
+import numpy as np
+
 from probe_tui.parsers.layouts.paddle.sites import OpKind, Site
+from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.lazy import Array
 
 _OPENING_OPS = 3  # one op recurs in every layer; three of the same sizes seldom do
 
 
-def is_static(sites: list[Site]) -> bool:
+def is_static(sites: Coded[Site]) -> bool:
     """A static graph names every output; eager mode, only parameters and optimizer state."""
-    computed = [site for site in set(sites) if site.kind in (OpKind.FORWARD, OpKind.BACKWARD)]
-    if all(site.tensor for site in computed):
-        return bool(computed)
-    counts = Counter(sites)
-    return sum(counts[site] if site.tensor else -counts[site] for site in computed) > 0
+
+    def vote(site: Site) -> int:
+        return (1 if site.tensor else -1) * (site.kind in (OpKind.FORWARD, OpKind.BACKWARD))
+
+    return bool(sites.map(vote, np.int8).sum() > 0)
 
 
 def static_starts(sites: list[Site]) -> list[int]:
@@ -38,57 +43,57 @@ def static_starts(sites: list[Site]) -> list[int]:
     return starts
 
 
-def eager_starts(sites: list[Site]) -> list[int]:
+def eager_starts(sites: Coded[Site]) -> list[int]:
     """A step is one forward and backward pass, with or without an update.
 
     Recomputation and gradient clipping also put forward ops after backward ones. So a pass is known
     by its turn: the same loss op, followed by the same first backward op.
     """
-    forward, backward = OpKind.FORWARD, OpKind.BACKWARD
-    starts = [0]
-    first_turn = previous = None
-    closed = 0  # just past the last backward, unscaling or optimizer line
-    opening = next((site.op for site in sites if site.kind is forward), "")
-    for index, site in enumerate(sites):
-        kind = site.kind
-        if kind < forward:
-            continue
-        if kind is backward and previous is not None and previous.kind is forward:
-            turn = (previous.op, previous.is_scalar, site.op)
-            if first_turn is None:
-                first_turn = turn
-            elif turn == first_turn:
-                starts.append(_find_opening(sites, closed, index, opening) or closed)
-        if kind is not forward:
-            closed = index + 1
-        previous = site
-    if first_turn is None:
-        return _inference_starts(sites)
-    unfinished = _find_opening(sites, closed, len(sites), opening)
+    kinds = sites.map(attrgetter("kind"), np.int8)
+    places = np.flatnonzero(kinds >= OpKind.FORWARD)
+    kinds = kinds[places]
+    is_forward = kinds == OpKind.FORWARD
+    turns = np.flatnonzero(is_forward[:-1] & (kinds[1:] == OpKind.BACKWARD))
+    if not len(turns):
+        return _inference_starts(sites, places)
+    opening = sites[places[is_forward.argmax()]].op
+    openings = np.flatnonzero(sites.map(lambda site: site.op == opening))
+    # Just past each backward, unscaling or optimizer line.
+    closings = np.append(0, places[~is_forward] + 1)
+
+    def start_before(stop: int) -> tuple[int | None, int]:
+        """Where the first op recurs, with what prepares its inputs; and where the pass before it closed."""
+        closed = int(closings[closings.searchsorted(stop, "right") - 1])
+        found = openings[openings.searchsorted(closed) : openings.searchsorted(stop)]
+        return _before_preparations(sites, int(found[0]), closed) if len(found) else None, closed
+
+    def describe(turn: int) -> tuple[str, bool, str]:
+        loss = sites[places[turn]]
+        return loss.op, loss.is_scalar, sites[places[turn + 1]].op
+
+    starts, first_turn = [0], describe(turns[0])
+    for turn in turns[1:].tolist():
+        if describe(turn) == first_turn:
+            opened, closed = start_before(places[turn + 1])
+            starts.append(opened or closed)
+    unfinished, _ = start_before(len(sites))
     return [*starts, unfinished] if unfinished else starts
 
 
-def _find_opening(sites: list[Site], start: int, stop: int, opening: str) -> int | None:
-    """Where the log's first op recurs, with the casts and constants that prepare its inputs."""
-    found = next((index for index in range(start, stop) if sites[index].op == opening), None)
-    return None if found is None else _before_preparations(sites, found, start)
-
-
-def _before_preparations(sites: list[Site], index: int, floor: int) -> int:
+def _before_preparations(sites: Coded[Site], index: int, floor: int) -> int:
     while index > floor and sites[index - 1].kind < OpKind.FORWARD and sites[index - 1].op != "cast_grad":
         index -= 1
     return index
 
 
-def _inference_starts(sites: list[Site]) -> list[int]:
+def _inference_starts(sites: Coded[Site], places: Array) -> list[int]:
     """Without a backward pass, a step begins wherever the log's first few ops recur."""
-    places = [index for index, site in enumerate(sites) if site.kind >= OpKind.FORWARD]
-    tokens = [(sites[index].op, sites[index].shape) for index in places]
+    tokens = Coded(sites.codes[places], [(site.op, site.shape) for site in sites.values]).tolist()
     opening = tokens[:_OPENING_OPS]
     starts, allowed = [0], _OPENING_OPS
     if len(set(opening)) > 1:
         for at, token in enumerate(tokens):
             if at >= allowed and token == opening[0] and tokens[at : at + _OPENING_OPS] == opening:
-                starts.append(_before_preparations(sites, places[at], 0))
+                starts.append(_before_preparations(sites, int(places[at]), 0))
                 allowed = at + _OPENING_OPS
     return starts
