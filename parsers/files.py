@@ -3,13 +3,18 @@
 import os
 import re
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 
 _LITTER = frozenset(("__macosx", "__pycache__", "lost+found", "thumbs.db", ".ds_store"))
 _NOTE = re.compile(r"(?:^|/)(?:readme|license|notes)(?:\.(?:txt|md|rst))?$", re.IGNORECASE)
+_FOLDERS_REMEMBERED = 256
 _DIGITS = re.compile(r"([0-9]{1,30})")
 
 
@@ -30,6 +35,12 @@ def open_binary(path: str | Path) -> BinaryIO:
         raise
 
 
+def open_descriptor(path: str) -> int:
+    """For reading by position. The caller closes it."""
+    with open_binary(path) as stream:
+        return os.dup(stream.fileno())
+
+
 def check_relative(name: str) -> str:
     """Pass a file name that a dump's content supplied, unless it leads out of its folder."""
     if name.startswith("/") or "\0" in name or (".." in name and ".." in PurePosixPath(name).parts):
@@ -39,19 +50,45 @@ def check_relative(name: str) -> str:
 
 def natural_key(name: str) -> list[str | int]:
     """Sorts `layer2` before `layer10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))]
+    parts: list[Any] = _DIGITS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts
+
+
+class _Listing:
+    def __init__(self, folder: str) -> None:
+        with os.scandir(folder) as found:
+            self.unsorted = [
+                e for e in found if not e.name.startswith(("._", ".nfs")) and e.name.lower() not in _LITTER
+            ]
+
+    @cached_property
+    def in_order(self) -> list[os.DirEntry[str]]:
+        visible = [entry for entry in self.unsorted if entry.name[0] != "."]
+        return sorted(visible, key=lambda entry: natural_key(entry.name))
+
+
+_list: ContextVar[Callable[[str], _Listing]] = ContextVar("list", default=_Listing)
+
+
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """Remembers the folders that were listed last, while format after format looks at the same ones."""
+    token = _list.set(lru_cache(_FOLDERS_REMEMBERED)(_Listing))
+    try:
+        yield
+    finally:
+        _list.reset(token)
 
 
 def unsorted_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     """A folder's entries, without what systems leave behind."""
-    with os.scandir(folder) as found:
-        return [e for e in found if not e.name.startswith(("._", ".nfs")) and e.name.lower() not in _LITTER]
+    return _list.get()(str(folder)).unsorted.copy()
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
     """Those that are not hidden, in natural order."""
-    visible = (entry for entry in unsorted_entries(folder) if entry.name[0] != ".")
-    return sorted(visible, key=lambda entry: natural_key(entry.name))
+    return _list.get()(str(folder)).in_order.copy()
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:

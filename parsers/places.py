@@ -16,6 +16,8 @@ class Place(NamedTuple):
     name: str = ""
 
     def enter(self, part: str) -> "Place":
+        if not _TOKEN.search(part):
+            return Place(self.step, self.rank, join_key(self.name, part))
         numbers = {"step": self.step, "rank": self.rank}
 
         def take(token: re.Match[str]) -> str:

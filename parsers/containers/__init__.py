@@ -1,5 +1,6 @@
 """Containers: each module reads arrays out of one kind of file."""
 
+from probe_tui.parsers.containers.descriptors import map_with_files_open
 from probe_tui.parsers.containers.members import Contents, Member
 from probe_tui.parsers.containers.reading import (
     Container,
@@ -7,6 +8,7 @@ from probe_tui.parsers.containers.reading import (
     container_by_content,
     container_by_ending,
     linked_files,
+    may_link,
     read_contents,
     read_members,
 )
@@ -19,6 +21,8 @@ __all__ = [
     "container_by_content",
     "container_by_ending",
     "linked_files",
+    "map_with_files_open",
+    "may_link",
     "read_contents",
     "read_members",
 ]

@@ -81,8 +81,7 @@ def _read_header(file: OpenFile) -> Message:
         raise DumpError(f"not an Ascend op file, or its header is over {MAX_OP_HEADER_BYTES >> 20} MB")
     if _LENGTH_BYTES + _length(file) > file.size:
         raise DumpError("cut short in the header")
-    file.stream.seek(_LENGTH_BYTES)
-    return Message(file.stream.read(_length(file)))
+    return Message(file.read(_LENGTH_BYTES, _length(file)))
 
 
 def _array(tensor: Message, extent: Extent) -> StridedArray:

@@ -14,10 +14,10 @@ from probe_tui.parsers.containers import safetensors, torch
 from probe_tui.parsers.containers.assembled import AssembledArray, Piece
 from probe_tui.parsers.containers.dcp_files import DATA_ENDING, METADATA, METADATA_NAME, parts_beside
 from probe_tui.parsers.containers.dcp_metadata import MODULE, Value, read_metadata
+from probe_tui.parsers.containers.descriptors import Descriptor
 from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import check_expansion
 from probe_tui.parsers.containers.members import (
-    HEAD_BYTES,
     UNREAD,
     Contents,
     Member,
@@ -29,7 +29,7 @@ from probe_tui.parsers.containers.members import (
 )
 from probe_tui.parsers.containers.torch_tensors import named_dtype
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
-from probe_tui.parsers.files import check_relative, natural_key, open_binary, require_regular
+from probe_tui.parsers.files import check_relative, natural_key, require_regular
 from probe_tui.parsers.model.lazy import Array, LazyArray, MemoryArray, Shape, Window
 
 
@@ -105,10 +105,9 @@ class Chunk(LazyArray):
 def _saved_in(extent: Extent) -> list[Member]:
     """What one `torch.save` put there. A zip reader would see only the last one of the file."""
     try:
-        with open_binary(extent.path) as stream:
-            stream.seek(extent.start)
-            head = stream.read(min(extent.size, HEAD_BYTES))
-            file = OpenFile(extent.path, "", stream, extent.start + extent.size, head, extent.start, {})
+        with Descriptor(extent.path) as descriptor:
+            whole = OpenFile(extent.path, "", descriptor, extent.start + extent.size, b"", 0, {})
+            file = whole.from_position(extent.start)
             if safetensors.recognises(file):
                 raise DumpError("chunks in safetensors format are not supported")
             if not torch.recognises(file):

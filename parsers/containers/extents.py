@@ -3,12 +3,13 @@
 import mmap
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
+from probe_tui.parsers.containers.descriptors import Descriptor
 from probe_tui.parsers.errors import DumpError
-from probe_tui.parsers.files import open_binary
 
 ReadAt = Callable[[int, int], bytes]  # (position, count) gives exactly `count` bytes
 
@@ -25,10 +26,12 @@ class Extent:
     start: int
     size: int
 
-    @contextmanager
-    def reader(self) -> Iterator[ReadAt]:
-        with open_binary(self.path) as stream:
-            yield self.reader_on(stream.fileno())
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What `dataclass` writes for a frozen class takes five times as long."""
+        return type(self), tuple([getattr(self, name) for name in self.__match_args__])
+
+    def reader(self) -> AbstractContextManager[ReadAt]:
+        return _Reading(self)
 
     def reader_on(self, descriptor: int) -> ReadAt:
         """A reader for a caller that has the file open already."""
@@ -36,9 +39,9 @@ class Extent:
 
     def mapped(self) -> memoryview | None:
         """The bytes as a read-only mapping, if the file allows one."""
-        with open_binary(self.path) as stream:
+        with Descriptor(self.path) as descriptor:
             try:
-                mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+                mapping = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
             except (OSError, ValueError):  # an emptied file, or a file system without mappings
                 return None
         view = memoryview(mapping)[self.start : self.start + self.size]
@@ -57,6 +60,20 @@ class DeflatedExtent(Extent):
 
     def mapped(self) -> None:
         return None
+
+
+class _Reading:
+    __slots__ = ("_extent", "_file")
+
+    def __init__(self, extent: Extent) -> None:
+        self._extent = extent
+
+    def __enter__(self) -> ReadAt:
+        self._file = Descriptor(self._extent.path)
+        return self._extent.reader_on(self._file.number)
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
 
 def _plain_reader(descriptor: int, start: int) -> ReadAt:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from probe_tui.parsers.containers.descriptors import Descriptor
 from probe_tui.parsers.errors import TransientError, raise_if_fatal
-from probe_tui.parsers.files import open_binary, require_regular
+from probe_tui.parsers.files import require_regular
 
 # Spares inflating a chunk again when neighbouring reads cut through it.
 _CHUNK_CACHE = {"rdcc_nbytes": 1 << 25, "rdcc_nslots": 10_007}
@@ -61,9 +62,8 @@ def end_of_data(file: Any) -> int:
     """Where the superblock says that the file ends. h5py gives only the larger of that and its size."""
     if file.swmr_mode or file.mode != "r":  # we share a writer's view, which is ahead of the superblock
         return require_regular(file.filename)
-    with open_binary(file.filename) as stream:
-        stream.seek(file.userblock_size)
-        superblock = stream.read(128)
+    with Descriptor(file.filename) as descriptor:
+        superblock = os.pread(descriptor, 128, file.userblock_size)
     version, width = superblock[8], file.id.get_create_plist().get_sizes()[0]
     addresses = _FIRST_ADDRESS.get(version, 12)
     base, _, end = (

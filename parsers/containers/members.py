@@ -1,8 +1,9 @@
 """What a container is given, and what it gives back."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.model.lazy import LazyArray, Shape
@@ -17,11 +18,27 @@ class OpenFile(NamedTuple):
 
     path: str
     root: str  # the dump's folder, which links may not leave
-    stream: BinaryIO
+    descriptor: int
     size: int
     head: bytes  # the first bytes from `start` on
     start: int  # above 0 where something else was saved into the file before
     zip_ends: dict[int, int]  # by start, for the archives that have been found in it
+
+    def read(self, position: int, count: int) -> bytes:
+        """Fewer bytes only where the file ends."""
+        count, in_head = min(count, self.size - position), position - self.start
+        if 0 <= in_head <= len(self.head) - count:
+            return self.head[in_head : in_head + count]
+        data = b""
+        while len(data) < count and (
+            more := os.pread(self.descriptor, count - len(data), position + len(data))
+        ):
+            data += more
+        return data
+
+    def from_position(self, start: int) -> "OpenFile":
+        head = self.read(start, HEAD_BYTES)
+        return OpenFile(self.path, self.root, self.descriptor, self.size, head, start, self.zip_ends)
 
 
 class Member(NamedTuple):
@@ -47,7 +64,7 @@ class Contents(NamedTuple):
 
 
 def join_key(*parts: str) -> str:
-    return "/".join(part for part in parts if part)
+    return "/".join(filter(None, parts))
 
 
 def distinct(name: str, taken: Counter[str]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from probe_tui.parsers.containers.elements import Field, c_strides, leaf_fields, plain_dtype
-from probe_tui.parsers.containers.extents import Extent, ReadAt
+from probe_tui.parsers.containers.extents import Extent
 from probe_tui.parsers.containers.limits import MAX_NPY_HEADER_BYTES, checked_sizes
 from probe_tui.parsers.containers.members import Contents, Member, OpenFile, array_member, join_key
 from probe_tui.parsers.containers.strided import StridedArray
@@ -36,25 +36,25 @@ def recognises(file: OpenFile) -> bool:
 
 
 def read(file: OpenFile) -> Contents:
-    contents = read_extent(file, Extent(file.path, file.start, file.size - file.start), "")
-    return contents._replace(end=file.start + contents.end)
+    contents = read_extent(file, Extent(file.path, file.start, file.size - file.start), "", file.head)
+    return contents._replace(end=file.start + contents.end) if file.start else contents
 
 
-def read_extent(file: OpenFile, extent: Extent, key: str) -> Contents:
+def read_extent(file: OpenFile, extent: Extent, key: str, head: bytes = b"") -> Contents:
     """The array at the start of an extent, and where in that it ends. Each field of a record is a member."""
-    header, offset = _read_header(extent.reader_on(file.stream.fileno()), extent.size)
+    header, offset = _read_header(file.descriptor, extent, head)
     if header.dtype.kind == "O" and not header.shape and (saved := _saved_dict(file, extent, offset, key)):
         return saved
     length = offset + math.prod(header.shape) * header.dtype.itemsize
     if header.dtype.hasobject or not (header.dtype.names or header.dtype.subdtype):
-        return Contents([Member(key, _field_array(extent, offset, header, Field((), header.dtype)))], length)
+        return Contents([Member(key, _whole_array(extent, offset, header))], length)
     return Contents(list(_field_members(extent, offset, header, key)), length)
 
 
 def read_plain(descriptor: int, extent: Extent) -> tuple[StridedArray, int]:
     """The array at the start of an extent, which may hold no objects, and the bytes that it takes."""
-    header, offset = _read_header(extent.reader_on(descriptor), extent.size)
-    array = _field_array(extent, offset, header, Field((), header.dtype))
+    header, offset = _read_header(descriptor, extent)
+    array = _whole_array(extent, offset, header)
     return array, offset + array.size * array.dtype.itemsize
 
 
@@ -73,6 +73,11 @@ def _field_members(extent: Extent, offset: int, header: _Header, key: str) -> It
         yield array_member(join_key(key, *field.names), partial(_field_array, extent, offset, header, field))
 
 
+def _whole_array(extent: Extent, offset: int, header: _Header) -> StridedArray:
+    shape, dtype, strides = header
+    return StridedArray(extent, shape, plain_dtype(dtype), strides, offset, swapped=not dtype.isnative)
+
+
 def _field_array(extent: Extent, offset: int, header: _Header, field: Field) -> StridedArray:
     return StridedArray(
         extent,
@@ -84,9 +89,10 @@ def _field_array(extent: Extent, offset: int, header: _Header, field: Field) -> 
     )
 
 
-def _read_header(read_at: ReadAt, size: int) -> tuple[_Header, int]:
-    """The header, and where the elements start."""
-    lead = read_at(0, min(size, 8))
+def _read_header(descriptor: int, extent: Extent, head: bytes = b"") -> tuple[_Header, int]:
+    """The header, and where the elements start. `head` is what has been read of the extent already."""
+    size = extent.size
+    lead = head or extent.reader_on(descriptor)(0, min(size, 12))
     if not _MAGIC.startswith(lead[:6]):
         raise DumpError("not a .npy file")
     if size < 12:
@@ -95,17 +101,19 @@ def _read_header(read_at: ReadAt, size: int) -> tuple[_Header, int]:
     if version not in _LENGTH_BYTES:
         raise DumpError(f".npy version {version} is not supported")
     start = 8 + _LENGTH_BYTES[version]
-    length = int.from_bytes(read_at(8, start - 8), "little")
+    length = int.from_bytes(lead[8:start], "little")
     if length > MAX_NPY_HEADER_BYTES:
         raise DumpError(f"the header is larger than {MAX_NPY_HEADER_BYTES:,} bytes")
     if start + length > size:
         raise DumpError("cut short in the header")
-    text = read_at(start, length).decode("utf-8" if version == 3 else "latin-1", errors="replace")
-    return _parse_header(text), start + length
+    end = start + length
+    written = lead[start:end] if end <= len(lead) else extent.reader_on(descriptor)(start, length)
+    return _parse_header(written, "utf-8" if version == 3 else "latin-1"), end
 
 
-@lru_cache(maxsize=256)  # a dump's thousands of files share a few shapes
-def _parse_header(text: str) -> _Header:
+@lru_cache(maxsize=1024)  # a dump's thousands of files share a few shapes
+def _parse_header(written: bytes, encoding: str) -> _Header:
+    text = written.decode(encoding, errors="replace")
     try:
         fields = ast.literal_eval(_PYTHON2_LONG.sub("", text))
         descr, fortran_order = fields["descr"], fields["fortran_order"]

@@ -23,9 +23,8 @@ def recognises(file: OpenFile) -> bool:
     """A pickle of options or of a vocabulary is no array file, unless it follows one."""
     if not starts_pickle(file.head):
         return False
-    file.stream.seek(file.start)
     return file.start > 0 or bool(
-        _JOBLIB not in (start := file.stream.read(_SEARCHED_BYTES)) and _DATA.search(start)
+        _JOBLIB not in (start := file.read(0, _SEARCHED_BYTES)) and _DATA.search(start)
     )
 
 
@@ -58,7 +57,7 @@ def read_saved_dict(file: OpenFile, extent: Extent, offset: int) -> Contents | N
 
 
 def _load(file: OpenFile, extent: Extent, inflates: bool = False) -> tuple[object, int]:
-    stream = ExtentStream(extent, file.stream.fileno())
+    stream = ExtentStream(extent, file.descriptor)
     # Each array that stayed in compressed data would inflate all those before it.
     is_held = inflates and extent.size <= MAX_PICKLE_BYTES
     return load_inert(stream, home=None if is_held else extent), stream.tell()

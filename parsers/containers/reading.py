@@ -3,12 +3,14 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from probe_tui.parsers.containers import ascend
 from probe_tui.parsers.containers.dcp_files import METADATA_NAME, parts_beside
+from probe_tui.parsers.containers.descriptors import Descriptor
 from probe_tui.parsers.containers.limits import MAX_ENTRIES
 from probe_tui.parsers.containers.members import (
     HEAD_BYTES,
@@ -21,7 +23,6 @@ from probe_tui.parsers.containers.members import (
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.containers.tf_files import shards_beside
 from probe_tui.parsers.errors import DumpError, as_error, file_problem
-from probe_tui.parsers.files import open_binary
 from probe_tui.parsers.model.lazy import ArrayRef, LazyArray
 
 
@@ -35,11 +36,16 @@ class Container(NamedTuple):
     file_name: re.Pattern[str] | None = None  # stands in for an ending
 
     def recognises(self, file: OpenFile) -> bool:
-        return bool(import_module(f"{__package__}.{self.module}").recognises(file))
+        return bool(_module(self.module).recognises(file))
 
     def read(self, file: OpenFile) -> Contents:
-        contents: Contents = import_module(f"{__package__}.{self.module}").read(file)
+        contents: Contents = _module(self.module).read(file)
         return contents
+
+
+@cache
+def _module(name: str) -> Any:
+    return import_module(f"{__package__}.{name}")
 
 
 CONTAINERS = (
@@ -56,18 +62,18 @@ CONTAINERS = (
 
 
 def container_by_ending(name: str) -> Container | None:
-    lowered, base = name.lower(), name.rpartition(os.sep)[2]
+    lowered = name.lower()
     for container in CONTAINERS:
         if lowered.endswith(container.endings) or (
-            container.file_name and container.file_name.fullmatch(base)
+            container.file_name and container.file_name.fullmatch(name.rpartition(os.sep)[2])
         ):
             return container
     return None
 
 
 def container_by_content(path: str | Path) -> Container | None:
-    with open_binary(path) as stream:
-        return _recognise(_inspect(stream, str(path), ""))
+    with Descriptor(str(path)) as descriptor:
+        return _recognise(_inspect(descriptor, str(path), ""))
 
 
 def read_contents(path: str | Path, root: str | Path) -> Contents:
@@ -77,9 +83,11 @@ def read_contents(path: str | Path, root: str | Path) -> Contents:
     `#2`, and anything else that follows is a member with a problem. Raises DumpError or OSError if the
     file as a whole cannot be read.
     """
-    with open_binary(path) as stream:
-        file = _inspect(stream, str(path), str(root))
+    with Descriptor(str(path)) as descriptor:
+        file = _inspect(descriptor, str(path), str(root))
         first = (_recognise(file) or _guess(file)).read(file)
+        if first.end == file.size:
+            return first
         members, end, settings, count = first.members, first.end, dict(first.settings), 1
         while end < file.size and len(members) < MAX_ENTRIES and (more := _read_appended(file, end)):
             count += 1
@@ -95,13 +103,18 @@ def read_members(path: str | Path, root: str | Path) -> list[Member]:
 
 
 def _read_appended(file: OpenFile, start: int) -> Contents | None:
-    file.stream.seek(start)
-    rest = file._replace(start=start, head=file.stream.read(HEAD_BYTES))
+    rest = file.from_position(start)
     container = next((kind for kind in CONTAINERS if kind.appendable and kind.recognises(rest)), None)
     try:
         return container.read(rest) if container else None
     except DumpError as error:
         return Contents([Member("", problem=file_problem(error))], file.size)
+
+
+def may_link(name: str) -> bool:
+    """False if its ending shows that a file keeps nothing in others."""
+    container = container_by_ending(name)
+    return not (container and container.endings) or container.links
 
 
 def linked_files(path: Path, root: Path) -> set[Path]:
@@ -129,6 +142,10 @@ class StoredArray(ArrayRef):
 
     path: str
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What `dataclass` writes for a frozen class takes five times as long."""
+        return type(self), (self.path,)
+
     def resolve(self) -> LazyArray:
         members = read_members(self.path, self.path.rpartition(os.sep)[0])
         if problem := next((member.problem for member in members if member.problem), None):
@@ -141,12 +158,16 @@ class StoredArray(ArrayRef):
         return members[0].array
 
 
-def _inspect(stream: BinaryIO, path: str, root: str) -> OpenFile:
-    return OpenFile(path, root, stream, os.fstat(stream.fileno()).st_size, stream.read(HEAD_BYTES), 0, {})
+def _inspect(descriptor: int, path: str, root: str) -> OpenFile:
+    size = os.lseek(descriptor, 0, os.SEEK_END)
+    return OpenFile(path, root, descriptor, size, os.pread(descriptor, HEAD_BYTES, 0), 0, {})
 
 
 def _recognise(file: OpenFile) -> Container | None:
-    return next((container for container in CONTAINERS if container.recognises(file)), None)
+    for container in CONTAINERS:
+        if container.recognises(file):
+            return container
+    return None
 
 
 def _guess(file: OpenFile) -> Container:

@@ -66,9 +66,8 @@ def _read_table(file: OpenFile) -> dict[str, object]:
         raise DumpError(f"the header is larger than {MAX_SAFETENSORS_HEADER_BYTES:,} bytes")
     if file.start + _LENGTH_BYTES + length > file.size:
         raise DumpError("cut short in the header")
-    file.stream.seek(file.start + _LENGTH_BYTES)
     try:
-        return dict(json.loads(file.stream.read(length).decode()))
+        return dict(json.loads(file.read(file.start + _LENGTH_BYTES, length).decode()))
     except (ValueError, RecursionError):
         raise DumpError("damaged safetensors header") from None
 

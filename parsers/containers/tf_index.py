@@ -1,6 +1,5 @@
 """A checkpoint's `.index` file: a sorted table of keys and values in LevelDB's block format."""
 
-import os
 from collections.abc import Iterator
 
 from probe_tui.parsers.containers import crc32c
@@ -18,7 +17,7 @@ _DAMAGED = "damaged checkpoint index"
 def has_footer(file: OpenFile) -> bool:
     if file.size < _FOOTER_BYTES:
         return False
-    return os.pread(file.stream.fileno(), len(MAGIC), file.size - len(MAGIC)) == MAGIC
+    return file.read(file.size - len(MAGIC), len(MAGIC)) == MAGIC
 
 
 def read_table(file: OpenFile) -> tuple[dict[bytes, bytes], int]:
@@ -27,8 +26,7 @@ def read_table(file: OpenFile) -> tuple[dict[bytes, bytes], int]:
         raise DumpError("cut short, or not a checkpoint index" if file.size else "the file is empty")
     if file.size > MAX_CHECKPOINT_INDEX_BYTES:
         raise DumpError(f"the index is larger than {MAX_CHECKPOINT_INDEX_BYTES >> 20} MB")
-    file.stream.seek(0)
-    data = file.stream.read(file.size)
+    data = file.read(0, file.size)
     footer = data[-_FOOTER_BYTES:]
     _, _, after_metaindex = _handle(footer, 0)
     start, size, _ = _handle(footer, after_metaindex)

@@ -100,7 +100,7 @@ def _load_small(pickled: bytes) -> Any:
 def _open_legacy(file: OpenFile) -> _Saved:
     """Five pickles (magic, version, system, object, storage keys), then each storage behind its count."""
     references: list[Persistent] = []
-    with mmap.mmap(file.stream.fileno(), 0, access=mmap.ACCESS_READ) as mapping:
+    with mmap.mmap(file.descriptor, 0, access=mmap.ACCESS_READ) as mapping:
         mapping.seek(file.start)
         *_, top, keys = (load_inert(cast("IO[bytes]", mapping), references) for _ in range(5))
         position = mapping.tell()
@@ -135,8 +135,7 @@ def _legacy_extents(
     for key in keys:
         if key not in declared or position + COUNT_BYTES > file.size:
             break
-        file.stream.seek(position)
-        count = int.from_bytes(file.stream.read(COUNT_BYTES), "little")
+        count = int.from_bytes(file.read(position, COUNT_BYTES), "little")
         declared_count, itemsize = declared[key]
         if count != declared_count:
             break

@@ -56,13 +56,13 @@ class _Listing(NamedTuple):
     @classmethod
     def ending_at(cls, file: OpenFile, end: int) -> "_Listing | None":
         try:
-            with zipfile.ZipFile(_Prefix(file.stream.fileno(), end)) as archive:
+            with zipfile.ZipFile(_Prefix(file.descriptor, end)) as archive:
                 entries, directory_start = archive.infolist(), archive.start_dir
                 last = end - _END_RECORD.size - len(archive.comment)
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error):
             return None
         # zipfile also finds an archive that other bytes follow.
-        if last < 0 or os.pread(file.stream.fileno(), len(_END_SIGNATURE), last) != _END_SIGNATURE:
+        if last < 0 or os.pread(file.descriptor, len(_END_SIGNATURE), last) != _END_SIGNATURE:
             return None
         return cls(entries, min((e.header_offset for e in entries), default=directory_start), directory_start)
 
@@ -102,7 +102,7 @@ def _possible_ends(file: OpenFile) -> Iterator[int]:
 def _end_records(file: OpenFile) -> Iterator[int]:
     """The position after each run of bytes that looks like the end of an archive."""
     for start in range(file.start, file.size, _SEARCHED_BYTES):
-        data, at = os.pread(file.stream.fileno(), _SEARCHED_BYTES + _END_RECORD.size - 1, start), -1
+        data, at = os.pread(file.descriptor, _SEARCHED_BYTES + _END_RECORD.size - 1, start), -1
         while 0 <= (at := data.find(_END_SIGNATURE, at + 1)) <= len(data) - _END_RECORD.size:
             yield start + at + _END_RECORD.size + _END_RECORD.unpack_from(data, at)[1]
 
@@ -126,7 +126,7 @@ def locate(file: OpenFile, entry: zipfile.ZipInfo) -> Extent:
     if not 0 <= entry.header_offset <= file.size - _LOCAL_HEADER.size:
         raise DumpError("the zip member lies outside the file")
     # torch pads the local header to align the data, and leaves that padding out of the directory.
-    read = Extent(file.path, 0, file.size).reader_on(file.stream.fileno())
+    read = Extent(file.path, 0, file.size).reader_on(file.descriptor)
     signature, name_length, extra_length = _LOCAL_HEADER.unpack(read(entry.header_offset, _LOCAL_HEADER.size))
     start = entry.header_offset + _LOCAL_HEADER.size + name_length + extra_length
     if signature != _LOCAL_SIGNATURE or start + entry.compress_size > file.size:
@@ -145,7 +145,7 @@ def read_whole(file: OpenFile, entry: zipfile.ZipInfo, limit: int) -> bytes:
     if entry.file_size > limit:
         raise DumpError(f"{entry.filename} is larger than {limit:,} bytes")
     extent = locate(file, entry)
-    data = extent.reader_on(file.stream.fileno())(0, extent.size)
+    data = extent.reader_on(file.descriptor)(0, extent.size)
     if entry.CRC and zlib.crc32(data) != entry.CRC:  # torch can be told to write no checksums
         raise DumpError(f"{entry.filename} is damaged (wrong checksum)")
     return data

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from probe_tui.parsers.containers import StoredArray
+from probe_tui.parsers.containers import StoredArray, map_with_files_open
 from probe_tui.parsers.containers.strided import StridedArray
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.files import entries, is_folder
@@ -51,11 +51,14 @@ class DumpedCalls(Source):
                 raise DumpError(f"it is cut off, or was edited: it does not list {first_of(unlisted)}")
         except (OSError, DumpError) as error:
             damage += damaged_file(INDEX, self.label, file_problem(error))
-        slots = Slots.of([*map(self._slot, listed), *damage])
+        slots = Slots.of([*map_with_files_open(self._slot, listed, self._to_open), *damage])
         notices = [
             f"{e['name']}: a {e['object']} is no array, so it is unchecked" for e in listed if "object" in e
         ]
         return [Block(self.step, self.rank, slots, notices=notices, ordered=True)]
+
+    def _to_open(self, entry: dict[str, Any]) -> list[str]:
+        return [str(self.folder / entry["file"])] if "file" in entry else []
 
     def _slot(self, entry: dict[str, Any]) -> Slot:
         if "file" not in entry:
@@ -102,9 +105,9 @@ def _has_index(folder: Path) -> bool:
 def _numbered_folders(folder: Path, prefix: str, parent: Place) -> Iterator[DumpedCalls]:
     """Those like `rank1` and `step3/rank1`. One that has lost its index is then reported."""
     with suppress(NotADirectoryError):
-        for entry in entries(folder):
+        for entry in filter(is_folder, entries(folder)):
             place = parent.enter(entry.name)
-            if place.name or place == parent or not is_folder(entry):
+            if place.name or place == parent:
                 continue
             source = DumpedCalls(place.step, place.rank, Path(entry.path), f"{prefix}{entry.name}/")
             inner: list[DumpedCalls] = []

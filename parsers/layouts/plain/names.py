@@ -12,7 +12,8 @@ _TEXT_ENDINGS = tuple(f".{kind}{gz}" for kind in ("txt", "csv", "tsv", "json", "
 
 def place_of_file(parent: Place, name: str) -> Place:
     """An op file is named without its ids and time, and alike whether raw or converted."""
-    parent = parent._replace(name=ascend.steady_folder(parent.name, name))
+    if parent.name:
+        parent = Place(parent.step, parent.rank, ascend.steady_folder(parent.name, name))
     if op_file := ascend.FILE_NAME.fullmatch(name):
         return parent._replace(name=join_key(parent.name, op_file["op"], op_file["slot"] or ""))
     return parent.enter(split_ending(name)[0])

@@ -12,6 +12,8 @@ from probe_tui.parsers.containers import (
     container_by_content,
     container_by_ending,
     linked_files,
+    map_with_files_open,
+    may_link,
     read_contents,
 )
 from probe_tui.parsers.containers.dcp_files import METADATA, parts_beside
@@ -46,9 +48,12 @@ class PlainSource(Source):
         return os.path.commonpath([entry.relative for entry in self.listed]) or "."
 
     def files(self) -> Iterator[Path]:
-        for entry in self.listed:
-            yield self.root / entry.relative
-            yield from linked_files(self.root / entry.relative, self.root)
+        yield from (self.root / entry.relative for entry in self.listed)
+        linking = [self.root / entry.relative for entry in self.listed if may_link(entry.relative)]
+        for linked in map_with_files_open(
+            lambda path: linked_files(path, self.root), linking, lambda it: [str(it)]
+        ):
+            yield from linked
 
     def covers(self) -> Iterator[str]:
         for entry in self.listed:
@@ -65,7 +70,8 @@ class PlainSource(Source):
         indexes = [entry for entry in self.listed if entry.relative.endswith(INDEX_NAME)]
         files = [entry for entry in self.listed if entry not in indexes]
         # Home-made files come second, so that w.csv does not take its name from w.npy.
-        others = [entry for entry in files if not self._read_container(entry, found)]
+        are_read = map_with_files_open(lambda entry: self._read_container(entry, found), files, self._to_open)
+        others = [entry for entry, is_read in zip(files, are_read, strict=True) if not is_read]
         foreign = [entry.relative for entry in others if not self._read_home_made(entry, found)]
         slots = [slot for entry in files for slot in found.slots.get(entry, ())]
         for entry in indexes:
@@ -77,6 +83,9 @@ class PlainSource(Source):
         block = Block(self.step, self.rank, Slots.of(slots), settings=found.settings, side_files=side_files)
         left_out = [f"{self.root}/{relative}" for relative in foreign]
         return [replace(block, notices=found.notices + left_out_notices(foreign), left_out=left_out)]
+
+    def _to_open(self, entry: Entry) -> list[str]:
+        return [] if entry.problem or is_text(entry.relative) else [f"{self.root}/{entry.relative}"]
 
     def _read_container(self, entry: Entry, found: "_Found") -> bool:
         try:
@@ -98,15 +107,17 @@ class PlainSource(Source):
                 LossNotice(f"{entry.relative} does not refer to {names} beside it, left out")
             )
         found.add(entry, self._slots(entry, contents.members, found.taken))
-        found.settings |= self._settings(entry, contents.settings)
+        if contents.settings:
+            found.settings |= self._settings(entry, contents.settings)
         return True
 
     def _members(self, entry: Entry) -> Contents | None:
         if entry.problem:
             raise as_error(entry.problem)
-        path = self.root / entry.relative
-        may_be_read = self.single or not is_text(entry.relative)
-        if container_by_ending(entry.relative) or (may_be_read and container_by_content(path)):
+        path = f"{self.root}/{entry.relative}"
+        if container_by_ending(entry.relative) or (
+            (self.single or not is_text(entry.relative)) and container_by_content(path)
+        ):
             return read_contents(path, self.root)
         return None
 
@@ -143,18 +154,22 @@ class PlainSource(Source):
         return {join_key(stem, name): text for name, text in settings.items()}
 
     def _slots(self, entry: Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
-        stem, ending = split_ending(entry.relative)
-        prefix = entry.name
-        if any((join_key(prefix, member.key) or _NAMELESS) in taken for member in members):
-            prefix += ending
+        names = [join_key(entry.name, member.key) for member in members]
+        if not taken.keys().isdisjoint([name or _NAMELESS for name in names]):
+            prefix = entry.name + split_ending(entry.relative)[1]
+            names = [join_key(prefix, member.key) for member in members]
         slots = []
-        for key, array, scalar, problem, is_attribute, placement, mesh in members:
-            slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
+        for name, (key, array, scalar, problem, is_attribute, placement, mesh) in zip(
+            names, members, strict=True
+        ):
+            slot = Slot(name, CATEGORY, entry.relative, scalar=scalar, problem=problem)
             slot.optional, slot.placement, slot.mesh = is_attribute, placement, mesh
             if problem and key.endswith("/"):  # it stands for all names below it
                 slot.name, slot.key = slot.name[:-1], slot.name
             if not slot.name:
-                slot.name, slot.key = (stem, "") if self.single else (_NAMELESS, None)
+                slot.name, slot.key = (
+                    (split_ending(entry.relative)[0], "") if self.single else (_NAMELESS, None)
+                )
             if array is not None:
                 slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
             slots.append(slot)

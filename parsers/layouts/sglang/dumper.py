@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from probe_tui.parsers.containers import map_with_files_open
 from probe_tui.parsers.containers.members import distinct, join_key
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.sglang.dims import parse_dims
@@ -43,7 +44,7 @@ class DumpedStep(Source):
         return (self.folder / entry.file for entry in self.listed)
 
     def read(self) -> list[Block]:
-        files = [read_file(path) for path in self.files()]
+        files = map_with_files_open(read_file, self.files(), lambda path: [str(path)])
         values = [_value(entry, file) for entry, file in zip(self.listed, files, strict=True)]
         if any(_dims(file) for file in files):
             _declare(values, files)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from probe_tui.core.engine.array_files import files_of_row
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.judge.precision import spreading_code
 from probe_tui.core.match.columns import RowBuilder
@@ -20,6 +21,7 @@ from probe_tui.core.options import Options, Tolerance
 from probe_tui.core.table.batch import BlockRows, Update, updates_from
 from probe_tui.core.table.columns import SIDES
 from probe_tui.core.table.schema import MEASURE
+from probe_tui.parsers.containers import map_with_files_open
 from probe_tui.parsers.errors import file_problem
 from probe_tui.parsers.model.blocks import Block, damaged_file
 from probe_tui.parsers.model.lazy import Array
@@ -40,7 +42,10 @@ class MeasureJob(Job):
     tolerance: Tolerance | None
 
     def run(self) -> list[Update]:
-        return updates_from(MEASURE, {item.row: item.measure(self.tolerance) for item in self._items()})
+        measured = map_with_files_open(
+            lambda it: (it.row, it.measure(self.tolerance)), self._items(), files_of_row
+        )
+        return updates_from(MEASURE, dict(measured))
 
     def failed(self, reason: str) -> list[Update]:
         return updates_from(

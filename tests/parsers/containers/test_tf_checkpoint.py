@@ -142,7 +142,7 @@ def test_fuzzed_blocks_behind_a_right_checksum_raise_only_plain_errors(tmp_path,
 
 def test_fuzzed_entries_raise_only_plain_errors(index, monkeypatch):
     with index.open("rb") as stream:
-        table, _ = read_table(OpenFile(str(index), "", stream, index.stat().st_size, b"", 0, {}))
+        table, _ = read_table(OpenFile(str(index), "", stream.fileno(), index.stat().st_size, b"", 0, {}))
     table = {key: value for key, value in table.items() if b"part/" in key or b"text/" in key or not key}
     chance = random.Random(0)
     for _ in range(300):
