@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -38,6 +38,20 @@ class Lines:
         return Lines(self.sites.take(rows), self.stats[rows], self.numbers[rows])
 
 
+class _Heads(dict[bytes, int]):
+    """For what stands before the figures of a line, the code of its site; or -1 if that is not usual."""
+
+    def __init__(self, code_of_words: Callable[[str], int]) -> None:
+        self._code_of_words = code_of_words
+
+    def __missing__(self, head: bytes) -> int:
+        head = head[head.find(_MARKER_BYTES) :]  # a launcher's prefix may differ in every line
+        if head not in self and (usual := _USUAL_HEAD.fullmatch(head)):
+            with suppress(DumpError):
+                self[head] = self._code_of_words(usual[1].decode())
+        return self.get(head, -1)
+
+
 class LogReader:
     """Keeps what it has read, should the file break off."""
 
@@ -46,7 +60,7 @@ class LogReader:
         self.damaged_count = 0
         self._sites: list[Site] = []
         self._by_words: dict[str, int] = {}  # indices into those
-        self._by_head: dict[bytes, int] = {}
+        self._by_head = _Heads(self._code_of_words)
         # The columns. An array grows in place, where joining pieces would hold the log twice.
         self._codes, self._figures, self._numbers = array("i"), array("d"), array("i")
 
@@ -87,7 +101,8 @@ class LogReader:
         starts, ends = np.append(0, newlines + 1)[:-1], read_ends(text, newlines)
         rows = np.flatnonzero(ends.is_usual)
         spans = zip(starts[rows].tolist(), ends.start[rows].tolist(), strict=True)
-        codes = self._codes_of([text[start:stop] for start, stop in spans])
+        heads = [text[start:stop] for start, stop in spans]
+        codes = np.fromiter(map(self._by_head.__getitem__, heads), np.intc, len(heads))
         rows, codes = rows[codes >= 0], codes[codes >= 0]
         figures = np.zeros((len(rows), _WIDTH))
         columns = Stats(*figures.T)
@@ -102,23 +117,6 @@ class LogReader:
             *(it.tolist() for it in (others, starts[others], newlines[others])), strict=True
         ):
             self._read_line(text[start : stop + 1].decode(), first + row)
-
-    def _codes_of(self, heads: Sequence[bytes]) -> Array:
-        """For what stands before the figures of each line, its site; or -1 if that is not usual."""
-        codes = list(map(self._by_head.get, heads))
-        if None in codes:
-            codes = [
-                self._code_of_head(head) if code is None else code
-                for head, code in zip(heads, codes, strict=True)
-            ]
-        return np.array(codes, np.intc)
-
-    def _code_of_head(self, head: bytes) -> int:
-        head = head[head.find(_MARKER_BYTES) :]  # a launcher's prefix may differ in every line
-        if head not in self._by_head and (usual := _USUAL_HEAD.fullmatch(head)):
-            with suppress(DumpError):
-                self._by_head[head] = self._code_of_words(usual[1].decode())
-        return self._by_head.get(head, -1)
 
     def _code_of_words(self, words: str) -> int:
         if words not in self._by_words:

@@ -5,7 +5,6 @@ The ratio to golden's gradients is no evidence: a gradient that is wrongly doubl
 
 import math
 from collections import Counter
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +45,16 @@ def factor_taken_out(trace: OwnOrder) -> float | None:
     scaled = rows[np.cumsum(is_unscaled) == 0][::-1]
     sample = rows[is_unscaled][:_SAMPLED_GRADIENTS].tolist()
     votes: Counter[float] = Counter()
+    shapes = slots.shape.codes[scaled]
     for after in sample:
-        alike = scaled[slots.shape.codes[scaled] == slots.shape.codes[after]]
+        alike = scaled[shapes == slots.shape.codes[after]]
         plain = extremes(slots, after)
         factors = (proportion(extremes(slots, before), plain, _PRINTED) for before in alike.tolist())
-        votes.update(islice(filter(None, factors), 1))
-    return next((factor for factor, count in votes.items() if 2 * count > len(sample)), None)
+        if factor := next(filter(None, factors), None):
+            votes[factor] += 1
+            if 2 * votes[factor] > len(sample):
+                return factor
+    return None
 
 
 def loss_multiplication(trace: OwnOrder) -> Scaling | None:

@@ -1,5 +1,6 @@
 """Columns of some rows, as they travel from a worker to the store."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,8 +38,7 @@ class Batch:
         """For new rows. A column of defaults is left out: it need not travel, nor take memory."""
         for name, values in columns.items():
             default = column_of(self.writer, prefix + name).default
-            numbers = values.codes if isinstance(values, Coded) else values
-            if not (np.isnan(numbers) if default != default else numbers == default).all():
+            if not _holds_only(values.codes if isinstance(values, Coded) else values, default):
                 self.put(prefix + name, values)
 
     def take(self, rows: Array) -> "Batch":
@@ -59,6 +59,12 @@ class Batch:
                 if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT:
                     batch.exact[index, name] = value
         return batch
+
+
+def _holds_only(numbers: Array, default: Any) -> bool:
+    if default != default:
+        return not len(numbers) or (math.isnan(numbers[0]) and bool(np.isnan(numbers).all()))
+    return not len(numbers) or bool(numbers[0] == default and (numbers == default).all())
 
 
 @dataclass

@@ -49,7 +49,7 @@ class Column:
         """A column of defaults, which takes no memory."""
         if self.default is None:
             raise LookupError(f"the column {self.name} was read before {self.writer.name} wrote it")
-        return np.broadcast_to(np.asarray(self.default, self.dtype), size)
+        return np.ndarray(size, self.dtype, self.dtype(self.default).tobytes(), strides=(0,))
 
 
 class NumberColumn(Column):

@@ -78,7 +78,7 @@ class Store:
             if isinstance(values, Coded):
                 if name not in self._words:
                     self._words[name] = _Words()
-                values = self._words[name].codes_of(values.values)[values.codes]
+                values = self._words[name].codes_of(values.values, name)[values.codes]
             self._column(name, first)[rows] = values
 
     def _column(self, name: str, first: int) -> Array:
@@ -99,18 +99,21 @@ class Store:
 
 
 class _Words:
-    """The distinct texts of one column, each with its code."""
+    """The distinct texts of one column or of two, each with its code."""
 
     def __init__(self) -> None:
         self._codes = defaultdict(count(1).__next__, {"": 0})
         self._frozen: tuple[str, ...] = ()
-        self._last: tuple[Sequence[str], Array] = (), np.zeros(0, np.int32)
+        self._last: dict[str, tuple[Sequence[str], Array]] = {}  # by column
 
-    def codes_of(self, words: Sequence[str]) -> Array:
+    def codes_of(self, words: Sequence[str], column: str) -> Array:
         # Steps and ranks often have the same words.
-        if words is not self._last[0] and words != self._last[0]:
-            self._last = words, np.fromiter(map(self._codes.__getitem__, words), np.int32, len(words))
-        return self._last[1]
+        for known, codes in self._last.values():
+            if words is known or words == known:
+                return codes
+        codes = np.fromiter(map(self._codes.__getitem__, words), np.int32, len(words))
+        self._last[column] = words, codes
+        return codes
 
     def frozen(self) -> tuple[str, ...]:
         if len(self._frozen) < len(self._codes):
