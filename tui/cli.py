@@ -149,8 +149,7 @@ def main(
     writes_files = export is not None or plots is not None
     headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
     atexit.register(gc.freeze)  # or Python would search all objects for garbage on its way out
-    if not headless:
-        gc.disable()  # until the first screen is up: starting makes many objects and no garbage
+    gc.disable()  # until the scan starts: starting makes many objects and no garbage
     try:
         if not has_room(_NUMPY_BYTES):
             raise MemoryError
@@ -169,6 +168,7 @@ def main(
             from probe_tui.tui.headless import Outputs, run_headless
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter, at)
+            gc.enable()
             with remembering_interrupts():
                 status = run_headless(runs, outputs, **choices)
             sys.exit(status)
@@ -188,6 +188,8 @@ def main(
         _give_up(f"unexpected error ({describe(error)}); PYTHONDEVMODE=1 shows where")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        gc.enable()
 
 
 def _give_up(message: str) -> NoReturn:

@@ -1,17 +1,18 @@
 """The parent's side of a worker process."""
 
 import contextlib
-import os
 import pickle
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from probe_tui.parsers.errors import MachineError, as_fatal, describe, raise_if_fatal
 from probe_tui.parsers.worker import watchdog
-from probe_tui.parsers.worker.serve import OUT_OF_MEMORY, WorkerError, send
+from probe_tui.parsers.worker.forking import Fork, can_fork
+from probe_tui.parsers.worker.serve import OUT_OF_MEMORY, WorkerError, send, serve
 
 # The path is replaced before any import: the working folder may be a dump, with a numpy.py in it.
 # Ctrl+C is for the parent to handle. A session of its own would see to that too, but Linux shares the CPU
@@ -20,9 +21,6 @@ _START = (
     "import sys; sys.path[:] = sys.argv[3:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
     "from probe_tui.parsers.worker.serve import serve; serve(sys.argv[1], float(sys.argv[2]))"
 )
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# Or glibc hands each chunk's temporaries back to the kernel, and faults them in again.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
 _PIPE_BYTES = 1 << 20  # each refill of the pipe costs its reader a wait for the interpreter's lock
 _PIPE_BROKE = (EOFError, OSError, pickle.UnpicklingError)  # the last if it died in mid-result
 _LIMITS = {
@@ -40,17 +38,17 @@ class WorkerKilled(WorkerError):
 
 
 class Worker:
-    """Starts at once, and imports `module` while its parent goes on. One thread at a time may call it."""
+    """Starts at once, and imports `module` while its parent goes on. One thread at a time may call it.
 
-    def __init__(self, module: str, stall_seconds: float) -> None:
-        paths = (str(Path(entry).absolute()) for entry in sys.path)
+    `may_fork` is for a caller that owns its process, and has opened nothing that a copy would go on using.
+    """
+
+    def __init__(self, module: str, stall_seconds: float, may_fork: bool = False) -> None:
         try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, module, str(stall_seconds), *paths],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD | _KEEP_MEMORY,
+            self._process = (
+                Fork(partial(serve, module, stall_seconds))
+                if may_fork and can_fork()
+                else _new_interpreter(module, stall_seconds)
             )
         except OSError as error:
             raise _cannot_start(error) from None
@@ -87,8 +85,9 @@ class Worker:
         """Returns its exit status."""
         self.is_closed = True
         self._process.kill()
-        with contextlib.suppress(OSError), self._process:  # closes the pipes
-            pass
+        self._outcomes.close()
+        with contextlib.suppress(OSError):  # it has not taken all of a call
+            self._calls.close()
         return self._process.wait()
 
     def _exchange(self, message: bytes | None) -> Any:
@@ -109,6 +108,16 @@ class Worker:
         if not succeeded:
             raise outcome
         return outcome
+
+
+def _new_interpreter(module: str, stall_seconds: float) -> "subprocess.Popen[bytes]":
+    paths = (str(Path(entry).absolute()) for entry in sys.path)
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, module, str(stall_seconds), *paths],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 def _death(status: int) -> WorkerError:

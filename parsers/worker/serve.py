@@ -1,11 +1,11 @@
 """The loop of a worker process: pickled calls in on stdin, their outcomes out on stdout."""
 
+import contextlib
 import gc
 import os
 import pickle
 import queue
 import struct
-import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -17,8 +17,10 @@ from probe_tui.parsers.errors import FatalError, as_fatal
 from probe_tui.parsers.worker import watchdog
 
 OUT_OF_MEMORY = 12  # the exit status of a worker that has no room left to say so
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _NICENESS = 10  # the explorer, and other people on a login node, go first
 _LENGTH = struct.Struct("<Q")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
 
 
 class WorkerError(Exception):
@@ -53,12 +55,14 @@ def make_call(message: bytes) -> Any:
 def serve(module: str, stall_seconds: float) -> None:
     """Imports `module` in advance. The first outcome tells whether that, and all of the start, went well."""
     os.nice(_NICENESS)
+    os.environ.update(ONE_THREAD)
     outcomes = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble the outcomes
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def prepare() -> None:
         threading.Thread(target=_listen, args=(calls,), daemon=True).start()
+        _keep_freed_memory()
         gc.disable()  # importing makes many objects and no garbage
         import_module(module)
         gc.freeze()
@@ -68,6 +72,16 @@ def serve(module: str, stall_seconds: float) -> None:
     _answer(prepare, outcomes)
     while True:
         _answer(partial(make_call, calls.get()), outcomes)
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc hands each chunk's temporaries back to the kernel, and faults them in again."""
+    with contextlib.suppress(ImportError, AttributeError):  # another C library
+        import ctypes
+
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_M_TRIM_THRESHOLD, 1 << 25)
+        set_option(_M_MMAP_THRESHOLD, 1 << 22)
 
 
 def _answer(call: Callable[[], Any], outcomes: IO[bytes]) -> None:
@@ -86,8 +100,9 @@ def _answer(call: Callable[[], Any], outcomes: IO[bytes]) -> None:
 def _listen(calls: "queue.SimpleQueue[bytes]") -> None:
     """Ends the process when the pipe closes, even in mid-job: the parent is gone, however it went."""
     try:
+        pipe = os.fdopen(0, "rb", closefd=False)
         while True:
-            calls.put(_receive(sys.stdin.buffer))
+            calls.put(_receive(pipe))
     except (EOFError, OSError, MemoryError) as error:
         _exit_after(error)
 

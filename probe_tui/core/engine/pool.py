@@ -1,16 +1,20 @@
 """The local workers of a scan: how many, and starting them early."""
 
 import contextlib
+import gc
 import math
 import os
+from importlib import import_module
 from pathlib import Path
 
 from probe_tui.parsers.errors import MachineError
+from probe_tui.parsers.worker.forking import can_fork
 from probe_tui.parsers.worker.pool import EAGER_WORKERS, STALL_SECONDS, WorkerPool
 from probe_tui.parsers.worker.process import Worker
+from probe_tui.parsers.worker.serve import ONE_THREAD
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
-_JOBS_MODULE = "probe_tui.core.engine.jobs"
+_JOBS_MODULE = "probe_tui.core.engine.pending"  # it imports each kind of job that most scans need
 _started_early: list[Worker] = []
 
 
@@ -31,10 +35,20 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def start_early(jobs: int | None) -> None:
-    """Start the next pool's first workers now, so that their imports overlap with the caller's."""
+    """Start the next pool's workers now. For the command, which owns its process, before it opens a dump.
+
+    Where they can be copies of this process, one import serves all. Otherwise theirs overlap with ours.
+    """
+    if jobs == 0:
+        return
+    if can_fork():
+        os.environ.update(ONE_THREAD)  # NumPy's libraries read it as they load
+        import_module(_JOBS_MODULE)
+        gc.freeze()  # or a collection would write to every page that is shared
+    count = min(jobs or usable_cores(), MAX_DEFAULT_WORKERS if can_fork() else EAGER_WORKERS)
     with contextlib.suppress(MachineError):  # the pool will meet the same error, and report it
-        while len(_started_early) < min(EAGER_WORKERS, usable_cores() if jobs is None else jobs):
-            _started_early.append(Worker(_JOBS_MODULE, STALL_SECONDS))
+        while len(_started_early) < count:
+            _started_early.append(Worker(_JOBS_MODULE, STALL_SECONDS, may_fork=True))
 
 
 def local_pool(size: int) -> WorkerPool:
