@@ -147,9 +147,10 @@ class StoredArray(ArrayRef):
         return type(self), (self.path,)
 
     def resolve(self) -> LazyArray:
-        members = read_members(self.path, self.path.rpartition(os.sep)[0])
-        if problem := next((member.problem for member in members if member.problem), None):
-            raise as_error(problem)
+        members = read_contents(self.path, self.path.rpartition(os.sep)[0]).members
+        for member in members:
+            if member.problem:
+                raise as_error(member.problem)
         members = [member for member in members if not member.attribute]
         if len(members) != 1:
             raise DumpError(f"holds {len(members)} entries where one array was expected")

@@ -49,7 +49,8 @@ def read(file: OpenFile) -> Contents:
     unread = sum(saved.unread.values())
     # An attribute may be any object, such as a function. It is a problem only if it hides a tensor.
     members = [m for m in found if not (m.attribute and m.problem) or unread]
-    if not any(member.problem for member in members):  # an object that cannot be read hides its tensors
+    # An object that cannot be read hides its tensors.
+    if unread and not any(member.problem for member in members):
         members += unread_bytes(unread, "that no tensor uses")
     return Contents(members, saved.end, settings | saved.settings)
 
@@ -61,7 +62,7 @@ def _is_legacy(file: OpenFile) -> bool:
 
 def _open_zip(file: OpenFile) -> _Saved:
     archive = zips.open_archive(file)
-    entries = {entry.filename: entry for entry in archive.entries}
+    entries = {entry.name: entry for entry in archive.entries}
     pickle_name = next((name for name in entries if name.partition("/")[2] == _PICKLE), None)
     if pickle_name is None:
         raise DumpError(f"not a file of torch.save: the archive has no {_PICKLE}")
@@ -71,9 +72,9 @@ def _open_zip(file: OpenFile) -> _Saved:
     if order not in ("little", "big"):
         raise DumpError(f"unknown byte order {order!r}")
     unread: dict[object, int] = {
-        entry: entry.file_size
+        id(entry): entry.size  # a damaged directory may list one twice
         for entry in archive.entries
-        if not _BOOKKEEPING.fullmatch(entry.filename.removeprefix(folder))
+        if not _is_bookkeeping(entry.name.removeprefix(folder))
     }
     unread["between the members"] = archive.unlisted
 
@@ -81,14 +82,19 @@ def _open_zip(file: OpenFile) -> _Saved:
         entry = entries.get(f"{folder}data/{key}")
         if entry is None:
             raise DumpError("its data is missing from the archive")
-        unread.pop(entry, None)
+        unread.pop(id(entry), None)
         return zips.locate(file, entry)
 
-    code = sorted(entry.CRC for name, entry in entries.items() if name.endswith(".py"))
+    code = sorted([entry.crc for name, entry in entries.items() if name.endswith(".py")])
     settings = {"@code": f"{zlib.crc32(repr(code).encode()):08x}"} if code else {}  # of TorchScript
     pickled = zips.read_whole(file, entries[pickle_name], MAX_PICKLE_BYTES)
     top = _load_small(pickled) if len(pickled) <= _SMALL_PICKLE_BYTES else load_inert(io.BytesIO(pickled))
     return _Saved(top, Storages(file.path, locate, is_swapped(order)), unread, archive.end, settings)
+
+
+@lru_cache(maxsize=64)
+def _is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.fullmatch(name))
 
 
 @lru_cache(maxsize=1024)

@@ -41,9 +41,10 @@ _FLOAT8 = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 _DTYPES = {*_STORAGE_DTYPES.values(), "uint16", "uint32", "uint64", *(f"float8_{kind}" for kind in _FLOAT8)}
 
 _V1, _V2, _V3 = (f"torch._utils._rebuild_tensor{version}" for version in ("", "_v2", "_v3"))
+BARE_MAKERS = (_V1, _V2, _V3)  # of a tensor with nothing around it or attached to it
 _WRAPPERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
 _SUBCLASS = "torch._tensor._rebuild_from_type_v2"
-TENSOR_MAKERS = frozenset({_V1, _V2, _V3, *_WRAPPERS, _SUBCLASS})
+TENSOR_MAKERS = frozenset({*BARE_MAKERS, *_WRAPPERS, _SUBCLASS})
 COUNT_BYTES = 8  # before each storage of a legacy file
 _EMBEDDED_HEAD_BYTES = 512  # a storage's own pickles take about 250
 
@@ -160,7 +161,7 @@ def tensor_attributes(value: Instance) -> Any:
 def _unwrap(value: Instance) -> Instance:
     """The plain tensor inside a parameter or a subclass."""
     for _ in range(MAX_NESTING):
-        if value.maker in (_V1, _V2, _V3):
+        if value.maker in BARE_MAKERS:
             return value
         match value.args:
             case (Instance() as inner, *_) if value.maker in _WRAPPERS:

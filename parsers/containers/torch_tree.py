@@ -24,6 +24,7 @@ from probe_tui.parsers.containers.pickled_values import INT64, as_scalar, class_
 from probe_tui.parsers.containers.pickles import Instance, Persistent
 from probe_tui.parsers.containers.torch_dtensors import DTENSOR_FIELDS, as_distributed
 from probe_tui.parsers.containers.torch_tensors import (
+    BARE_MAKERS,
     TENSOR_MAKERS,
     Storages,
     as_wrapper,
@@ -41,6 +42,8 @@ _Ancestors = tuple[int, ...]
 
 def flatten(top: Any, storages: Storages) -> tuple[list[Member], dict[str, str]]:
     """The members, and the settings: the plain values that are only attached to something."""
+    if isinstance(top, Instance) and top.maker in BARE_MAKERS:
+        return [array_member("", partial(tensor_array, top, storages))], {}
     found = list(_Walk(storages).members("", top, ()))
     settings = {m.key: str(m.scalar) for m in found if m.attribute and m.scalar is not None}
     return [m for m in found if not m.attribute or m.scalar is None], settings
