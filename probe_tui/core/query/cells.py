@@ -11,6 +11,7 @@ from probe_tui.core.table.column_types import TextColumn
 from probe_tui.core.table.columns import COUNTS, ENUMS, Verdict, label, of_both
 from probe_tui.core.table.schema import SCHEMA
 from probe_tui.core.table.table import Side, Table
+from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.dtypes import is_integer
 from probe_tui.parsers.model.lazy import Array
 
@@ -48,29 +49,37 @@ def cell(table: Table, name: str, row: int) -> Cell:
 
 def cells(table: Table, name: str, rows: Sequence[int] | Array) -> list[Any]:
     """Some rows of one column. An empty number is None, and an empty text is ""."""
-    rows = np.asarray(rows, np.int64)
+    return coded_cells(table, name, np.asarray(rows, np.int64)).tolist()
+
+
+def coded_cells(table: Table, name: str, rows: Array) -> Coded[Any]:
+    """The same, with a value that recurs held once, where that is cheap to tell."""
     if name in STORED_TEXTS:
-        return list(table.column(name).take(rows).tolist())
+        stored: Coded[str] = table.column(name)
+        return stored.take(rows)
     if name in ENUMS:
-        labels = [label(member) for member in ENUMS[name]]
-        return [labels[code] for code in table.column(name)[rows].tolist()]
+        return Coded(table.column(name)[rows], [label(member) for member in ENUMS[name]])
     if name == "failing":
-        return list(table.failing[rows].tolist())
+        return Coded(table.failing[rows].astype(np.uint8), (False, True))
     if name == "note":
-        return notes(table, rows)
+        return Coded.of(notes(table, rows), "")
     if name == "marks":
-        return [describe_marks(bits) for bits in marks(table, rows).tolist()]
+        return Coded.of(map(describe_marks, marks(table, rows).tolist()), "")
     if name.endswith("_source"):
-        return _sources(table.golden if name == "golden_source" else table.test, rows)
+        return Coded.listed(_sources(table.golden if name == "golden_source" else table.test, rows), "")
     figures = numbers(table, name, rows)
     known = ~np.isnan(figures)
-    boxed = np.full(len(rows), None)
-    is_count = name in COUNTS or name in ("step", "rank")
-    boxed[known] = list(map(int, figures[known].tolist())) if is_count else figures[known]
-    values: list[Any] = boxed.tolist()
+    codes, figures = np.cumsum(known) * known, figures[known]
     if name in _INTEGER_WITH:
-        _restore_integers(table, name, rows, values)
-    return values
+        values = figures.tolist()
+        _restore_integers(table, name, rows[known], values)
+        return Coded(codes, [None, *values])
+    if len(figures) > 1:
+        # By their bits, since 0.0 equals -0.0.
+        bits, places = np.unique(figures.view(np.int64), return_inverse=True)
+        codes[known], figures = places + 1, bits.view(np.float64)
+    is_count = name in COUNTS or name in ("step", "rank")
+    return Coded(codes, [None, *(map(int, figures.tolist()) if is_count else figures.tolist())])
 
 
 def _sources(side: Side, rows: Array) -> list[str]:
@@ -85,5 +94,5 @@ def _restore_integers(table: Table, name: str, rows: Array, values: list[Any]) -
     for side in _INTEGER_WITH[name]:
         whole &= table.column(f"{side}_dtype").take(rows).map(is_integer)
     for index in np.flatnonzero(whole).tolist():
-        if values[index] is not None and values[index].is_integer():
+        if values[index].is_integer():
             values[index] = table.exact.get((int(rows[index]), name), int(values[index]))

@@ -1,9 +1,11 @@
 """Writes a view to a file, in the format that its ending names."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
-from types import NoneType
-from typing import IO
+from typing import IO, cast
+
+import numpy as np
 
 from probe_tui.core.printable import printable
 from probe_tui.core.query.cells import Cell
@@ -11,10 +13,12 @@ from probe_tui.core.report.results import Results
 from probe_tui.core.report.saving import refuse_inside_dump, replacing
 from probe_tui.core.report.sheets import Sheet
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.runs import Run
 
 ENDINGS = (".csv", ".xlsx", ".map", ".md")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NOT_PLAIN = re.compile(rf'"|, *[{re.escape("".join(_FORMULA_STARTS))}]')
 
 
 def check_export_path(path: Path, runs: Iterable[Run]) -> None:
@@ -54,13 +58,24 @@ def write_csv(sheet: Sheet, file: IO[bytes]) -> None:
         file.write(("\n".join(lines) + "\n").encode())
 
 
-def _fields(values: list[Cell]) -> list[str]:
+def _fields(column: Coded[Cell]) -> list[str]:
+    column = column.compacted()
+    blank, *values = column.values
     kinds = set(map(type, values))
-    if kinds <= {float, int, NoneType} and kinds != {NoneType}:
-        return ["" if value is None else repr(value) for value in values]
-    if len(kinds - {NoneType}) > 1:  # True and 1 would be one key
-        return list(map(_field, values))
-    return list(map({value: _field(value) for value in set(values)}.__getitem__, values))
+    if kinds <= {float, int}:
+        texts = list(map(repr, values))
+    elif kinds == {str} and _are_plain(strings := cast("list[str]", values)):
+        texts = strings
+    else:
+        texts = list(map(_field, values))
+    fields: list[str] = np.array([_field(blank), *texts], object)[column.codes].tolist()
+    return fields
+
+
+def _are_plain(texts: list[str]) -> bool:
+    """Whether each is its own field. To ask that of all at once is much faster."""
+    joined = "," + ",".join(texts)
+    return joined.isprintable() and joined.count(",") == len(texts) and not _NOT_PLAIN.search(joined)
 
 
 def _field(value: Cell) -> str:

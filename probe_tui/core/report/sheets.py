@@ -1,10 +1,10 @@
 """The views as plain tables, for export."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from probe_tui.core.query.cells import Cell, cells
+from probe_tui.core.query.cells import Cell, coded_cells
 from probe_tui.core.query.ratios import marked_columns, marks
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.trend import Trend
@@ -12,6 +12,7 @@ from probe_tui.core.report.pairing import mapping_file
 from probe_tui.core.table.columns import COLUMNS, ROW_COLUMNS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 
 VIEWS = ("tensors", "ratio", "trend", "settings")
@@ -32,7 +33,7 @@ class Sheet:
 
     header: Sequence[str]
     size: int
-    columns: Callable[[slice], list[list[Cell]]]
+    columns: Callable[[slice], list[Coded[Cell]]]
     highlights: Callable[[slice], list[Highlight]]
     mapping: Callable[[], str] | None = None  # the rows' pairing, as a mapping file
 
@@ -50,7 +51,7 @@ def make_sheet(view: str, table: Table, rows: Array, settings: Sequence[Setting]
         return Sheet(
             ("setting", "golden", "test", "changed"),
             len(settings),
-            lambda page: [list(column) for column in zip(*settings[page], strict=True)],
+            lambda page: _columns_of(settings[page]),
             lambda page: [
                 Highlight(marked=frozenset(("golden", "test") * s.changed)) for s in settings[page]
             ],
@@ -66,10 +67,14 @@ def make_sheet(view: str, table: Table, rows: Array, settings: Sequence[Setting]
     return Sheet(
         header,
         len(rows),
-        lambda page: [cells(table, name, rows[page]) for name in header],
+        lambda page: [coded_cells(table, name, rows[page]) for name in header],
         highlights,
         lambda: mapping_file(table, rows),
     )
+
+
+def _columns_of(rows: Iterable[Sequence[Cell]]) -> list[Coded[Cell]]:
+    return [Coded.listed(column, None) for column in zip(*rows, strict=True)]
 
 
 def trend_sheet(table: Table, trend: Trend) -> Sheet:
@@ -90,6 +95,6 @@ def trend_sheet(table: Table, trend: Trend) -> Sheet:
     return Sheet(
         ("rank", "category", "name", "figure", *map(title, steps)),
         len(trend),
-        lambda page: [list(column) for column in zip(*map(line, range(page.start, page.stop)), strict=True)],
+        lambda page: _columns_of(map(line, range(page.start, page.stop))),
         lambda page: list(map(highlight, range(page.start, page.stop))),
     )

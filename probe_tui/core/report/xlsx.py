@@ -76,7 +76,7 @@ class _Writer:
         rank_column = sheet.header.index("rank") if "rank" in sheet.header else None
         for page in sheet.pages():
             by_rank: dict[Cell, list[tuple[Sequence[Cell], Highlight]]] = {}
-            rows = zip(*sheet.columns(page), strict=True)
+            rows = zip(*(column.tolist() for column in sheet.columns(page)), strict=True)
             for row in zip(rows, sheet.highlights(page), strict=True):
                 by_rank.setdefault(None if rank_column is None else row[0][rank_column], []).append(row)
             for rank, own_rows in by_rank.items():

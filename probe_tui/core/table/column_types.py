@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,12 @@ class Column:
         """A column of defaults, which takes no memory."""
         if self.default is None:
             raise LookupError(f"the column {self.name} was read before {self.writer.name} wrote it")
-        return np.ndarray(size, self.dtype, self.dtype(self.default).tobytes(), strides=(0,))
+        return _filled(self, size)
+
+
+@lru_cache(maxsize=1024)  # wording a row reads many such columns
+def _filled(column: Column, size: int) -> Array:
+    return np.ndarray(size, column.dtype, column.dtype(column.default).tobytes(), strides=(0,))
 
 
 class NumberColumn(Column):
