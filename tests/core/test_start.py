@@ -5,6 +5,7 @@ import sys
 import textwrap
 
 import pytest
+from builders import write_arrays
 
 PRELUDE = """
 import os, signal, sys, threading, time
@@ -64,3 +65,11 @@ def test_a_process_with_threads_is_not_forked():
         with pool.local_pool(1) as workers:
             print(is_copy(workers))
     """) == ["False"]
+
+
+def test_opening_arrays_imports_no_reader_of_another_format(tmp_path):
+    write_arrays(tmp_path, {"w": [1.0]})
+    (modules,) = output_of("import probe_tui; probe_tui.open_run(sys.argv[1]); print(*sys.modules)", tmp_path)
+    readers = "curves.source polygraphy.results printed.logs recsdk.runs rtp_llm.blocks sglang.dumper"
+    assert "probe_tui.parsers.layouts.sglang" in modules.split()
+    assert not {f"probe_tui.parsers.layouts.{name}" for name in readers.split()} & {*modules.split()}

@@ -4,18 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from probe_tui.parsers.errors import DumpError, file_problem
+from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import natural_key
-from probe_tui.parsers.layouts.polygraphy.results import (
-    Iteration,
-    Runner,
-    holds_inputs,
-    holds_outputs,
-    read_runners,
-)
+from probe_tui.parsers.layouts.polygraphy.heads import holds_inputs, holds_outputs
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import first_of
-from probe_tui.parsers.model.runs import InnerRun, Run, Source
+from probe_tui.parsers.model.runs import Run
 
 MAX_JSON_FILES, MAX_MODELS = 32, 8  # that are looked at in one folder
 
@@ -42,42 +36,9 @@ def find_run(path: Path) -> Run | None:
 
 
 def _open(path: Path, files: dict[int, Path], inputs: Path | None) -> Run:
-    """`files` are by the step of their first iteration."""
-    from probe_tui.parsers.layouts.polygraphy.blocks import IterationSource, Listed  # not for other dumps
+    from probe_tui.parsers.layouts.polygraphy.runs import list_run  # not for other dumps
 
-    first = files[min(files)]
-    models, weights = _models(first)
-    feeds = [Listed(inputs, feed) for feed in _runners(inputs)[0].iterations] if inputs else []
-    if len(files) > 1:
-        by_file = {start: _runners(file) for start, file in files.items()}
-    else:  # nothing else could be compared, so its damage is the answer
-        by_file = {min(files): _named_errors(first, path)}
-    whole = max(by_file.values(), key=len)
-    parts = []
-    for at, name in enumerate(runner.name for runner in whole):
-        sources: list[Source] = []
-        for start, runners in by_file.items():
-            lost = [Iteration((), runners[-1].iterations[-1].damage or f"it lacks the runner {name}")]
-            for step, iteration in enumerate(runners[at].iterations if at < len(runners) else lost, start):
-                feed = feeds[step] if step < len(feeds) else None
-                listed = Listed(files[start], iteration)
-                sources.append(IterationSource(step, None, listed, feed, models, weights, name))
-        parts.append(InnerRun(name, sources))
-    return Run(path, "polygraphy", parts[0].sources, inner=parts if len(parts) > 1 else ())
-
-
-def _runners(file: Path) -> list[Runner]:
-    try:
-        return read_runners(file)
-    except (DumpError, OSError) as error:
-        return [Runner("", [Iteration((), file_problem(error))])]
-
-
-def _named_errors(file: Path, given: Path) -> list[Runner]:
-    try:
-        return read_runners(file)
-    except DumpError as error:
-        raise DumpError(f"{file.name}: " * (file != given) + str(error)) from None
+    return list_run(path, files, inputs, *_models(files[min(files)]))
 
 
 def _models(file: Path) -> tuple[tuple[Path, ...], tuple[Path, ...]]:

@@ -8,15 +8,7 @@ from typing import Any, NamedTuple
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.layouts.polygraphy.payloads import Payload
 from probe_tui.parsers.layouts.polygraphy.skeleton import payload_of, read_skeleton
-from probe_tui.parsers.text import read_head
 
-_MARKER = r'"(?:polygraphy_class|__polygraphy_encoded_\w+)"\s*:\s*"\w*"\s*,\s*'
-_TEXT = r'"(?:[^"\\]|\\.)*"'
-_OUTPUTS = re.compile(rf'\s*\{{\s*(?:{_MARKER})?"lst"\s*:\s*\[\s*\[\s*{_TEXT}\s*,\s*\[\s*\{{')
-_INPUTS = re.compile(
-    rf'\s*\[\s*\{{\s*{_TEXT}\s*:\s*\{{\s*(?:{_MARKER})?"(?:array|tensor)"\s*:\s*"(?:k05VTVBZ|UEsDB|\\u0093NUMPY|PK\\u0003)'
-)
-_HEAD_CHARS = 1024
 _COUNT_AND_TIME = re.compile(r"-N\d+-\d.*")
 
 
@@ -28,21 +20,6 @@ class Iteration(NamedTuple):
 class Runner(NamedTuple):
     name: str
     iterations: list[Iteration]
-
-
-def holds_outputs(path: Path) -> bool:
-    return _begins_with(_OUTPUTS, path)
-
-
-def holds_inputs(path: Path) -> bool:
-    return _begins_with(_INPUTS, path)
-
-
-def _begins_with(pattern: re.Pattern[str], path: Path) -> bool:
-    try:
-        return pattern.match(read_head(path, _HEAD_CHARS)) is not None
-    except (DumpError, OSError):
-        return False
 
 
 def read_runners(path: Path) -> list[Runner]:

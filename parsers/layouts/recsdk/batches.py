@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from probe_tui.parsers.containers import StoredArray
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
+from probe_tui.parsers.layouts.recsdk.names import BATCHES
 from probe_tui.parsers.model.slots import Slot
 
-FOLDER = "01dump_dataset"
 # The checker's prototype wrote no rank.
 _FILE = re.compile(rf"data_(?:rank_(?P<rank>{NUMBER})_)?batch_(?P<step>{NUMBER})_(?P<feature>.+)\.npy")
 
@@ -26,11 +26,11 @@ class InputBatch(StepSource):
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[InputBatch]:
     batches: defaultdict[tuple[int, int], dict[str, str]] = defaultdict(dict)
-    for name in listing.names(FOLDER):
+    for name in listing.names(BATCHES):
         if match := _FILE.fullmatch(name):
-            batches[int(match["step"]), int(match["rank"] or 0)][f"{FOLDER}/{name}"] = match["feature"]
+            batches[int(match["step"]), int(match["rank"] or 0)][f"{BATCHES}/{name}"] = match["feature"]
         else:
-            listing.strays.append(f"{FOLDER}/{name}")
+            listing.strays.append(f"{BATCHES}/{name}")
     for (step, rank), features in batches.items():
         yield InputBatch(
             step, rank, listing.root, tuple(features), tuple(features.values()), stage=Stage.BATCH

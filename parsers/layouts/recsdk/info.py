@@ -6,7 +6,6 @@ from typing import Any
 
 from probe_tui.parsers.settings import read_settings
 
-INFO_FILE = "dump_info.json"
 OpNames = tuple[tuple[str, tuple[str, ...]], ...]  # each logical tensor, and the ops that hold its parts
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
+from probe_tui.parsers.layouts.recsdk.names import LOSSES
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.lazy import MemoryArray
 from probe_tui.parsers.model.notices import LossNotice
@@ -17,7 +18,6 @@ from probe_tui.parsers.model.runs import Source
 from probe_tui.parsers.model.slots import Slot, Slots
 from probe_tui.parsers.text import read_json
 
-FOLDER = "03dump_loss"
 _FILE = re.compile(rf"({NUMBER})_rank_loss\.json(?:\.gz)?")
 _NAME = "loss"
 
@@ -77,8 +77,8 @@ class LossFile(Source):
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[LossFile]:
     ranks = set()
-    for name in listing.names(FOLDER):
-        match, relative = _FILE.fullmatch(name), f"{FOLDER}/{name}"
+    for name in listing.names(LOSSES):
+        match, relative = _FILE.fullmatch(name), f"{LOSSES}/{name}"
         if match and (rank := int(match[1])) not in ranks:
             ranks.add(rank)
             yield LossFile(None, rank, listing.root, relative, tuple(info.steps), stage=Stage.LOSS)

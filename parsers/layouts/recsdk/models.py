@@ -11,12 +11,12 @@ from probe_tui.parsers.containers.tf_files import INDEX_ENDING, prefix_of_shard
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
 from probe_tui.parsers.layouts.recsdk.info import DumpInfo
+from probe_tui.parsers.layouts.recsdk.names import MODELS
 from probe_tui.parsers.layouts.recsdk.sparse import SparseModel
 from probe_tui.parsers.model.dtypes import name_of
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.slots import Slot
 
-FOLDER = "02dump_model"
 _SPARSE = re.compile(rf"(?P<delta>delta-)?sparse-(?:model-)?(?P<step>{NUMBER})")
 _DENSE = re.compile(rf"model-({NUMBER})")
 
@@ -45,15 +45,15 @@ class DenseModel(StepSource):
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[StepSource]:
     sparse: defaultdict[int, dict[str, str]] = defaultdict(dict)
     dense: dict[int, str] = {}
-    for name in listing.names(FOLDER):
+    for name in listing.names(MODELS):
         # Any one of its files shows that a checkpoint was meant to be there.
         prefix = prefix_of_shard(name) or name.removesuffix(INDEX_ENDING).removesuffix(".meta")
         if match := _SPARSE.fullmatch(name):
-            sparse[int(match["step"])][f"{FOLDER}/{name}"] = "delta/" if match["delta"] else ""
+            sparse[int(match["step"])][f"{MODELS}/{name}"] = "delta/" if match["delta"] else ""
         elif match := _DENSE.fullmatch(prefix):
-            dense[int(match[1])] = f"{FOLDER}/{prefix}{INDEX_ENDING}"
+            dense[int(match[1])] = f"{MODELS}/{prefix}{INDEX_ENDING}"
         elif name != "checkpoint":
-            listing.strays.append(f"{FOLDER}/{name}")
+            listing.strays.append(f"{MODELS}/{name}")
     for step, prefixes in sparse.items():
         yield SparseModel(
             step, None, listing.root, tuple(prefixes), tuple(prefixes.values()), stage=Stage.SPARSE

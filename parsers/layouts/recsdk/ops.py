@@ -10,12 +10,12 @@ from probe_tui.parsers.containers import StoredArray, read_members
 from probe_tui.parsers.containers.assembled import side_by_side
 from probe_tui.parsers.errors import DumpError, as_error
 from probe_tui.parsers.layouts.recsdk.common import NUMBER, Listing, Stage, StepSource
-from probe_tui.parsers.layouts.recsdk.info import INFO_FILE, DumpInfo, OpNames
+from probe_tui.parsers.layouts.recsdk.info import DumpInfo, OpNames
+from probe_tui.parsers.layouts.recsdk.names import INFO_FILE, OPS
 from probe_tui.parsers.layouts.recsdk.op_files import OpFiles
 from probe_tui.parsers.model.lazy import LazyArray
 from probe_tui.parsers.model.slots import Slot
 
-FOLDER = "04dump_op"
 _TENSORS = {Stage.LOOKUP: "lookup_table", Stage.UPDATE: "update_grad"}
 # An op's other tensors hold row offsets, addresses or a whole shard, which differ between healthy runs.
 _LOOKUP_SLOT = "output.0"
@@ -83,14 +83,14 @@ def _tensor(root: Path, relative: str, slot: str) -> LazyArray:
 
 def list_sources(listing: Listing, info: DumpInfo) -> Iterator[Ops]:
     folders: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
-    for time in listing.subfolders(FOLDER):
+    for time in listing.subfolders(OPS):
         for device, device_folder in _numbered(listing, time):
             for graph in listing.subfolders(device_folder):
                 for model in listing.subfolders(graph):
                     for iteration, folder in _numbered(listing, model):
                         folders[iteration + 1, device].append(folder)
     if folders:
-        listing.notices.append(f"{FOLDER}: of each op, only what it looked up or added is compared")
+        listing.notices.append(f"{OPS}: of each op, only what it looked up or added is compared")
     ranks = _ranks(sorted({device for _, device in folders}), info.rank_count, listing.notices)
     for stage, tensor in _TENSORS.items():
         op_names = info.op_names(tensor)
@@ -109,6 +109,6 @@ def _numbered(listing: Listing, parent: str) -> Iterator[tuple[int, str]]:
 def _ranks(devices: list[int], rank_count: int, notices: list[str]) -> dict[int, int]:
     """A device's number is its rank, unless the job plainly ran on other cards, such as 4 to 7."""
     if devices and len(devices) == rank_count <= devices[-1]:
-        notices.append(f"{FOLDER}: devices {', '.join(map(str, devices))} are taken as ranks, from 0 up")
+        notices.append(f"{OPS}: devices {', '.join(map(str, devices))} are taken as ranks, from 0 up")
         return {device: rank for rank, device in enumerate(devices)}
     return {device: device for device in devices}

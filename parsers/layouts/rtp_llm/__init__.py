@@ -9,7 +9,6 @@ from pathlib import Path
 from probe_tui.parsers.containers import container_by_content, container_by_ending
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import entries, is_folder
-from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks
 from probe_tui.parsers.layouts.rtp_llm.grammar import first_tensor_line, split_prefix
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.formats import Format
@@ -36,6 +35,8 @@ class Logs(Source):
         return self.logs[0][0] if len(self.logs) == 1 else "."
 
     def read(self) -> Iterable[Block]:
+        from probe_tui.parsers.layouts.rtp_llm.blocks import read_blocks  # not for other dumps
+
         return read_blocks(self.root, self.logs)
 
     def files(self) -> Iterable[Path]:

@@ -1,4 +1,4 @@
-"""The tags in the names of the dumper's files."""
+"""The tags in the names of the dumper's files, and the name of a process's folder of passes."""
 
 import re
 from typing import NamedTuple
@@ -8,6 +8,7 @@ FILE_NAME = re.compile(
     r"(?=(?:.*___)?dump_index=([0-9]{1,18})(?:___|\.pt$))((?:.*___)?name=.*)\.pt",
     re.DOTALL,
 )
+PROCESS = re.compile(r"TP[0-9]{1,9}_PP(?P<stage>[0-9]{1,9})_Rank(?P<rank>[0-9]{1,9})_pid[0-9]+")
 _BETWEEN_TAGS = re.compile(r"___(?=[A-Za-z](?:(?!___)\w)*=)")  # a value may hold underscores too
 PARTS_OF_TP = ("attn_tp", "attn_dp", "attn_cp", "moe_ep", "moe_tp", "moe_dp")
 GROUPS = ("tp", "pp", "cp", "ep", "sp", "dp", "etp", "edp", "vpp", *PARTS_OF_TP)

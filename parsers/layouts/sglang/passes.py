@@ -9,6 +9,7 @@ from pathlib import Path
 from probe_tui.parsers.containers import Member, read_members
 from probe_tui.parsers.errors import DumpError, ProbeError, file_problem
 from probe_tui.parsers.files import entries
+from probe_tui.parsers.layouts.sglang.file_names import PROCESS
 from probe_tui.parsers.layouts.sglang.meta import slot_of
 from probe_tui.parsers.layouts.sglang.trace import LAYER, Seen, saved, to_trace
 from probe_tui.parsers.model.blocks import Block, damaged_file
@@ -16,7 +17,6 @@ from probe_tui.parsers.model.notices import LossNotice, first_of
 from probe_tui.parsers.model.runs import Run, Source
 from probe_tui.parsers.model.slots import Role, Slot
 
-PROCESS = re.compile(r"TP[0-9]{1,9}_PP(?P<stage>[0-9]{1,9})_Rank(?P<rank>[0-9]{1,9})_pid[0-9]+")
 _PASS = re.compile(r"Pass([0-9]{5,9})\.pt")
 _BATCH, _HANDED_ON = ".forward_batch_info.", ".pp_proxy_tensors."
 _HEADS = ("lm_head", "logits_processor", "pooler")
