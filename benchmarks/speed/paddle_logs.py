@@ -1,8 +1,4 @@
-"""Eager Paddle logs of a transformer: fp32, and AMP with its casts and loss scaling.
-
-compare_accuracy pairs the n-th line of an op with the n-th and asserts equal sizes. It gets through
-these logs because the ops that AMP adds never occur in the fp32 run, and no update is skipped.
-"""
+"""Synthetic Paddle logs of a transformer, with holes: fp32, and AMP with its casts and loss scaling."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +9,8 @@ from array_dumps import SIDES
 LOSS_SCALE = 1024
 
 _SEED = -1  # the number of the 1 with which a backward pass starts
+# These tell where a step begins. Without one of them, steps would merge by chance and pair with others.
+_NEVER_DROPPED = ("embedding", "mean", "mean_grad", "multiply", "multiply_grad")
 _TOKENS, _WIDTH = 2048, 768
 _HIDDEN, _SCORES = _TOKENS * _WIDTH, _TOKENS * 12 * 512
 
@@ -34,11 +32,12 @@ def write_logs(root: Path, layers: int, steps: int, dropped_share: float = 0.0) 
         is_amp = side == "test"
         lines = [line for line in step_lines if is_amp or not line.amp_only]
         forms = np.array([_form(line, is_amp) for line in lines], object)
+        chances = np.array([0 if line.op in _NEVER_DROPPED else dropped_share for line in lines])
         (root / side).mkdir(parents=True)
         facts[f"{side}_lines"] = 0
         with (root / side / "worker_gpu.0").open("w") as log:
             for step in range(steps):
-                kept = np.random.default_rng([6, number, step]).random(len(lines)) >= dropped_share
+                kept = np.random.default_rng([6, number, step]).random(len(lines)) >= chances
                 numbers = _statistics(lines, len(step_lines) + 1, step, is_amp)[kept]
                 log.write("".join(forms[kept]) % tuple(numbers.ravel().tolist()))
                 facts[f"{side}_lines"] += int(kept.sum())

@@ -12,7 +12,7 @@ def paddle(setup: Setup) -> Iterator[Result]:
     report, export = cached_report(setup, "paddle", 1), programs.export(dataset)
     peer = programs.compare_accuracy(dataset, setup.paddle_python) if setup.paddle_python else None
     work = "Paddle logs, {golden_lines:,} and {test_lines:,} lines, to the report".format(**dataset.facts)
-    for label, ours, factor in ((work, report, 20), ("The same, to a full CSV", export, 10)):
+    for label, ours, factor in ((work, report, 40), ("The same, to a full CSV", export, 10)):
         yield faster(label, ours.seconds, "`compare_accuracy`", peer and peer.seconds, factor)
         yield leaner(ours.total_bytes, peer and peer.total_bytes, 1 / 3)
 

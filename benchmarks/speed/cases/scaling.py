@@ -1,8 +1,10 @@
-"""Ten times the work."""
+"""Ten times the work may cost twelve times the time. Start-up would flatter the ratio, and is left out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from statistics import median
 
-from programs import Setup, cached_report
+from datasets import Dataset
+from programs import Setup, report_once
 from results import Result, seconds
 
 # Data set, what grows, and the facts that count it.
@@ -13,19 +15,37 @@ _SCALING = (
     ("paddle", "Paddle lines", "test_lines"),
     ("paddle-ragged", "Paddle lines that align badly", "test_lines"),
 )
+_TIME_PER_WORK = 1.2
+_LEAST_SCALE = 1e-5  # each data set then has its smallest size, whose time is the start-up
+_MOST_RUNS, _ENOUGH_SECONDS = 11, 30
 
 
 def scaling(setup: Setup) -> Iterator[Result]:
-    # Start-up pads the smaller run and so flatters the ratio, which is therefore given both ways.
-    start_up = cached_report(setup, "npy-small", 1e-5 / setup.scale).seconds
     for name, things, fact in _SCALING:
-        small, large = (cached_report(setup, name, share).seconds for share in (0.1, 1))
-        few, many = (setup.dataset(name, share).facts[fact] for share in (0.1, 1))
-        ratio = f"{large / small:.1f}× the time"
-        if min(small, large) > 1.1 * start_up:
-            ratio += f", {(large - start_up) / (small - start_up):.1f}× without start-up"
-        beside = f"{few:,}: {seconds(small)}"
-        yield Result(f"{many:,} {things}", seconds(large), beside, ratio, "at most 12×", large <= 12 * small)
+        datasets = [setup.warm_dataset(name, share) for share in (_LEAST_SCALE / setup.scale, 0.1, 1)]
+        least, few, many = (dataset.facts[fact] for dataset in datasets)
+        start_up, small, large = _typical_seconds(datasets)
+        figures = (
+            f"{many:,} {things}",
+            seconds(large),
+            f"{few:,}: {seconds(small)}; {least:,}: {seconds(start_up)}",
+        )
+        if few <= least or small <= start_up:
+            yield Result(*figures, "too small to tell from start-up", is_met=False)
+            continue
+        work, time = (many - least) / (few - least), (large - start_up) / (small - start_up)
+        ratio, limit = f"{time:.1f}× the time for {work:.1f}× the work", _TIME_PER_WORK * work
+        yield Result(*figures, ratio, f"at most {limit:.1f}×", time <= limit)
+
+
+def _typical_seconds(datasets: Sequence[Dataset]) -> list[float]:
+    """They take turns, as the machine's speed drifts. A best time would favour those run most often."""
+    times: list[list[float]] = [[] for _ in datasets]
+    for _ in range(_MOST_RUNS):
+        for dataset, own in zip(datasets, times, strict=True):
+            if sum(own) < _ENOUGH_SECONDS:
+                own.append(report_once(dataset).seconds)
+    return list(map(median, times))
 
 
 CASES = (scaling,)
