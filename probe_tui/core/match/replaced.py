@@ -73,16 +73,19 @@ def pair_replaced_calls(pairing: Pairing, has_inputs: bool) -> Pairing:
         return pairing
     golden_work = _is_lone_work(pairing.golden_calls, (pairing.calls.golden >= 0) & ~is_paired)
     test_work = _is_lone_work(pairing.test_calls, (pairing.calls.test >= 0) & ~is_paired)
+    last = int(is_paired.sum())
+    if not has_inputs:  # only the calls that end the traces can then be told to belong together
+        is_at_end = np.cumsum(is_paired) == last
+        golden_work, test_work = golden_work & is_at_end, test_work & is_at_end
     if not (golden_work.any() and test_work.any()):
         return pairing
     golden = _unused_calls(pairing, pairing.golden, golden_work, is_paired)
     test = _unused_calls(pairing, pairing.test, test_work, is_paired)
     matches: list[_Match] = []
-    last = int(is_paired.sum())
     for stretch in golden.keys() & test.keys():
         if has_inputs:
             matches += _match(golden[stretch], test[stretch], ends_trace=stretch == last)
-        elif stretch == last:
+        else:
             matches += _of_one_shape(golden[stretch][-1], test[stretch][-1:])[:1]
     pairs, test_calls = pairing.pairs.copy(), pairing.calls.test.copy()
     for ours, kept, theirs, moved in matches:
