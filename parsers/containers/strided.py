@@ -1,7 +1,8 @@
 """An array whose elements lie at regular distances in a run of bytes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,15 @@ class StridedArray(LazyArray):
                 windows = slabs(self.shape, max(size, _SLAB_BYTES // itemsize))
                 yield from rechunk((self._window(read, window) for window in windows), size)
 
+    def stretch(self, start: int, stop: int) -> "StridedArray | None":
+        itemsize = self.dtype.itemsize
+        # Other extents are inflated, decoded or checked from their start.
+        if type(self.extent) is not Extent or not _is_contiguous(self.shape, self.strides, itemsize):
+            return None
+        return replace(
+            self, shape=(stop - start,), strides=(itemsize,), offset=self.offset + start * itemsize
+        )
+
     def load(self) -> Array:
         return super().load() if (mapped := self._mapped()) is None else self._decode(mapped)
 
@@ -96,11 +106,13 @@ class StridedArray(LazyArray):
         return np.asarray(np.negative(values)) if self.negated else values
 
 
+@lru_cache(maxsize=256)
 def _span(shape: Shape, strides: tuple[int, ...], itemsize: int) -> int:
     """The bytes from the first element to the end of the last."""
     return itemsize + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
 
 
+@lru_cache(maxsize=256)
 def _is_contiguous(shape: Shape, strides: tuple[int, ...], itemsize: int) -> bool:
     axes = zip(shape, strides, c_strides(shape, itemsize), strict=True)
     return all(length == 1 or stride == dense for length, stride, dense in axes)

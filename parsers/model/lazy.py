@@ -60,6 +60,10 @@ class LazyArray(ArrayRef):
         """All elements in C order, as flat arrays of exactly `size`, except the last."""
         return rechunk((self.window(slab) for slab in slabs(self.shape, max(size, SLAB_ELEMENTS))), size)
 
+    def stretch(self, start: int, stop: int) -> "LazyArray | None":
+        """These elements in C order, as a flat array, if reading them costs nothing for those before."""
+        return None
+
     def pick(self, places: Array) -> Array:
         """The elements at these positions in C order."""
         picked = np.empty(len(places), self.dtype)

@@ -10,7 +10,11 @@ from probe_tui.core.measure.rows import Grid, RowErrors
 
 def figures(golden, test, chunk=1 << 20):
     rows = RowErrors(golden.shape)
-    size, golden, test = rows.chunk_size(chunk), golden.ravel().astype(float), test.ravel().astype(float)
+    size, golden, test = (
+        rows.grid.in_whole_lines(chunk),
+        golden.ravel().astype(float),
+        test.ravel().astype(float),
+    )
     for start in range(0, golden.size, size):
         part = slice(start, start + size)
         rows.add(start, golden[part], (test - golden)[part], np.abs(golden[part]).max())

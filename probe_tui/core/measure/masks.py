@@ -9,8 +9,8 @@ from probe_tui.parsers.model.lazy import Array
 
 # Models also mask with -1e4 or -1e9, beside scores far smaller than that.
 FINITE_MASK = -5e3
-_LEAST_FILLER = 64  # a probability near 1 also dwarfs the others, but is a result like them
-_FILLER_RATIO = 16
+LEAST_FILLER = 64  # a probability near 1 also dwarfs the others, but is a result like them
+FILLER_RATIO = 16
 # Fewer than this share may be the massive activations of a language model, whose rounding spreads to their
 # neighbours. They need the square of the ratio.
 _RARE = 1 / 64
@@ -41,13 +41,13 @@ def shrink_fillers(golden: Array, gap: Array, magnitude: float) -> tuple[Array, 
     Fillers are the elements of about the largest size, if all others are far smaller. Each still counts by
     its own relative error.
     """
-    if magnitude < _LEAST_FILLER:
+    if magnitude < LEAST_FILLER:
         return None
     sizes, cut = np.abs(golden), math.inf
-    while magnitude >= _LEAST_FILLER:
+    while magnitude >= LEAST_FILLER:
         is_rest = sizes < magnitude / 2
         rest, is_rare = float((sizes * is_rest).max()), is_rest.mean() > 1 - _RARE
-        if not 0 < rest <= magnitude / _FILLER_RATIO ** (2 if is_rare else 1):
+        if not 0 < rest <= magnitude / FILLER_RATIO ** (2 if is_rare else 1):
             break
         cut = magnitude = rest
     if cut == math.inf:

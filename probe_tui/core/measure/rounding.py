@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.core.measure.sums import Difference
+from probe_tui.core.measure.difference import Difference
 from probe_tui.core.table.columns import Evidence
 from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array, LazyArray

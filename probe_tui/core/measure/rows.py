@@ -4,12 +4,17 @@ One token can hold nearly all of a tensor's norm, so the error of the whole says
 """
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from probe_tui.core.measure import native
 from probe_tui.core.measure.masks import shrink_fillers
 from probe_tui.parsers.model.lazy import Array, Shape
+
+if TYPE_CHECKING:
+    from probe_tui.core.measure._loop import Rows
 
 LEAST_ELEMENTS = 16  # the error of a shorter row or column is too much a matter of chance
 _MOST_SUMS = 1 << 18  # along one axis. Beyond that, neighbours share a sum
@@ -34,6 +39,7 @@ class Grid(NamedTuple):
     features: int
 
     @classmethod
+    @lru_cache(maxsize=256)
     def of(cls, shape: Shape) -> "Grid":
         size = max(math.prod(shape), 1)
         if len(shape) >= 4 and shape[1] * shape[-1] >= LEAST_ELEMENTS:
@@ -46,6 +52,10 @@ class Grid(NamedTuple):
         if max(grid.features, grid.groups) > _MOST_SUMS or not math.prod(grid):
             return cls(1, 1, -(-size // _FLAT_WIDTH), _FLAT_WIDTH)
         return grid
+
+    def in_whole_lines(self, elements: int) -> int:
+        """About that many elements, as a number of whole lines."""
+        return max(1, elements // self.features) * self.features
 
     def start_of(self, row: int) -> int:
         """The flat index of a row's first element."""
@@ -65,9 +75,14 @@ class RowErrors:
         self.lines = 0  # of `features` elements each, that were added
         self.beside_fillers = 0.0  # the worst element's error, where fillers would hide it
         self._is_read = np.zeros(rows, bool)
-
-    def chunk_size(self, wanted: int) -> int:
-        return max(1, wanted // self.grid.features) * self.grid.features
+        self.for_c: Rows = (
+            grid,
+            self.rows_per_sum,
+            self.by_row,
+            self.by_group,
+            self.by_feature,
+            self._is_read,
+        )
 
     def add(self, start: int, golden: Array, gap: Array, magnitude: float) -> None:
         """Takes golden and test − golden, widened and finite, from `start` on. Skipped parts are equal."""
@@ -96,6 +111,15 @@ class RowErrors:
                     np.add.at(total, index, part)
         self._is_read[rows] = True
 
+    def merge(self, other: "RowErrors") -> None:
+        """Takes in another part of the same tensor."""
+        self.by_row += other.by_row
+        self.by_group += other.by_group
+        self.by_feature += other.by_feature
+        self._is_read |= other._is_read
+        self.lines += other.lines
+        self.beside_fillers = max(self.beside_fillers, other.beside_fillers)
+
     @property
     def overall(self) -> float:
         """The relative L2 error, with fillers shrunk."""
@@ -120,6 +144,10 @@ class RowErrors:
 
     def figures(self) -> dict[str, float]:
         """Empty where the tensors are equal, or golden is all zero."""
+        if native.is_used and (
+            found := native.loop.row_figures(self.for_c, self.lines, _ROW_FLOOR, _LINE_FLOOR, _BLOCK)
+        ):
+            return found
         gaps, norms, products = self.by_row
         filled = norms > 0
         if not filled.any():

@@ -1,26 +1,21 @@
-"""Running figures of one tensor, and of the difference between two, fed a chunk at a time."""
+"""Running figures of one tensor, fed a chunk at a time."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from probe_tui.core.measure.rows import RowErrors
-from probe_tui.core.measure.widened import MantissaBits
-from probe_tui.core.options import Tolerance
+from probe_tui.core.measure import native
 from probe_tui.parsers.model.dtypes import widen
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import HAS_NAN, HAS_NEGATIVE_INF, HAS_POSITIVE_INF
 
 # Squares of anything between these fit in a float64, even summed over 10^12 elements.
 _SAFE_MAGNITUDES = (1e-140, 1e140)
-_FP32_SAFE = 3e38
-_WHOLE_IN_FP64 = 2.0**53  # a larger integer may round to the float that it is compared with
-_ONES = np.ones(1 << 16)
 
 
-def _to_fp32(chunk: Array) -> Array:
+def to_fp32(chunk: Array) -> Array:
     """Narrow floats fit exactly, and NumPy is slow on them."""
     if chunk.itemsize > 2 or chunk.dtype.kind in "iub":
         return chunk
@@ -34,9 +29,10 @@ def _fp16_table() -> Array:
     return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
+@lru_cache(maxsize=4)
 def _ones(count: int) -> Array:
     """A product with ones is faster than a sum."""
-    return _ONES[:count] if count <= len(_ONES) else np.ones(count)
+    return np.ones(count)
 
 
 def squares(values: Array) -> float:
@@ -53,38 +49,60 @@ class TensorSums:
         self.sum = self.squares = 0.0
         self.finite = self.zero = self.nan = self.positive_inf = self.negative_inf = 0
 
-    def add(self, chunk: Array, wide: Array) -> "TensorSums":
-        """Take a chunk and its widened copy. Returns the figures of this chunk alone."""
+    def add(self, chunk: Array, wide: Array | None = None) -> "TensorSums":
+        """Takes a chunk, and its widened copy if there is one. Returns the figures of this chunk alone."""
         part = TensorSums(self.factor)
-        if wide.dtype.kind == "c":
-            chunk = wide = np.where(np.isnan(wide), np.nan, np.abs(wide))
-        elif chunk.dtype.kind not in "iub" and chunk.dtype != np.float32:
-            chunk = wide  # NumPy reduces narrow floats slowly
-        part.low, part.high = chunk.min().item(), chunk.max().item()
-        if not (math.isfinite(part.low) and math.isfinite(part.high)):
-            part.nan = int(np.count_nonzero(np.isnan(wide)))
-            part.positive_inf = int(np.count_nonzero(wide == np.inf))
-            part.negative_inf = int(np.count_nonzero(wide == -np.inf))
-            chunk = wide = wide[np.isfinite(wide)]
-            part.low, part.high = float(wide.min(initial=np.inf)), float(wide.max(initial=-np.inf))
-        part.finite = wide.size
-        if part.low <= 0 <= part.high:
-            part.zero = int(np.count_nonzero(chunk == 0))
-        if self.factor != 1:
-            wide = wide * self.factor
-        part.sum, part.squares = float(np.dot(wide, _ones(wide.size))), squares(wide)
+        if native.is_used and self.factor == 1 and (kind := native.type_of(chunk.dtype)) is not None:
+            part.take(*native.loop.describe(np.ascontiguousarray(chunk), kind)[0])
+        else:
+            chunk = to_fp32(chunk)
+            part._describe(chunk, widen(chunk) if wide is None else wide)
         self.merge(part)
         return part
 
+    def _describe(self, chunk: Array, wide: Array) -> None:
+        if wide.dtype.kind == "c":
+            chunk = wide = np.where(np.isnan(wide), np.nan, np.abs(wide))
+        elif chunk.itemsize > 8:
+            chunk = wide  # a long double is no Python float
+        self.low, self.high = chunk.min().item(), chunk.max().item()
+        if not (math.isfinite(self.low) and math.isfinite(self.high)):
+            self.nan = int(np.count_nonzero(np.isnan(wide)))
+            self.positive_inf = int(np.count_nonzero(wide == np.inf))
+            self.negative_inf = int(np.count_nonzero(wide == -np.inf))
+            chunk = wide = wide[np.isfinite(wide)]
+            self.low, self.high = float(wide.min(initial=np.inf)), float(wide.max(initial=-np.inf))
+        self.finite = wide.size
+        if self.low <= 0 <= self.high:
+            self.zero = int(np.count_nonzero(chunk == 0))
+        if self.factor != 1:
+            wide = wide * self.factor
+        self.sum, self.squares = float(np.dot(wide, _ones(wide.size))), squares(wide)
+
     def merge(self, part: "TensorSums") -> None:
-        self.low, self.high = min(self.low, part.low), max(self.high, part.high)
-        self.sum += part.sum
-        self.squares += part.squares
-        self.finite += part.finite
-        self.zero += part.zero
-        self.nan += part.nan
-        self.positive_inf += part.positive_inf
-        self.negative_inf += part.negative_inf
+        counts = part.finite, part.zero, part.nan, part.positive_inf, part.negative_inf
+        self.take(part.low, part.high, part.sum, part.squares, *counts)
+
+    def take(
+        self,
+        low: Any,
+        high: Any,
+        total: float,
+        squares: float,
+        finite: int,
+        zero: int,
+        nan: int,
+        positive_inf: int,
+        negative_inf: int,
+    ) -> None:
+        self.low, self.high = min(self.low, low), max(self.high, high)
+        self.sum += total
+        self.squares += squares
+        self.finite += finite
+        self.zero += zero
+        self.nan += nan
+        self.positive_inf += positive_inf
+        self.negative_inf += negative_inf
 
     @property
     def magnitude(self) -> float:
@@ -92,17 +110,14 @@ class TensorSums:
 
     @property
     def nonfinite(self) -> int:
-        kinds = (
-            (self.nan, HAS_NAN),
-            (self.positive_inf, HAS_POSITIVE_INF),
-            (self.negative_inf, HAS_NEGATIVE_INF),
-        )
-        return sum(bit for count, bit in kinds if count)
+        infinite = HAS_POSITIVE_INF * (self.positive_inf > 0) | HAS_NEGATIVE_INF * (self.negative_inf > 0)
+        return infinite | HAS_NAN * (self.nan > 0)
 
     def safe_factor(self) -> float:
-        if self.magnitude == 0 or _SAFE_MAGNITUDES[0] < self.magnitude < _SAFE_MAGNITUDES[1]:
+        magnitude = self.magnitude
+        if magnitude == 0 or _SAFE_MAGNITUDES[0] < magnitude < _SAFE_MAGNITUDES[1]:
             return 1.0
-        return math.ldexp(1.0, min(1000, -math.frexp(self.magnitude)[1]))
+        return math.ldexp(1.0, min(1000, -math.frexp(magnitude)[1]))
 
     def figures(self, side: str) -> dict[str, Any]:
         known = self.finite > 0
@@ -116,196 +131,3 @@ class TensorSums:
             f"{side}_zero": self.zero,
             f"{side}_nonfinite": self.nonfinite,
         }
-
-
-class Difference:
-    """Both sides and their difference. Elements that are not finite on both are counted and left out."""
-
-    def __init__(
-        self, rows: RowErrors, tolerance: Tolerance | None, scale: float, factors: tuple[float, float]
-    ) -> None:
-        self.golden, self.test = TensorSums(factors[0]), TensorSums(factors[1])
-        self.rows, self.bits = rows, (MantissaBits(), MantissaBits())
-        self.tolerance = tolerance
-        self.scale = scale  # the test values are divided by this before they are compared
-        self.seen = self.shared = self.n_diff = self.n_outside = self.other_signs = 0
-        self.golden_squares = self.test_squares = self.gap_squares = self.product = 0.0
-        self.max_abs: Any = 0
-        self.max_rel = 0.0
-        self.has_nonzero = False
-        self.whole = True  # no element of either side has a fraction
-        self.worst = self.first_nonfinite = -1
-
-    def add(self, golden: Array, test: Array) -> None:
-        self.bits[0].add(golden)
-        self.bits[1].add(test)
-        golden, test = _to_fp32(golden), _to_fp32(test)
-        self.whole = self.whole and _is_whole(golden) and _is_whole(test)
-        wide_golden = widen(golden)
-        golden_part = self.golden.add(golden, wide_golden)
-        if self.scale == 1 and self.golden.factor == self.test.factor and _same_bits(golden, test):
-            self.test.merge(golden_part)
-            self._add_norms(golden_part.finite, golden_part.squares, golden_part.squares, golden_part.squares)
-            self.has_nonzero |= golden_part.zero < golden_part.finite
-        else:
-            wide_test = widen(test)
-            test_part = self.test.add(test, wide_test)
-            if self.scale != 1:
-                wide_test = wide_test / self.scale
-            if self._is_ordinary(golden, test, golden_part, test_part):
-                self._add_ordinary(golden, test, wide_golden, wide_test, golden_part, test_part)
-            elif golden_part.finite == test_part.finite == golden.size:
-                self._add_finite(golden, test, wide_golden, wide_test, golden_part, test_part)
-            else:
-                self._add_nonfinite(wide_golden, wide_test)
-        self.seen += golden.size
-
-    def _add_norms(self, count: int, golden: float, test: float, product: float) -> None:
-        self.shared += count
-        self.golden_squares += golden
-        self.test_squares += test
-        self.product += product
-
-    def _is_ordinary(
-        self, golden: Array, test: Array, golden_part: TensorSums, test_part: TensorSums
-    ) -> bool:
-        """Nearly every chunk: finite fp32, under the default budgets."""
-        return (
-            golden.dtype == test.dtype == np.float32
-            and golden_part.finite == test_part.finite == golden.size
-            and self.scale == 1
-            and self.tolerance is None
-            and golden_part.magnitude + test_part.magnitude < _FP32_SAFE
-        )
-
-    def _add_ordinary(
-        self,
-        golden: Array,
-        test: Array,
-        wide_golden: Array,
-        wide_test: Array,
-        golden_part: TensorSums,
-        test_part: TensorSums,
-    ) -> None:
-        """`_add_finite` with less memory traffic: extremes are found in fp32, then taken in float64."""
-        self.n_diff += int(np.count_nonzero(golden != test))
-        self.other_signs += int(np.count_nonzero((golden > 0) != (test > 0)))
-        self._add_norms(
-            golden.size, golden_part.squares, test_part.squares, float(np.dot(wide_golden, wide_test))
-        )
-        wide_gap = np.subtract(wide_test, wide_golden, out=wide_test)
-        self.rows.add(self.seen, wide_golden, wide_gap, golden_part.magnitude)
-        self.gap_squares += squares(wide_gap)
-        gap = test - golden
-        worst = int(np.abs(gap, out=gap).argmax())
-        if (largest := abs(float(wide_gap[worst]))) > self.max_abs:
-            self.max_abs, self.worst = largest, self.seen + worst
-        if golden_part.zero < golden.size:
-            self.has_nonzero = True
-            relative = np.abs(np.divide(gap, golden, out=gap), out=gap)
-            if golden_part.zero:
-                relative = np.where(golden == 0, np.float32(-1), relative)
-            worst = int(relative.argmax())
-            rivals = np.flatnonzero(np.isinf(relative)) if np.isinf(relative[worst]) else worst
-            self.max_rel = max(self.max_rel, float(np.abs(wide_gap[rivals] / wide_golden[rivals]).max()))
-
-    def _add_nonfinite(self, golden: Array, test: Array) -> None:
-        left_out = ~(np.isfinite(golden) & np.isfinite(test))
-        unequal = left_out & (golden != test) & ~(np.isnan(golden) & np.isnan(test))
-        if count := int(np.count_nonzero(unequal)):
-            self.n_diff += count
-            if self.first_nonfinite < 0:
-                self.first_nonfinite = self.seen + int(unequal.argmax())
-        golden, test = np.where(left_out, 0, golden), np.where(left_out, 0, test)
-        unscaled = test * self.scale
-        parts = (
-            TensorSums(self.golden.factor).add(golden, golden),
-            TensorSums(self.test.factor).add(unscaled, unscaled),
-        )
-        self._add_finite(golden, test, golden, test, *parts)
-        self.shared -= int(np.count_nonzero(left_out))
-
-    def _add_finite(
-        self,
-        raw_golden: Array,
-        raw_test: Array,
-        golden: Array,
-        test: Array,
-        golden_part: TensorSums,
-        test_part: TensorSums,
-    ) -> None:
-        kinds = [raw.dtype.kind in "iub" and self.scale == 1 for raw in (raw_golden, raw_test)]
-        integers = all(kinds)
-        gap = _integer_gap(raw_golden, raw_test) if integers else np.abs(test - golden)
-        if sum(kinds) == 1 and max(golden_part.magnitude, test_part.magnitude) >= _WHOLE_IN_FP64:
-            gap = np.abs(raw_test.astype(np.clongdouble) - raw_golden).astype(np.float64)
-        self.n_diff += int(np.count_nonzero(gap != 0))
-        worst = int(gap.argmax())
-        largest = int(gap[worst]) if integers else float(gap[worst])
-        if largest > self.max_abs:
-            self.max_abs, self.worst = largest, self.seen + worst
-        gap = widen(gap)
-        if self.tolerance is not None:
-            allowed = self.tolerance.atol + self.tolerance.rtol * np.abs(golden)
-            self.n_outside += int(np.count_nonzero(gap > allowed))
-        self.other_signs += int(np.count_nonzero((golden.real > 0) != (test.real > 0)))
-
-        rescaled = self.golden.factor != 1 or self.test.factor != 1
-        if not integers:
-            factor = self.golden.factor
-            ours, theirs = (golden * factor, test * factor) if factor != 1 else (golden, test)
-            self.rows.add(self.seen, ours, theirs - ours, golden_part.magnitude * factor)
-        relative = np.abs(gap / golden)
-        if rescaled:  # the gap itself may have overflowed
-            relative = np.where(np.isinf(gap), np.abs(test / golden - 1), relative)
-        if golden_part.zero:
-            relative[golden == 0] = 0
-        self.max_rel = max(self.max_rel, float(relative.max()))
-        self.has_nonzero |= golden_part.zero < golden.size
-        if rescaled:
-            gap = test * self.gap_factor - golden * self.gap_factor
-            golden, test = golden * self.golden.factor, test * self.test.factor
-        self.gap_squares += squares(gap)
-        product = float(np.vdot(golden, test).real)
-        self._add_norms(golden.size, golden_part.squares, test_part.squares / self.scale**2, product)
-
-    @property
-    def gap_factor(self) -> float:
-        return min(self.golden.factor, self.test.factor)
-
-    @property
-    def rel_l2(self) -> float:
-        """NaN where golden is all zero."""
-        if not self.golden_squares:
-            return math.nan
-        ratio = math.sqrt(self.gap_squares) / math.sqrt(self.golden_squares)
-        # By exponents, since the quotient of the two factors can overflow where the result does not.
-        return float(np.ldexp(ratio, math.frexp(self.golden.factor)[1] - math.frexp(self.gap_factor)[1]))
-
-    @property
-    def cosine(self) -> float:
-        norms = math.sqrt(self.golden_squares) * math.sqrt(self.test_squares)
-        return max(-1.0, min(1.0, self.product / norms)) if norms else math.nan
-
-
-def _same_bits(golden: Array, test: Array) -> bool:
-    if golden.dtype != test.dtype or golden[:16].tobytes() != test[:16].tobytes():
-        return False
-    bits = f"u{golden.itemsize}"
-    return golden.itemsize <= 8 and bool((golden.view(bits) == test.view(bits)).all())
-
-
-def _is_whole(chunk: Array) -> bool:
-    """Nearly every float tensor shows a fraction in its first elements."""
-    return chunk.dtype.kind in "iub" or all((np.rint(part) == part).all() for part in (chunk[:16], chunk))
-
-
-def _integer_gap(golden: Array, test: Array) -> Array:
-    """Exact, where a subtraction would wrap around and a float would round."""
-    common = np.result_type(golden, test)
-    if common.kind == "f":  # uint64 against a signed type
-        gap: Array = np.abs(golden.astype(object) - test.astype(object))
-        return gap
-    high: Array = np.maximum(golden, test).astype(np.uint64)
-    low: Array = np.minimum(golden, test).astype(np.uint64)
-    return high - low

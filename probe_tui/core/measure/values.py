@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.measure.difference import Difference
+from probe_tui.core.measure.inputs import Input, Unreadable
 from probe_tui.core.measure.masks import largest_unmasked, mask_floor, mask_level
+from probe_tui.core.measure.parts import Part, added_up, cut
 from probe_tui.core.measure.rounding import WrittenDigits, explained_by_digits
-from probe_tui.core.measure.rows import RowErrors
-from probe_tui.core.measure.sums import Difference, TensorSums
+from probe_tui.core.measure.rows import Grid, RowErrors
+from probe_tui.core.measure.sums import TensorSums, to_fp32
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.model.dtypes import name_of, widen
-from probe_tui.parsers.model.lazy import Array, ArrayRef, LazyArray, Shape
+from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
 
 Figures = dict[str, Any]
 
 CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
-_TEXT_KINDS = "USOT"
+_CHUNKS_PER_READ = 4  # the C loop goes through them in one call
 
 
 @cache
@@ -30,32 +31,6 @@ def format_shape(shape: Shape | None) -> str:
 
 def format_index(index: tuple[Any, ...]) -> str:
     return f"[{','.join(map(str, index))}]"
-
-
-class _Input:
-    """One side's array. Whatever goes wrong in reading it is blamed on that side."""
-
-    def __init__(self, side: str, ref: ArrayRef) -> None:
-        self.side = side
-        try:
-            self.array: LazyArray = ref.resolve()
-        except (OSError, DumpError) as error:
-            raise _Unreadable(side, file_problem(error)) from None
-        self.dtype = name_of(self.array.dtype)
-        self.is_text = self.array.dtype.kind in _TEXT_KINDS
-
-    def chunks(self, size: int) -> Iterator[Array]:
-        try:
-            yield from self.array.chunks(size)
-        except (OSError, DumpError) as error:
-            raise _Unreadable(self.side, file_problem(error)) from None
-
-    def header(self) -> Figures:
-        return {f"{self.side}_shape": format_shape(self.array.shape), f"{self.side}_dtype": self.dtype}
-
-
-class _Unreadable(Exception):
-    pass
 
 
 def measure(
@@ -68,17 +43,17 @@ def measure(
 ) -> Figures:
     """The columns of one row. `places` say where each side lies, should one be unreadable."""
     try:
-        inputs = [_Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
+        inputs = [Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
         figures: Figures = {"state": State.MEASURED, "numel": inputs[0].array.size}
         for one in inputs:
-            figures |= one.header()
+            figures |= {f"{one.side}_shape": format_shape(one.array.shape), f"{one.side}_dtype": one.dtype}
         with np.errstate(all="ignore"):
             if len(inputs) == 2 and inputs[0].array.shape == inputs[1].array.shape:
                 return figures | _compare(inputs[0], inputs[1], tolerance, scale, chunk)
             for one in inputs:
                 figures |= _describe(one, chunk)
         return figures | {"state": State.SHAPE if len(inputs) == 2 else State.MEASURED}
-    except _Unreadable as error:
+    except Unreadable as error:
         side, cause = error.args
         return unreadable(f"{places[SIDES.index(side)]}: {cause}")
 
@@ -87,17 +62,17 @@ def unreadable(reason: str) -> Figures:
     return {"state": State.UNREADABLE, "best_evidence": Evidence.NONE, "remark": reason}
 
 
-def _describe(one: _Input, chunk: int, factor: float = 1.0) -> Figures:
+def _describe(one: Input, chunk: int, factor: float = 1.0) -> Figures:
     side = TensorSums(factor)
     for values in one.chunks(chunk):  # text is read too, to find damage
         if not one.is_text:
-            side.add(values, widen(values))
+            side.add(values)
     if side.safe_factor() != factor:
         return _describe(one, chunk, side.safe_factor())
     return {} if one.is_text else side.figures(one.side)
 
 
-def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
+def _compare(golden: Input, test: Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
     if golden.is_text or test.is_text:
         return _compare_text(zip(golden.chunks(chunk), test.chunks(chunk), strict=True), golden.array.shape)
     sums, judged = _accumulate(golden, test, tolerance, scale, chunk)
@@ -129,35 +104,36 @@ def _compare(golden: _Input, test: _Input, tolerance: Tolerance | None, scale: f
 def row_errors(golden: ArrayRef, test: ArrayRef, scale: float) -> RowErrors | None:
     """Of two arrays of numbers that have one shape. None if one cannot be read."""
     try:
-        with np.errstate(all="ignore"):
-            return _accumulate(_Input("golden", golden), _Input("test", test), None, scale, CHUNK)[1].rows
-    except _Unreadable:
+        return _accumulate(Input("golden", golden), Input("test", test), None, scale, CHUNK)[1].rows
+    except Unreadable:
         return None
 
 
 def _accumulate(
-    golden: _Input, test: _Input, tolerance: Tolerance | None, scale: float, chunk: int
+    golden: Input, test: Input, tolerance: Tolerance | None, scale: float, chunk: int
 ) -> tuple[Difference, Difference]:
     """The sums of all elements, and those of the elements that are judged."""
 
+    size = Grid.of(golden.array.shape).in_whole_lines(chunk)
+    read, parts = size * _CHUNKS_PER_READ, cut(golden, test, size)
+
     def accumulate(
-        masks: tuple[float, float] | None = None, digits: WrittenDigits | None = None
+        masks: tuple[float, float] | None = None,
+        digits: WrittenDigits | None = None,
+        factors: tuple[float, float] = (1.0, 1.0),
     ) -> Difference:
-        factors = (1.0, 1.0)
-        while True:
-            sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors)
-            size = sums.rows.chunk_size(chunk)
-            for pair in zip(golden.chunks(size), test.chunks(size), strict=True):
-                kept = _without_masks(*pair, masks) if masks else pair
-                sums.add(*(digits.closest(*kept, scale) if digits else kept))
-            # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
-            safe = (
-                sums.golden.safe_factor(),
-                (sums.test if sums.test.magnitude else sums.golden).safe_factor(),
-            )
-            if factors != (1.0, 1.0) or safe == factors:
-                return sums
-            factors = safe
+        def measure_part(part: Part) -> Difference:
+            sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors, part.start)
+            with np.errstate(all="ignore"):  # a setting of each thread
+                for pair in zip(part.golden.chunks(read), part.test.chunks(read), strict=True):
+                    kept = _without_masks(*pair, masks) if masks else pair
+                    sums.add(*(digits.closest(*kept, scale) if digits else kept), size)
+            return sums
+
+        sums = added_up(parts, measure_part)
+        # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
+        safe = sums.golden.safe_factor(), (sums.test if sums.test.magnitude else sums.golden).safe_factor()
+        return sums if factors != (1.0, 1.0) or safe == factors else accumulate(masks, digits, safe)
 
     sums = accumulate()
     is_text = sums.n_diff and tolerance is None and (golden.array.rounding or test.array.rounding)
@@ -182,7 +158,7 @@ def _are_masked(sides: tuple[TensorSums, TensorSums], dtypes: tuple[str, str]) -
 
 
 def _without_masks(golden: Array, test: Array, masks: tuple[float, float]) -> tuple[Array, Array]:
-    golden, test = widen(golden), widen(test)
+    golden, test = to_fp32(golden), to_fp32(test)
     masked = (golden <= masks[0]) & (test <= masks[1])
     return np.where(masked, 0, golden), np.where(masked, 0, test)
 
@@ -199,7 +175,13 @@ def _errors(sums: Difference) -> tuple[float, float]:
 
 
 def _locate(flat: int, shape: Shape) -> str:
-    return format_index(np.unravel_index(flat, shape)) if flat >= 0 else ""
+    if flat < 0:
+        return ""
+    index = []
+    for length in reversed(shape):  # several times faster than NumPy's unravel_index
+        flat, at = divmod(flat, length)
+        index.append(at)
+    return format_index(tuple(reversed(index)))
 
 
 def _compare_text(pairs: Iterator[tuple[Array, Array]], shape: Shape) -> Figures:

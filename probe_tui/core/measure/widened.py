@@ -8,6 +8,8 @@ from probe_tui.parsers.model.lazy import Array
 _NARROW = ("bfloat16", "float16", "float32")
 _TELLING_VALUES = 16  # ones, masks and small integers fit any type, and prove nothing
 _SAMPLE = 256
+# By the bytes of a wide type: its eps, and that of the finest type that it may hold.
+_EPS = {4: (FLOATS["float32"].eps, FLOATS["float16"].eps), 8: (FLOATS["float64"].eps, FLOATS["float32"].eps)}
 
 
 class MantissaBits:
@@ -19,17 +21,25 @@ class MantissaBits:
         self._fractions: set[float] = set()
 
     def add(self, chunk: Array) -> None:
-        if not self._may_be_narrow or chunk.dtype not in (np.float32, np.float64):
-            return
-        eps, bits = FLOATS[chunk.dtype.name].eps, chunk.view(f"u{chunk.itemsize}")
-        for part in (bits[:_TELLING_VALUES], bits):  # most tensors use every bit in their first elements
-            used = int(np.bitwise_or.reduce(part))
-            self._finest = min(self._finest, (used & -used) * eps or 1.0)
-            if self._finest < FLOATS["float16" if chunk.itemsize == 4 else "float32"].eps:
-                self._may_be_narrow = False
-                return
-        if len(self._fractions) < _TELLING_VALUES:
+        if self._may_be_narrow and chunk.dtype in (np.float32, np.float64):
+            bits = chunk.view(f"u{chunk.itemsize}")
+            # Most tensors use every bit in their first elements.
+            self.take(chunk, int(np.bitwise_or.reduce(bits[:_TELLING_VALUES])), is_whole=True)
+            if self._may_be_narrow:
+                self.take(chunk, int(np.bitwise_or.reduce(bits)), is_whole=False)
+
+    def take(self, chunk: Array, used: int, is_whole: bool) -> None:
+        """Takes a chunk of fp32 or fp64 with the bits that it uses. One that `is_whole` is not searched."""
+        eps, finest_narrow = _EPS[chunk.itemsize]
+        self._finest = min(self._finest, (used & -used) * eps or 1.0)
+        self._may_be_narrow &= self._finest >= finest_narrow
+        if self._may_be_narrow and not is_whole and len(self._fractions) < _TELLING_VALUES:
             self._fractions.update(chunk[np.abs(np.rint(chunk) - chunk) > 0][:_SAMPLE].tolist())
+
+    def merge(self, other: "MantissaBits") -> None:
+        self._finest = min(self._finest, other._finest)
+        self._may_be_narrow &= other._may_be_narrow
+        self._fractions |= other._fractions
 
     @property
     def narrow_type(self) -> str:
