@@ -5,16 +5,13 @@ One token can hold nearly all of a tensor's norm, so the error of the whole says
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from probe_tui.core.measure import native
 from probe_tui.core.measure.masks import shrink_fillers
 from probe_tui.parsers.model.lazy import Array, Shape
-
-if TYPE_CHECKING:
-    from probe_tui.core.measure._loop import Rows
 
 LEAST_ELEMENTS = 16  # the error of a shorter row or column is too much a matter of chance
 _MOST_SUMS = 1 << 18  # along one axis. Beyond that, neighbours share a sum
@@ -75,7 +72,7 @@ class RowErrors:
         self.lines = 0  # of `features` elements each, that were added
         self.beside_fillers = 0.0  # the worst element's error, where fillers would hide it
         self._is_read = np.zeros(rows, bool)
-        self.for_c: Rows = (
+        self.for_c = (
             grid,
             self.rows_per_sum,
             self.by_row,
