@@ -92,7 +92,8 @@ def _part_of_a_dump(run: Run, formats: list[Format]) -> Iterator[str]:
 
 
 def _logs_beside(run: Run, formats: list[Format]) -> Iterator[str]:
-    for log in sorted(run.path.glob("[!.]*.log"))[:_ENTRIES_LOOKED_AT]:
+    names = sorted(entry.name for entry in entries(run.path) if entry.name.endswith(".log"))
+    for log in (run.path / name for name in names[:_ENTRIES_LOOKED_AT]):
         if any(format.is_tensor_log(log) for format in formats if format.is_tensor_log):
             yield LossNotice(f"{log.name}: a tensor log beside array files, left out; give it by itself")
 

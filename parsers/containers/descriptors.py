@@ -41,9 +41,6 @@ class Descriptor:
         return self.number
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         if self._is_own:
             os.close(self.number)
 
@@ -69,7 +66,7 @@ def map_with_files_open(
                     asked += 1
             if not openers.collect(turn, held):
                 pace.open_into(held, paths[:_MOST_OPENED_DIRECTLY])
-            results += [work(item) for item in group]
+            results += map(work, group)
             _close(held)
     finally:
         _held.reset(token)

@@ -73,7 +73,7 @@ class _Reading:
         return self._extent.reader_on(self._file.number)
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._file.__exit__()
 
 
 def _plain_reader(descriptor: int, start: int) -> ReadAt:

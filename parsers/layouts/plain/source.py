@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from probe_tui.parsers.containers import (
@@ -50,14 +52,13 @@ class PlainSource(Source):
     def files(self) -> Iterator[Path]:
         yield from (self.root / entry.relative for entry in self.listed)
         linking = [self.root / entry.relative for entry in self.listed if may_link(entry.relative)]
-        for linked in map_with_files_open(
-            lambda path: linked_files(path, self.root), linking, lambda it: [str(it)]
-        ):
-            yield from linked
+        find = partial(linked_files, root=self.root)
+        yield from chain.from_iterable(map_with_files_open(find, linking, lambda path: [str(path)]))
 
     def covers(self) -> Iterator[str]:
+        root = str(self.root)
         for entry in self.listed:
-            yield f"{self.root}/{entry.relative}"
+            yield f"{root}/{entry.relative}"
             if entry.relative.endswith(METADATA):
                 yield from map(str, parts_beside(self.root / entry.relative))
 
@@ -66,11 +67,15 @@ class PlainSource(Source):
         return not all(container_by_ending(entry.relative) for entry in self.listed)
 
     def read(self) -> list[Block]:
-        found = _Found()
+        found, root = _Found(), str(self.root)
         indexes = [entry for entry in self.listed if entry.relative.endswith(INDEX_NAME)]
         files = [entry for entry in self.listed if entry not in indexes]
         # Home-made files come second, so that w.csv does not take its name from w.npy.
-        are_read = map_with_files_open(lambda entry: self._read_container(entry, found), files, self._to_open)
+        are_read = map_with_files_open(
+            partial(self._read_container, root, found),
+            files,
+            lambda entry: [] if entry.problem or is_text(entry.relative) else [f"{root}/{entry.relative}"],
+        )
         others = [entry for entry, is_read in zip(files, are_read, strict=True) if not is_read]
         foreign = [entry.relative for entry in others if not self._read_home_made(entry, found)]
         slots = [slot for entry in files for slot in found.slots.get(entry, ())]
@@ -84,12 +89,9 @@ class PlainSource(Source):
         left_out = [f"{self.root}/{relative}" for relative in foreign]
         return [replace(block, notices=found.notices + left_out_notices(foreign), left_out=left_out)]
 
-    def _to_open(self, entry: Entry) -> list[str]:
-        return [] if entry.problem or is_text(entry.relative) else [f"{self.root}/{entry.relative}"]
-
-    def _read_container(self, entry: Entry, found: "_Found") -> bool:
+    def _read_container(self, root: str, found: "_Found", entry: Entry) -> bool:
         try:
-            contents = self._members(entry)
+            contents = self._members(root, entry)
         except (DumpError, OSError) as error:
             found.add(entry, [self._unreadable(entry, file_problem(error))])
             return True
@@ -111,14 +113,14 @@ class PlainSource(Source):
             found.settings |= self._settings(entry, contents.settings)
         return True
 
-    def _members(self, entry: Entry) -> Contents | None:
+    def _members(self, root: str, entry: Entry) -> Contents | None:
         if entry.problem:
             raise as_error(entry.problem)
-        path = f"{self.root}/{entry.relative}"
+        path = f"{root}/{entry.relative}"
         if container_by_ending(entry.relative) or (
             (self.single or not is_text(entry.relative)) and container_by_content(path)
         ):
-            return read_contents(path, self.root)
+            return read_contents(path, root)
         return None
 
     def _read_home_made(self, entry: Entry, found: "_Found") -> bool:
@@ -154,22 +156,20 @@ class PlainSource(Source):
         return {join_key(stem, name): text for name, text in settings.items()}
 
     def _slots(self, entry: Entry, members: list[Member], taken: Counter[str]) -> list[Slot]:
-        names = [join_key(entry.name, member.key) for member in members]
-        if not taken.keys().isdisjoint([name or _NAMELESS for name in names]):
-            prefix = entry.name + split_ending(entry.relative)[1]
-            names = [join_key(prefix, member.key) for member in members]
+        prefix = entry.name
+        for member in members:
+            if (join_key(prefix, member.key) or _NAMELESS) in taken:
+                prefix += split_ending(entry.relative)[1]
+                break
         slots = []
-        for name, (key, array, scalar, problem, is_attribute, placement, mesh) in zip(
-            names, members, strict=True
-        ):
-            slot = Slot(name, CATEGORY, entry.relative, scalar=scalar, problem=problem)
+        for key, array, scalar, problem, is_attribute, placement, mesh in members:
+            slot = Slot(join_key(prefix, key), CATEGORY, entry.relative, scalar=scalar, problem=problem)
             slot.optional, slot.placement, slot.mesh = is_attribute, placement, mesh
             if problem and key.endswith("/"):  # it stands for all names below it
                 slot.name, slot.key = slot.name[:-1], slot.name
             if not slot.name:
-                slot.name, slot.key = (
-                    (split_ending(entry.relative)[0], "") if self.single else (_NAMELESS, None)
-                )
+                stem = split_ending(entry.relative)[0]
+                slot.name, slot.key = (stem, "") if self.single else (_NAMELESS, None)
             if array is not None:
                 slot.array, slot.shape, slot.dtype = array, array.shape, name_of(array.dtype)
             slots.append(slot)

@@ -1,5 +1,7 @@
 """The files that a row's arrays lie in, so that they can be opened before it is their turn."""
 
+from typing import Protocol
+
 from probe_tui.core.measure.evidence import Replicas, Unread
 from probe_tui.core.views.base import View
 from probe_tui.core.views.operations import Deferred
@@ -8,10 +10,22 @@ from probe_tui.parsers.containers.assembled import AssembledArray
 from probe_tui.parsers.model.lazy import ArrayRef
 
 
+class _Pair(Protocol):
+    @property
+    def golden(self) -> ArrayRef | None: ...
+
+    @property
+    def test(self) -> ArrayRef | None: ...
+
+
 def files_of_row(row: Unread) -> list[str]:
     if isinstance(row.arrays, Replicas):
-        return [path for pair in row.arrays.by_rank for path in _files(pair.golden) + _files(pair.test)]
-    return _files(row.arrays.golden) + _files(row.arrays.test)
+        return [path for pair in row.arrays.by_rank for path in files_of_pair(pair)]
+    return files_of_pair(row.arrays)
+
+
+def files_of_pair(pair: _Pair) -> list[str]:
+    return _files(pair.golden) + _files(pair.test)
 
 
 def _files(array: ArrayRef | None) -> list[str]:

@@ -10,8 +10,9 @@ from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.options import Options
 from probe_tui.core.table.columns import SIDES
+from probe_tui.parsers.containers.descriptors import Descriptor, map_with_files_open
 from probe_tui.parsers.errors import DumpError, file_problem
-from probe_tui.parsers.files import is_note, natural_key, open_binary, require_regular
+from probe_tui.parsers.files import is_note, natural_key, require_regular
 from probe_tui.parsers.left_out import uncovered_files
 from probe_tui.parsers.model.notices import FirstLineNotice, LossNotice, first_of
 from probe_tui.parsers.model.runs import Run
@@ -41,10 +42,12 @@ class LeftOutJob(Job):
         is_alike = len({(run.step is None, run.rank is None) for run in self.runs}) == 1 and not is_cut
         # A converted file has no place for the other files of its source's folder.
         is_alike &= len({run.format for run in self.runs}) == 1 or all(run.path.is_dir() for run in self.runs)
+        pairs = {name: (golden[name], test[name]) for name in golden if name in test}
+        compared = dict(zip(pairs, map_with_files_open(self._compare, pairs.values(), list), strict=True))
         findings = {}
         for name in sorted(golden | test, key=lambda name: (name.endswith(_LOG_ENDINGS), natural_key(name))):
-            if name in golden and name in test:
-                findings[name] = self._compare(golden[name], test[name])
+            if name in compared:
+                findings[name] = compared[name]
             elif is_alike and not is_note(name) and not name.rpartition("/")[2].startswith("."):
                 findings[name] = f"is only in the {'golden' if name in golden else 'test'} run"
         notices = list(_notices({name: finding for name, finding in findings.items() if finding}))
@@ -62,8 +65,9 @@ class LeftOutJob(Job):
         folder = run.path if run.path.is_dir() else run.path.parent
         return {os.path.relpath(path, folder): path for path in islice(paths, MAX_FILES + 1)}
 
-    def _compare(self, golden: str, test: str) -> str:
+    def _compare(self, paths: tuple[str, str]) -> str:
         """What is to be said of two files. Nothing, if they are equal."""
+        golden, test = paths
         try:
             if (size := require_regular(golden)) != require_regular(test):
                 return _DIFFERS
@@ -81,13 +85,15 @@ class LeftOutJob(Job):
 
 def _have_same_bytes(golden: str, test: str) -> bool:
     """`filecmp` would remember its answer for as long as sizes and modification times stay."""
-    with open_binary(golden) as first, open_binary(test) as second:
-        if os.path.sameopenfile(first.fileno(), second.fileno()):
+    with Descriptor(golden) as first, Descriptor(test) as second:
+        if os.path.sameopenfile(first, second):
             return True
-        while (block := first.read(_BLOCK_BYTES)) == second.read(_BLOCK_BYTES):
-            if not block:
-                return True
-    return False
+        at = 0
+        while block := os.pread(first, _BLOCK_BYTES, at):
+            if not (other := os.pread(second, len(block), at)) or not block.startswith(other):
+                return False
+            at += len(other)  # a read may give less than there is
+        return not os.pread(second, 1, at)
 
 
 def _notices(findings: dict[str, str]) -> Iterator[str]:
