@@ -1,39 +1,23 @@
-"""The manual's commands and examples run, and it names what the product has."""
+"""The manual's examples do what their pages show, and it names what the product has."""
 
+import errno
 import re
-import shlex
-from importlib.util import find_spec
-from pathlib import Path
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
-from explorer import exploring, sample
+from explorer import exploring
+from manual import COMMANDS, PAGES, ROOT, SCRIPTS, anchors, assert_quoted, prose
 
 import probe_tui
 from probe_tui.core.query.filter import parse_filter
 from probe_tui.core.table.columns import COLUMNS
+from probe_tui.parsers.errors import as_fatal
 from probe_tui.recording.script.command import command as record_command
+from probe_tui.tui import keys
 from probe_tui.tui.cli import main
-from probe_tui.tui.keys import COMMANDS
 
-ROOT = Path(__file__).parents[1]
-PAGES = {
-    str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-}
-
-
-def blocks(language):
-    return [
-        (page, code)
-        for page, text in PAGES.items()
-        for code in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-    ]
-
-
-COMMAND_LINES = sorted(
-    {line for _, code in blocks("sh") for line in re.findall(r"probe-tui( +sample_dumps/.*)", code)}
-)
+HEADLESS = {"--report", "--json", "--export", "--plots"}
 
 
 @pytest.fixture
@@ -43,45 +27,83 @@ def checkout(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("line", COMMAND_LINES)
-def test_each_command_on_the_samples_runs(line, checkout):
-    arguments = shlex.split(line, comments=True)
-    if "--scheduler" in arguments:
-        pytest.skip("its address is not ours; the cluster's tests start a scheduler of their own")
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Starting them would take most of an example's time."""
+    for name in ("compare", "compare_models"):
+        monkeypatch.setattr(probe_tui, name, partial(getattr(probe_tui, name), jobs=0))
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, [*arguments, "--jobs", "0"], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("example", COMMANDS, ids=str)
+def test_each_command_has_the_status_and_the_output_that_its_page_shows(example, checkout):
+    shown = re.search(r"  # (with --report, )?exit status (\d)$", example.code)
+    assert shown, "a command on the sample dumps must show its exit status"
+    arguments = example.arguments
+    assert bool(shown[1]) == HEADLESS.isdisjoint(arguments), "the explorer itself exits with 0"
+    if "--scheduler" in arguments:  # that address is not ours; the cluster's tests start a scheduler
+        del arguments[(at := arguments.index("--scheduler")) : at + 2]
     if "--replay" in arguments:
         pytest.importorskip("torch")
-    result = CliRunner().invoke(main, [*arguments, "--jobs", "0"], catch_exceptions=False)
-    assert result.exit_code in (0, 1), result.output
+    if "sample_dumps/gguf/test" in arguments:
+        pytest.importorskip("gguf")
+    result = run(*arguments, *["--report"] * bool(shown[1]))
+    assert result.exit_code == int(shown[2]), result.output
     assert result.output or len(list(checkout.iterdir())) > 1
+    for quote in example.outputs:
+        assert_quoted(quote, result.output)
 
 
-@pytest.mark.parametrize(("page", "code"), blocks("python"), ids=lambda value: value[:24])
-def test_each_python_example_runs(page, code, checkout, capsys):
-    if "torch" in code and find_spec("torch") is None:
-        pytest.skip("needs torch")
-    exec(compile(code, page, "exec"), {})
-    assert capsys.readouterr().out or len(list(checkout.iterdir())) > 1
+@pytest.mark.parametrize("example", [example for example in COMMANDS if example.screens], ids=str)
+async def test_each_quoted_screen_is_the_real_one(example, checkout):
+    async with exploring(*example.arguments, size=(80, 24)) as ui:
+        screen = "\n".join(strip.text for strip in ui.app.screen._compositor.render_strips())
+    assert [line for line in "".join(example.screens).splitlines() if line not in screen] == [], screen
 
 
-async def test_the_walk_through_shows_the_real_screen():
-    async with exploring(*sample("llama"), size=(80, 24)) as ui:
-        lines = [strip.text.rstrip() for strip in ui.app.screen._compositor.render_strips()]
-    assert "\n".join(lines) in PAGES["docs/walk-through.md"]
+@pytest.mark.parametrize("example", SCRIPTS, ids=lambda example: example.page)
+def test_each_python_example_prints_what_its_page_shows(example, checkout, no_workers, capsys):
+    if "torch" in example.code:
+        pytest.importorskip("torch")
+    exec(compile(example.code, example.page, "exec"), names := {})
+    tests = [function() for name, function in names.items() if name.startswith("test_")]
+    output = capsys.readouterr().out
+    assert output or tests or len(list(checkout.iterdir())) > 1
+    for line in re.findall(r"print\(.*\)  # (.*)", example.code):
+        assert line in output.splitlines()
+    for quote in example.outputs:
+        assert_quoted(quote, output)
 
 
-def test_the_walk_through_quotes_the_real_answer(sample_pair):
-    assert (
-        probe_tui.compare(*sample_pair, jobs=0).report().partition("\n")[0] in PAGES["docs/walk-through.md"]
-    )
+def test_the_port_passes_once_it_is_mended_as_its_page_says(no_workers):
+    pytest.importorskip("torch")
+    (code,) = (example.code for example in SCRIPTS if example.page == "docs/ports.md")
+    exec(code.replace("(silu, gelu, silu)", "(silu,) * 3"), names := {})
+    assert names["comparison"].passed
 
 
-@pytest.mark.parametrize(
-    ("name", "test"), [("curves", "test"), ("training", "test"), ("training", "test_healthy")]
-)
-def test_the_training_page_quotes_the_real_answers(name, test):
-    golden = sample(name)[0]
-    summary = probe_tui.compare(golden, golden.with_name(test), jobs=0).as_dict()["summary"]
-    assert summary.rpartition("; healthy")[2] + "\n```" in PAGES["docs/training.md"]
+def test_the_readme_runs_a_command_that_is_tested():
+    (arguments,) = re.findall(r"bin/probe-tui (.*)", PAGES["README.md"])
+    assert arguments.split() in [example.arguments for example in COMMANDS]
+
+
+def test_the_quoted_messages_are_the_real_ones(checkout):
+    (checkout / "logits.mat").write_bytes(b"MATLAB 5.0 MAT-file\0")
+    result = run("logits.mat")
+    assert result.exit_code == 2 and f"```text\n{result.output}```" in PAGES["docs/formats/home_made.md"]
+    assert f"probe-tui: {as_fatal(OSError(errno.EMFILE, ''))}\n```" in PAGES["docs/limits.md"]
+
+
+def test_the_quoted_notice_of_a_broken_plugin_is_the_real_one(checkout, monkeypatch):
+    (info := checkout / "probe_tui_layers-0.1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: probe-tui-layers\nVersion: 0.1\n")
+    (info / "entry_points.txt").write_text("[probe_tui.formats]\nlayers = missing:FORMAT\n")
+    monkeypatch.syspath_prepend(checkout)
+    notice, *_ = probe_tui.open_run("sample_dumps/home_made/golden").notices
+    assert f"```text\n{notice}\n```" in PAGES["docs/plugins.md"]
 
 
 def test_every_flag_key_column_and_public_name_is_documented():
@@ -89,8 +111,8 @@ def test_every_flag_key_column_and_public_name_is_documented():
     assert [flag for flag in flags if flag not in PAGES["docs/command-line.md"]] == []
     flags = [name for option in record_command.params for name in option.opts if name.startswith("--")]
     assert [flag for flag in flags if flag not in PAGES["docs/probe-record.md"]] == ["--version"]
-    keys = [command.keys for command in COMMANDS if len(command.keys) == 1 and command.keys not in "234"]
-    assert [key for key in keys if f"`{key}`" not in PAGES["docs/keys.md"]] == []
+    letters = [it.keys for it in keys.COMMANDS if len(it.keys) == 1 and it.keys not in "234"]
+    assert [key for key in letters if f"`{key}`" not in PAGES["docs/keys.md"]] == []
     columns = {re.sub("^(golden|test)_(?!name)", "", column) for column in COLUMNS}
     assert [column for column in columns if f"`{column}`" not in PAGES["docs/columns.md"]] == []
     assert [name for name in probe_tui.__all__ if f"`{name}" not in PAGES["docs/api.md"]] == []
@@ -101,11 +123,19 @@ def test_every_filter_example_parses():
     assert len(terms) > 10 and all(len(parse_filter(term).tests) == 1 for term in terms)
 
 
-def test_links_resolve_and_the_readme_lists_every_page():
-    for page, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (ROOT / page).parent.joinpath(target).exists(), f"{page}: {target}"
-    assert [page for page in PAGES if page != "README.md" and f"({page})" not in PAGES["README.md"]] == []
+@pytest.mark.parametrize("page", PAGES)
+def test_links_resolve_and_the_readme_lists_the_page(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(PAGES[page])):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path.read_text("utf-8")), f"{target}#{anchor}"
+    assert page == "README.md" or f"({page})" in PAGES["README.md"]
+
+
+def test_the_files_that_the_manual_names_exist():
+    text = "\n".join(PAGES.values())
+    paths = re.findall(r"[` ]((?:benchmarks|probe_tui|sample_dumps|tests|tools)/[\w/.-]*\w)", text)
+    assert len(paths) > 50 and [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.parametrize(
@@ -118,11 +148,3 @@ def test_shell_completion(typed, offered):
         "_PROBE_TUI_COMPLETE": "bash_complete",
     }
     assert CliRunner().invoke(main, prog_name="probe-tui", env=words).output.split() == [f"plain,{offered}"]
-
-
-def test_the_port_page_quotes_the_real_answer(capsys):
-    pytest.importorskip("torch")
-    (code,) = (code for page, code in blocks("python") if page == "docs/ports.md")
-    exec(code, {})
-    assert capsys.readouterr().out.partition(" (3")[0] in PAGES["docs/ports.md"]
-    exec(code.replace("(silu, gelu, silu)", "(silu,) * 3") + "comparison.check()", {})
