@@ -111,8 +111,12 @@ class Coded(Generic[T]):
 
 def take(column: Array, rows: Array, blank: Any) -> Array:
     """`column[rows]`, in which the row -1 is blank."""
-    taken: Array = column[rows] if len(column) else np.empty((len(rows), *column.shape[1:]), column.dtype)
-    taken[rows < 0] = blank
+    taken: Array
+    if not len(column):
+        taken = np.empty((len(rows), *column.shape[1:]), column.dtype)
+    else:  # indexing is slow for rows of several numbers, and `take` would fill out a column of defaults
+        taken = column[rows] if column.ndim == 1 else column.take(rows, axis=0)
+    taken[(rows < 0).nonzero()] = blank
     return taken
 
 

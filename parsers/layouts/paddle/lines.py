@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -38,18 +38,25 @@ class Lines:
         return Lines(self.sites.take(rows), self.stats[rows], self.numbers[rows])
 
 
-class _Heads(dict[bytes, int]):
-    """For what stands before the figures of a line, the code of its site; or -1 if that is not usual."""
+class _SiteCodes(dict[bytes, int]):
+    """For what stands before the figures of a line, its index in `sites`; or -1 if that is not usual."""
 
-    def __init__(self, code_of_words: Callable[[str], int]) -> None:
-        self._code_of_words = code_of_words
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+        self._by_words: dict[str, int] = {}
 
     def __missing__(self, head: bytes) -> int:
         head = head[head.find(_MARKER_BYTES) :]  # a launcher's prefix may differ in every line
         if head not in self and (usual := _USUAL_HEAD.fullmatch(head)):
             with suppress(DumpError):
-                self[head] = self._code_of_words(usual[1].decode())
+                self[head] = self.of_words(usual[1].decode())
         return self.get(head, -1)
+
+    def of_words(self, words: str) -> int:
+        if words not in self._by_words:
+            self.sites.append(parse_words(words))
+            self._by_words[words] = len(self._by_words)
+        return self._by_words[words]
 
 
 class LogReader:
@@ -58,9 +65,7 @@ class LogReader:
     def __init__(self) -> None:
         self.damaged: list[tuple[int, str]] = []  # the first few: line number and cause
         self.damaged_count = 0
-        self._sites: list[Site] = []
-        self._by_words: dict[str, int] = {}  # indices into those
-        self._by_head = _Heads(self._code_of_words)
+        self._known = _SiteCodes()
         # The columns. An array grows in place, where joining pieces would hold the log twice.
         self._codes, self._figures, self._numbers = array("i"), array("d"), array("i")
 
@@ -84,15 +89,16 @@ class LogReader:
     def finish(self, by_device: bool) -> dict[int | None, Lines]:
         """The lines by device. A damaged line may not name its own, and goes to the first."""
         lines = Lines(
-            Coded(np.frombuffer(self._codes, np.intc), self._sites),
+            Coded(np.frombuffer(self._codes, np.intc), self._known.sites),
             np.frombuffer(self._figures).reshape(-1, _WIDTH),
             np.frombuffer(self._numbers, np.intc),
         )
         if (np.diff(lines.numbers) < 0).any():  # a passage's unusual lines follow its usual ones
             lines = lines.take(np.argsort(lines.numbers, kind="stable"))
-        devices = _by_device(lines) if by_device else {None: lines}
+        whole: dict[int | None, Lines] = {None: lines}
+        devices = _by_device(lines) if by_device else whole
         if self.damaged:
-            devices = devices or {None: lines}
+            devices = devices or whole
             next(iter(devices.values())).damaged = self.damaged
         return {} if self.is_empty else devices
 
@@ -102,13 +108,13 @@ class LogReader:
         rows = np.flatnonzero(ends.is_usual)
         spans = zip(starts[rows].tolist(), ends.start[rows].tolist(), strict=True)
         heads = [text[start:stop] for start, stop in spans]
-        codes = np.fromiter(map(self._by_head.__getitem__, heads), np.intc, len(heads))
+        codes = np.fromiter(map(self._known.__getitem__, heads), np.intc, len(heads))
         rows, codes = rows[codes >= 0], codes[codes >= 0]
         figures = np.zeros((len(rows), _WIDTH))
-        columns = Stats(*figures.T)
-        columns.norm[:] = math.nan
+        columns = dict(zip(Stats._fields, figures.T, strict=True))
+        columns["norm"][:] = math.nan
         for name in ("min", "max", "mean", "zero"):
-            getattr(columns, name)[:] = getattr(ends, name)[rows]
+            columns[name][:] = getattr(ends, name)[rows]
         self._codes.frombytes(codes.tobytes())
         self._figures.frombytes(figures.tobytes())
         self._numbers.frombytes((rows + first).astype(np.intc).tobytes())
@@ -118,19 +124,13 @@ class LogReader:
         ):
             self._read_line(text[start : stop + 1].decode(), first + row)
 
-    def _code_of_words(self, words: str) -> int:
-        if words not in self._by_words:
-            self._sites.append(parse_words(words))
-            self._by_words[words] = len(self._by_words)
-        return self._by_words[words]
-
     def _read_line(self, line: str, number: int) -> None:
         # Processes that share a stream, or a rerun after a kill, put several entries on one line.
         entries = line.partition(MARKER)[2]
         for entry in entries.split(MARKER) if entries else ():
             try:
                 words, stats = split_entry(entry)
-                self._codes.append(self._code_of_words(words))
+                self._codes.append(self._known.of_words(words))
             except DumpError as error:
                 self._note_damage(number, str(error))
             else:

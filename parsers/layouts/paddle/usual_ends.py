@@ -61,7 +61,8 @@ class _Cursors:
         is_negative = self._before(1).view(np.uint8) == ord("-")
         self.at -= is_negative
         self._pass_over(name)
-        return np.where(is_negative, -values, values)
+        signed: Array = np.where(is_negative, -values, values)
+        return signed
 
     def count(self, name: bytes) -> Array:
         values, end = np.zeros(len(self.at)), self.at.copy()

@@ -1,6 +1,8 @@
 """Finds the factor by which the test run's gradients are meant to exceed golden's."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,26 +42,31 @@ class LossScale(NamedTuple):
     notices: list[str]
 
 
+@dataclass
+class _Side:
+    """What holds for all steps that repeat one. The figures in its trace are those of the first."""
+
+    trace: OwnOrder
+    first_unscaling: int | None
+    has_extra_calls: bool
+
+    @cached_property
+    def carriers(self) -> Array:
+        return _are_scaled(self.trace.slots, self.first_unscaling)
+
+
 def find_loss_scale(pairing: Pairing, given: float | None) -> LossScale:
-    pairs, calls, ones = pairing.pairs, pairing.calls, np.ones(len(pairing.pairs))
+    pairs, ones = pairing.pairs, np.ones(len(pairing.pairs))
     if is_update(pairing.golden_block) or is_update(pairing.test_block):
         return LossScale(ones, [])  # by now the scale must be gone
-    golden_traits = take(pairing.golden_block.calls.traits, calls.golden, 0)
-    test_traits = take(pairing.test_block.calls.traits, calls.test, 0)
-    is_extra = (calls.golden < 0) | (calls.test < 0) | (test_traits & HOUSEKEEPING > 0)
-    golden_trace = _own_order(pairing, pairing.golden, pairs.golden, golden_traits, is_extra)
-    test_trace = _own_order(pairing, pairing.test, pairs.test, test_traits, is_extra)
-    golden_end, test_end = _first_unscaling(golden_trace), _first_unscaling(test_trace)
+    golden_side, test_side = pairing.of_outline(_find_sides)
+    golden_end, test_end = golden_side.first_unscaling, test_side.first_unscaling
     if not (pairs.test >= 0).any():
         # In one run, the scale is what its gradients would be multiplied by, unless it has one of its own.
-        if given is not None and golden_end is None and (carriers := _are_scaled(pairing.golden, None)).any():
+        if given is not None and golden_end is None and (carriers := golden_side.carriers).any():
             return LossScale(np.where(carriers, given, 1.0), [f"loss scale {given:.10g}, as given"])
         return LossScale(ones, [])
-    test = golden = None
-    if test_end is not None or (is_extra & (calls.test >= 0)).any():
-        test = _detect(test_trace, test_end is not None)
-    if golden_end is not None or (golden_traits & HOUSEKEEPING).any():
-        golden = _detect(golden_trace, golden_end is not None)
+    test, golden = _detect(test_side, pairing.test), _detect(golden_side, pairing.golden)
     if test is None and (recorded := recorded_loss_scale(pairing.test_block)):
         test = Scaling(recorded)
     if golden is None and (recorded := recorded_loss_scale(pairing.golden_block)):
@@ -72,7 +79,7 @@ def find_loss_scale(pairing: Pairing, given: float | None) -> LossScale:
     # Two runs that both unscale, one of them by an unknown factor, are best taken to agree.
     if (test is None and test_end is not None) or (golden is None and golden_end is not None):
         return LossScale(ones, [])
-    carriers = _are_scaled(pairing.test, test_end) if test else _are_scaled(pairing.golden, golden_end)
+    carriers = (test_side if test else golden_side).carriers.copy()
     if test and test.product is not None:
         carriers[test.product] = True
     notices = []
@@ -82,6 +89,19 @@ def find_loss_scale(pairing: Pairing, given: float | None) -> LossScale:
         notices.append(f"golden's loss scale {golden.factor:.10g}, detected")
     scale = (test.factor if test else 1.0) / (golden.factor if golden else 1.0)
     return LossScale(np.where(carriers & ~_are_seeds(pairing), scale, 1.0), notices)
+
+
+def _find_sides(pairing: Pairing) -> tuple[_Side, _Side]:
+    pairs, calls = pairing.pairs, pairing.calls
+    golden_traits = take(pairing.golden_block.calls.traits, calls.golden, 0)
+    test_traits = take(pairing.test_block.calls.traits, calls.test, 0)
+    is_extra = (calls.golden < 0) | (calls.test < 0) | (test_traits & HOUSEKEEPING > 0)
+    golden = _own_order(pairing, pairing.golden, pairs.golden, golden_traits, is_extra)
+    test = _own_order(pairing, pairing.test, pairs.test, test_traits, is_extra)
+    return (
+        _Side(golden, _first_unscaling(golden), bool((golden_traits & HOUSEKEEPING).any())),
+        _Side(test, _first_unscaling(test), bool((is_extra & (calls.test >= 0)).any())),
+    )
 
 
 def _own_order(pairing: Pairing, slots: Slots, indices: Array, traits: Array, is_extra: Array) -> OwnOrder:
@@ -98,7 +118,10 @@ def _first_unscaling(trace: OwnOrder) -> int | None:
     return int(trace.slots.call[rows[0]]) if len(rows) else None
 
 
-def _detect(trace: OwnOrder, unscales: bool) -> Scaling | None:
+def _detect(side: _Side, slots: Slots) -> Scaling | None:
+    trace, unscales = side.trace._replace(slots=slots), side.first_unscaling is not None
+    if not (unscales or side.has_extra_calls):
+        return None
     multiplied = loss_multiplication(trace)
     if not unscales:
         return multiplied if multiplied and multiplied.factor >= SMALLEST_UNSTATED_SCALE else None
@@ -121,7 +144,7 @@ def _are_scaled(slots: Slots, unscaling_call: int | None) -> Array:
 def _are_seeds(pairing: Pairing) -> Array:
     """The 1 that goes into the backward pass, before any scale."""
     seeds = pairing.test.shape.map(lambda shape: shape == ())
-    for slots in (pairing.golden, pairing.test):
+    for slots in (pairing.golden, pairing.test) if seeds.any() else ():
         seeds &= (slots.role == Role.INPUT) & (slots.statistic("max") == 1)
     return seeds
 

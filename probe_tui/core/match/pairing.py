@@ -1,18 +1,20 @@
 """What matching produces: the rows of one step and rank, before anything is measured."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from probe_tui.core.table.columns import PairedBy
 from probe_tui.parsers.model.blocks import Block
 from probe_tui.parsers.model.calls import Calls
-from probe_tui.parsers.model.coded import Coded
+from probe_tui.parsers.model.coded import Coded, take
 from probe_tui.parsers.model.lazy import Array
-from probe_tui.parsers.model.slots import Slots
+from probe_tui.parsers.model.slots import NO_STATS, Slots
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -105,17 +107,21 @@ class Pairing:
     pairs: Pairs
     calls: CallPairs = NO_CALL_PAIRS
     notices: Sequence[str] = ()
-    outline: object = None  # pairings that share one differ only in statistics and lines
+    outline: "Pairing | None" = None  # an earlier one, from which it differs only in statistics and lines
     split: Split = _WHOLE  # the test's parts that were put together
     factor: Array | float = 1.0  # by row: what test / golden should be because of that
 
     @cached_property
     def golden(self) -> Slots:
         """A slot for each row, which is blank where golden lacks it."""
+        if earlier := self._earlier:
+            return _with_figures(earlier.golden, self.golden_block.slots, self.pairs.golden)
         return self.golden_block.slots.take(self.pairs.golden)
 
     @cached_property
     def test(self) -> Slots:
+        if earlier := self._earlier:
+            return _with_figures(earlier.test, self.test_block.slots, self.pairs.test)
         return self.test_block.slots.take(self.pairs.test)
 
     @cached_property
@@ -130,11 +136,37 @@ class Pairing:
     @property
     def category(self) -> Coded[str]:
         """Of golden's slot, or else of the test's."""
-        return self.golden.category.where(self.pairs.golden >= 0, self.test.category)
+        return self.of_outline(_category)
 
     @property
     def role(self) -> Array:
         return np.where(self.pairs.golden >= 0, self.golden.role, self.test.role)
+
+    def of_outline(self, find: Callable[["Pairing"], T]) -> T:
+        """Something that does not depend on statistics or lines, found once for all steps that repeat one."""
+        if (earlier := self._earlier) is None:
+            return find(self)
+        if find not in earlier._found:
+            earlier._found[find] = find(earlier)
+        found: T = earlier._found[find]
+        return found
+
+    @cached_property
+    def _found(self) -> dict[object, Any]:
+        return {}
+
+    @property
+    def _earlier(self) -> "Pairing | None":
+        """The outline, unless rows were changed or left out since."""
+        return self.outline if self.outline and self.outline.pairs is self.pairs else None
+
+
+def _category(pairing: Pairing) -> Coded[str]:
+    return pairing.golden.category.where(pairing.pairs.golden >= 0, pairing.test.category)
+
+
+def _with_figures(taken: Slots, slots: Slots, rows: Array) -> Slots:
+    return replace(taken, stats=take(slots.stats, rows, NO_STATS), line=take(slots.line, rows, 0))
 
 
 def indices_of(present: Array) -> Array:

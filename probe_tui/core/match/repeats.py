@@ -24,5 +24,6 @@ class Repeats:
         if key not in self._known:
             if len(self._known) >= _KEPT:
                 self._known.clear()
-            self._known[key] = pair_blocks(golden, test, self._options.renames)
+            pairing = pair_blocks(golden, test, self._options.renames)
+            self._known[key] = replace(pairing, golden_block=golden, test_block=test)
         return replace(self._known[key], golden_block=golden, test_block=test, outline=self._known[key])
