@@ -1,6 +1,7 @@
 """Filtering, sorting and counting."""
 
 import math
+from dataclasses import replace
 
 import pytest
 from builders import write_arrays
@@ -11,7 +12,10 @@ from probe_tui.core.options import Options
 from probe_tui.core.query.cells import cells
 from probe_tui.core.query.filter import FilterError, parse_filter
 from probe_tui.core.query.selection import Scope, Selection, next_in_order
+from probe_tui.core.report.summary import json_report
 from probe_tui.core.table.columns import COLUMNS, Verdict
+from probe_tui.core.table.schema import EXPLAIN, SCHEMA
+from probe_tui.core.table.table import Table
 
 ALL = ["Attn.weight", "layer_2", "layer_10", "a b[0]", "ids"]
 
@@ -119,3 +123,12 @@ def test_the_next_failure_wraps_around(results):
     first, second, last = rows = results.distinct_failing
     assert [next_in_order(results.table, rows, at) for at in (None, first, last)] == [first, second, first]
     assert next_in_order(results.table, rows, first, backwards=True) == last
+
+
+def test_explanations_can_be_added_to_rows_that_were_judged_without_them(results):
+    contents = results.table._contents
+    plain = {name: it for name, it in contents.columns.items() if SCHEMA[name].writer is not EXPLAIN}
+    table = Table(replace(contents, columns=plain))
+    before = replace(results, diagnosis=replace(results.diagnosis, table=table))
+    assert json_report(before) != json_report(results)
+    assert json_report(before.with_explanations(results.table)) == json_report(results)

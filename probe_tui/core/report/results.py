@@ -1,7 +1,7 @@
 """Everything that is known at one moment of a scan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from probe_tui.core.flow.copies import distinct_failing
@@ -19,7 +19,7 @@ from probe_tui.core.report.replays import what_was_not_replayed
 from probe_tui.core.report.replicas import why_no_replicas
 from probe_tui.core.table.columns import Doubt
 from probe_tui.core.table.setup import Task
-from probe_tui.core.table.table import Table, read_only
+from probe_tui.core.table.table import Measurements, Table, read_only
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.model.slots import Role
@@ -56,6 +56,10 @@ class Results:
     def dumps(self) -> tuple[Run, ...]:
         """Everything that must not be written into."""
         return self.runs if self.options.noise is None else (*self.runs, self.options.noise)
+
+    def with_explanations(self, later: Measurements) -> "Results":
+        """From a later snapshot of the same rows, which need not be judged again."""
+        return replace(self, diagnosis=replace(self.diagnosis, table=self.table.with_explanations(later)))
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from probe_tui.core.table.array_pairs import ArrayPair, Page, unpack_arrays
 from probe_tui.core.table.column_types import Stored, Writer
 from probe_tui.core.table.columns import SIDES
-from probe_tui.core.table.schema import JudgedColumns, MeasuredColumns, SideColumns, column_of
+from probe_tui.core.table.schema import SCHEMA, JudgedColumns, MeasuredColumns, SideColumns, column_of
 from probe_tui.core.table.setup import Setup
 from probe_tui.parsers.model.lazy import Array
 
@@ -59,7 +59,13 @@ class Measurements(MeasuredColumns):
             if name in self._stored:
                 raise ValueError(f"the column {name} is written twice")
             added[name] = read_only(np.asarray(values, column_of(writer, name).dtype))
-        return Table(replace(self._contents, columns={**self._stored, **added}))
+        return self._with_stored(added)
+
+    def _with_stored(self, columns: Mapping[str, Stored]) -> "Table":
+        table = Table(replace(self._contents, columns={**self._stored, **columns}))
+        # Sorting is slow, and no later column changes the order.
+        vars(table).update({name: vars(self)[name] for name in ("order", "position") if name in vars(self)})
+        return table
 
     def column(self, name: str) -> Any:
         """For a column that a user names."""
@@ -135,11 +141,10 @@ class Table(Measurements, JudgedColumns):
     def kind(self) -> Array:
         return np.where(self.failing, self.explained_kind, 0)
 
-    def with_columns(self, writer: Writer, **columns: Array) -> "Table":
-        table = super().with_columns(writer, **columns)
-        if "order" in vars(self):  # sorting is slow, and no later column changes the order
-            table.order = self.order
-        return table
+    def with_explanations(self, later: Measurements) -> "Table":
+        """With those of a later snapshot of the same rows. No verdict depends on them."""
+        explained = {name: it for name, it in later._stored.items() if SCHEMA[name].writer is Writer.EXPLAIN}
+        return self._with_stored(explained)
 
 
 def read_only(array: Array) -> Array:
