@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from builders import write_arrays
 
@@ -125,7 +126,11 @@ def test_the_next_failure_wraps_around(results):
     assert next_in_order(results.table, rows, first, backwards=True) == last
 
 
-def test_explanations_can_be_added_to_rows_that_were_judged_without_them(results):
+def test_explanations_can_be_added_to_rows_that_were_judged_without_them(tmp_path):
+    golden = np.linspace(1, 2, 64)
+    sides = {"golden": golden, "test": 2 * golden}
+    runs = [open_run(write_arrays(tmp_path / side, {"x": values})) for side, values in sides.items()]
+    results = Scan(*runs, Options(jobs=0)).start().wait()
     contents = results.table._contents
     plain = {name: it for name, it in contents.columns.items() if SCHEMA[name].writer is not EXPLAIN}
     table = Table(replace(contents, columns=plain))
