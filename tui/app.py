@@ -1,4 +1,9 @@
-"""The explorer: wires the widgets to a scan."""
+"""The explorer: wires the widgets to a scan.
+
+The first screen is drawn before NumPy and the engine are imported. So whatever needs them is imported late.
+"""
+
+from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -10,38 +15,28 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.filter import LineFilter
-from textual.widgets import Static
+from textual.widget import Widget
 
-from probe_tui.core.engine.scan import Scan
-from probe_tui.core.query.filter import Filter, parse_filter
-from probe_tui.core.query.modules import module_of
-from probe_tui.core.query.selection import Scope, Selection, identity
-from probe_tui.core.report.headline import headline
-from probe_tui.core.report.results import Results
+from probe_tui.core.query.scope import Scope
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.patterns import SlowPatternError
 from probe_tui.tui import aims
 from probe_tui.tui.background import Latest
-from probe_tui.tui.commands.moving import show_suspect
-from probe_tui.tui.commands.viewing import sort_by
 from probe_tui.tui.glyphs import wants_ascii
-from probe_tui.tui.keys import COMMANDS, hints_for, may_merge
-from probe_tui.tui.listings import Lister
-from probe_tui.tui.listings.base import Listing
-from probe_tui.tui.panes.base import Subject
-from probe_tui.tui.panes.detail import Detail
-from probe_tui.tui.styles import BAD, WARNING
+from probe_tui.tui.opening import Opening
+from probe_tui.tui.styles import BAD, QUIET, WARNING, plain
 from probe_tui.tui.terminal import AsciiFilter
-from probe_tui.tui.trail import Place, Spot, Trail
 from probe_tui.tui.typeahead import Typeahead
-from probe_tui.tui.widgets.banner import Banner
-from probe_tui.tui.widgets.bottom import Bottom
 from probe_tui.tui.widgets.lines import CursorList
-from probe_tui.tui.widgets.table import RowTable
+from probe_tui.tui.widgets.stand_ins import READING, StandIn, run_titles
 from probe_tui.tui.widgets.tree import ScopeTree, ancestry, describe_scope
 
 if TYPE_CHECKING:
-    from probe_tui.tui.overview import Overview
+    from probe_tui.core.engine.scan import Scan
+    from probe_tui.core.query.filter import Filter
+    from probe_tui.core.report.results import Results
+    from probe_tui.tui.listings.base import Listing
+    from probe_tui.tui.widgets.table import RowTable
 
 _POLL_SECONDS = 0.05
 
@@ -60,67 +55,94 @@ class Explorer(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "quit", priority=True),
         Binding("ctrl+z", "suspend_process", priority=True),
-        *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
-    commands = COMMANDS
-    overview: "Overview"
 
     def __init__(
-        self, scan: Scan, view: str = "tensors", row_filter: str = "", at: str | None = None
+        self, scan: Scan | Opening, view: str = "tensors", row_filter: str = "", at: str | None = None
     ) -> None:
         super().__init__(ansi_color=True)  # or NO_COLOR would paint the screen black
         self.set_reactive(App.theme, "ansi-dark")  # assigning it would parse the styles twice
         self.animation_level = "none"
-        self.scan, self.results = scan, scan.results
-        self.trail = Trail()
-        self.lister = Lister(view, self.trail, scan.runs)
-        self.selection = Selection(filter=parse_filter(row_filter, self.trail.is_bookmarked))
+        self._opening = scan if isinstance(scan, Opening) else Opening.of(scan)
+        self._has_scan_at_hand = not isinstance(scan, Opening)
+        self._first_view, self._first_filter, self._at = view, row_filter, at
         self.histories: dict[str, list[str]] = {"filter": [], "expression": []}
         self.variables: dict[str, Any] = {}  # of the Python prompt
         self.arrangement = "table" if view == "settings" else "split"
         self.by_module = self.explains_suspect = self.has_moved = False
         self.shows_tree: bool | None = None  # None: if it offers a choice
         self._aim: aims.Aim | None = aims.top_suspect if at is None else aims.named(at)
-        self._at = at
         self._is_placed = False  # until it is, the cursor stays on top while rows come in
         self._ascii = [AsciiFilter()] if wants_ascii() else []
         self._preparer, self.exporter, self.replayer = Latest(self), Latest(self), Latest(self)
         self._typeahead = Typeahead(self, self._take_typed, self._may_merge)
-        self.banner = Banner(scan.runs, self.results)
+        self._titles = run_titles(self._opening.paths, self._opening.reference)
         self.scopes = ScopeTree()
-        self.scopes.set_class(self.results.table.setup.has_curves, "curves")
-        self.table = RowTable(self.lister.make(self.results, self.selection))
-        self.upper = Horizontal(self.scopes, self.table, id="upper")
-        self.detail = Detail(self.results.table.setup.has_curves)
-        self._has_overview = asyncio.Event()
-        self.bottom = Bottom()
+        self.scopes.set_class(self._opening.has_curves, "curves")
+        self.scopes.announce(self._opening.places)
+        self.scopes.display = self.scopes.offers_choice
+        self.upper = Horizontal(self.scopes, StandIn("table", plain(""), plain(READING, QUIET)), id="upper")
+        self.filled_in = asyncio.Event()  # until then there is no scan, and keys wait
 
     @property
     def busy(self) -> bool:
         """Whether anything on screen is still to change without a key."""
-        if not self._has_overview.is_set():
+        if not self.filled_in.is_set():
             return True
         workers = (self._preparer, self.exporter, self.replayer, self.detail, self.overview, self._typeahead)
         return not self.results.progress.done or any(worker.busy for worker in workers)
 
     def compose(self) -> ComposeResult:
-        yield from (self.banner, self.upper, self.detail, Static(id="floor"), self.bottom)
+        yield StandIn("banner", plain(READING, "bold"), self._titles)
+        yield self.upper
+        if self.arrangement == "split":
+            yield StandIn("detail")
+        yield Widget(id="floor")
 
-    def on_mount(self) -> None:
-        self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+    async def on_mount(self) -> None:
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
-        self.arrange(self.arrangement)
-        self._take(_Prepared(self.results, self.table.listing, self._aim and self._aim(self.results)))
-        self.call_after_refresh(self._add_overview)
+        if self._has_scan_at_hand:
+            await self._fill_in()
+        else:
+            self.call_after_refresh(self._fill_in)
 
-    async def _add_overview(self) -> None:
-        """Only now, so that it does not hold up the first screen."""
+    async def _fill_in(self) -> None:
+        """Makes the scan, and puts the widgets that show it in their stand-ins' places."""
+        self.scan = self._opening.make_scan()
+        from probe_tui.core.query.filter import parse_filter
+        from probe_tui.core.query.selection import Selection
+        from probe_tui.tui.keys import COMMANDS
+        from probe_tui.tui.listings import Lister
         from probe_tui.tui.overview import Overview
+        from probe_tui.tui.panes.detail import Detail
+        from probe_tui.tui.trail import Trail
+        from probe_tui.tui.widgets.banner import Banner
+        from probe_tui.tui.widgets.bottom import Bottom
+        from probe_tui.tui.widgets.table import RowTable
 
-        self.overview = Overview(self.results)
+        self.results, self.commands, self.trail = self.scan.results, COMMANDS, Trail()
+        self.lister = Lister(self._first_view, self.trail, self.scan.runs)
+        self.selection = Selection(filter=parse_filter(self._first_filter, self.trail.is_bookmarked))
+        bindings = (Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS))
+        for binding in Binding.make_bindings(bindings):
+            self.bind(binding.key, binding.action)
+        self.banner = Banner(self._titles, self.results)
+        self.table = RowTable(self.lister.make(self.results, self.selection))
+        self.detail, self.overview = Detail(self._opening.has_curves), Overview(self.results)
+        self.bottom = Bottom()
         self.overview.display = False
-        await self.screen.mount(self.overview, after=self.detail)
-        self._has_overview.set()
+        with self.batch_update():
+            await self.query(StandIn).remove()
+            await asyncio.gather(
+                self.mount(self.banner, before=self.upper)(),
+                self.upper.mount(self.table)(),
+                self.mount(self.detail, self.overview, after=self.upper)(),
+                self.mount(self.bottom)(),
+            )
+            self._poller = self.set_interval(_POLL_SECONDS, self._poll)
+            self.arrange(self.arrangement)
+            self._take(_Prepared(self.results, self.table.listing, self._aim and self._aim(self.results)))
+        self.filled_in.set()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -129,21 +151,23 @@ class Explorer(App[None]):
         is_typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
         if is_typed and getattr(event, "key", "") != "ctrl+c":
             self._typeahead.add(event)
-        else:
+        elif self.filled_in.is_set() or not isinstance(event, events.MouseEvent):
             await super().on_event(event)
 
     async def _take_typed(self, event: events.Event) -> None:
-        await self._has_overview.wait()
+        await self.filled_in.wait()
         self.bottom.hush()
         await super().on_event(event)
 
     def _may_merge(self, action: str) -> bool:
+        from probe_tui.tui.keys import may_merge
+
         return len(self.screen_stack) == 1 and self.bottom.question is None and may_merge(action)
 
     def action_command(self, index: int) -> None:
         self.bottom.hush()
         try:
-            COMMANDS[index].run(self)
+            self.commands[index].run(self)
         except ProbeError as error:
             self.bottom.say(str(error), WARNING)
         self._show_hints()
@@ -158,8 +182,7 @@ class Explorer(App[None]):
         self.arrangement = arrangement
         self.upper.display = arrangement in ("split", "table")
         self.detail.display = arrangement in ("split", "detail")
-        if self._has_overview.is_set():
-            self.overview.display = arrangement == "overview"
+        self.overview.display = arrangement == "overview"
         self._grow_tree()
         if arrangement == "overview":
             self.overview.show(self.results, self.table.row)
@@ -178,6 +201,8 @@ class Explorer(App[None]):
 
     def restart(self, scan: Scan) -> None:
         """Go on with another scan, and come back to the same row."""
+        from probe_tui.tui.trail import Spot
+
         self._aim, self._at = aims.top_suspect, None
         if self.table.row is not None and self.has_moved:
             self._aim = aims.same_row(Spot.of(self.results.table, self.table.row))
@@ -216,13 +241,13 @@ class Explorer(App[None]):
     def jump_to(self, row: int) -> str:
         """`go_to`, with a way back."""
         if (current := self.table.row) is not None and current != row:
-            self.trail.jumps.append(
-                Place(Spot.of(self.results.table, current), self.selection, self.lister.view)
-            )
+            self.trail.note_jump(self.results.table, current, self.selection, self.lister.view)
         return self.go_to(row)
 
     def go_to(self, row: int) -> str:
         """Put a row under the cursor. Returns, in words, what had to give way for that."""
+        from probe_tui.core.query.filter import Filter
+
         self._stop_aiming()
         if self.arrangement == "overview" or self.lister.view == "settings":
             self.arrange("split")
@@ -264,13 +289,18 @@ class Explorer(App[None]):
         self._stop_aiming()
         self._show_row()
 
-    @on(RowTable.HeaderClicked)
-    def _sort(self, event: RowTable.HeaderClicked) -> None:
+    def on_row_table_header_clicked(self, event: RowTable.HeaderClicked) -> None:
+        from probe_tui.tui.commands.viewing import sort_by
+
         sort_by(self, event.column)
 
+    def on_detail_changed(self) -> None:
+        self._show_hints()
+
     @on(events.DescendantFocus)
-    @on(Detail.Changed)
     def _show_hints(self) -> None:
+        from probe_tui.tui.keys import hints_for
+
         self.bottom.show_hints(hints_for(self))
 
     def _stop_aiming(self) -> None:
@@ -279,6 +309,9 @@ class Explorer(App[None]):
 
     def _home(self, row: int) -> Scope:
         """The innermost node of the tree that holds a row."""
+        from probe_tui.core.query.modules import module_of
+        from probe_tui.core.query.selection import identity
+
         table = self.results.table
         if table.setup.has_curves and not self.by_module:
             return Scope(category=table.category[row])
@@ -293,8 +326,7 @@ class Explorer(App[None]):
         self.scopes.grow(tallies, tallies)
         if len(tallies) == 1 and not self.by_module:
             self.scopes.announce(self.scan.places)
-        has_choice = (categories := self.scopes.categories) is None or len(categories) > 1
-        self.scopes.display = has_choice if self.shows_tree is None else self.shows_tree
+        self.scopes.display = self.scopes.offers_choice if self.shows_tree is None else self.shows_tree
 
     def _poll(self) -> None:
         if self.scan.error is not None:
@@ -308,6 +340,8 @@ class Explorer(App[None]):
             )
 
     def _prepare(self, results: Results) -> _Prepared | SlowPatternError:
+        from probe_tui.core.report.headline import headline
+
         if self.by_module:
             _ = results.module_tallies
         headline(results)  # which it remembers
@@ -320,6 +354,8 @@ class Explorer(App[None]):
         return _Prepared(results, listing, aimed)
 
     def _drop_filter(self, error: SlowPatternError) -> None:
+        from probe_tui.core.query.filter import Filter
+
         self.select(filter=Filter())
         self.bottom.say(f"The filter was cleared: {error}", BAD)
 
@@ -341,10 +377,12 @@ class Explorer(App[None]):
         if self.arrangement == "overview":
             self.overview.show(self.results, self.table.row)
         elif self.explains_suspect and self.bottom.question is None:
+            from probe_tui.tui.commands.moving import show_suspect
+
             show_suspect(self)
 
     def _show(self, listing: Listing, keep_row: bool) -> None:
-        empty = listing.when_empty if self.results.progress.done else "Reading…"
+        empty = listing.when_empty if self.results.progress.done else READING
         if self.selection.is_narrowed and self.lister.view != "settings" and self.results.progress.done:
             empty = "No row matches. Esc clears the filter."
         keeps = keep_row and self._is_placed
@@ -353,6 +391,8 @@ class Explorer(App[None]):
         self._show_row()
 
     def _show_row(self) -> None:
+        from probe_tui.tui.panes.base import Subject
+
         row, series = self.table.row, self.table.listing.series_at(self.table.cursor)
         self.detail.show(None if row is None else Subject(self.scan, self.results, row, series))
         self._show_hints()

@@ -153,18 +153,11 @@ def main(
     try:
         if not has_room(_NUMPY_BYTES):
             raise MemoryError
-        if headless and choices["scheduler"] is None:
-            from probe_tui.core.engine.pool import start_early
+        from probe_tui.tui.opening import Arguments, open_for_explorer, open_for_report
 
-            start_early(choices["jobs"])
-        from probe_tui.core.query.filter import parse_filter
-        from probe_tui.parsers.registry import open_run
-
-        parse_filter(row_filter)  # a mistake in it is told before any work
-        runs = [open_run(path, dump_format) for path in (golden, test) if path is not None]
-        if choices["noise"] is not None:
-            choices["noise"] = open_run(choices["noise"], dump_format)
+        arguments = Arguments([golden] if test is None else [golden, test], dump_format, row_filter, choices)
         if headless:
+            runs, choices = open_for_report(arguments)
             from probe_tui.tui.headless import Outputs, run_headless
 
             outputs = Outputs(report or not writes_files, as_json, export, plots, view, row_filter, at)
@@ -172,12 +165,10 @@ def main(
             with remembering_interrupts():
                 status = run_headless(runs, outputs, **choices)
             sys.exit(status)
-        from probe_tui.core.engine.scan import Scan
-        from probe_tui.core.options import make_options
+        opening = open_for_explorer(arguments)
         from probe_tui.tui.launch import explore
 
-        scan = Scan(runs[0], runs[1] if test is not None else None, make_options(**choices), live=True)
-        explore(scan, view, row_filter, at)
+        explore(opening, view, row_filter, at)
     except ProbeError as error:
         _give_up(str(error))
     except Exception as error:  # uncaught, it would exit with 1, which says that a row fails

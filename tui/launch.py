@@ -5,10 +5,14 @@ import contextlib
 import gc
 import signal
 import sys
+from typing import TYPE_CHECKING
 
-from probe_tui.core.engine.scan import Scan
 from probe_tui.tui.app import Explorer
+from probe_tui.tui.opening import Opening
 from probe_tui.tui.streams import print_report
+
+if TYPE_CHECKING:
+    from probe_tui.core.engine.scan import Scan
 
 _SWITCH_SECONDS = 0.0005
 
@@ -24,13 +28,13 @@ class Hosted(Explorer):
 
 
 class _Launched(Hosted):
-    def on_ready(self) -> None:
-        """The scan starts only now, so that its workers do not hold up the first screen."""
+    async def _fill_in(self) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)  # restores the terminal
-        gc.freeze()
-        gc.enable()
         # A key waits this long for the scan's threads, at each of its own reads and writes.
         sys.setswitchinterval(_SWITCH_SECONDS)
+        await super()._fill_in()
+        gc.freeze()
+        gc.enable()
         self.scan.start()
 
 
@@ -42,16 +46,19 @@ def run_explorer(app: Hosted, loop: asyncio.AbstractEventLoop | None = None) -> 
         app.run(loop=loop)
     finally:
         sys.__stderr__ = stderr  # type: ignore[misc]
-        app.scan.close()
+        if app.filled_in.is_set():
+            app.scan.close()
     if app.failure is not None:
         raise app.failure
+    if not app.filled_in.is_set():
+        return
     from probe_tui.core.report.failure import farewell
 
     with contextlib.suppress(OSError):  # the terminal may be gone
         print_report(farewell(app.results, app.table.row), None)
 
 
-def explore(scan: Scan, view: str, row_filter: str, at: str | None) -> None:
+def explore(scan: "Scan | Opening", view: str, row_filter: str, at: str | None) -> None:
     app = _Launched(scan, view, row_filter, at)
     run_explorer(app)
     if app.return_code:

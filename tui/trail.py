@@ -38,6 +38,9 @@ class Trail:
         self.jumps: deque[Place] = deque(maxlen=_MOST_JUMPS)
         self._bookmarks: tuple[Spot, ...] = ()  # replaced, never changed, since another thread filters by it
 
+    def note_jump(self, table: Table, row: int, selection: Selection, view: str) -> None:
+        self.jumps.append(Place(Spot.of(table, row), selection, view))
+
     def bookmarks(self, table: Table) -> list[int]:
         """Their rows, the latest last."""
         return [row for spot in self._bookmarks if (row := spot.find(table)) is not None]

@@ -1,5 +1,6 @@
 """How the command starts its workers, and what it leaves unimported. Each test needs a new process."""
 
+import json
 import subprocess
 import sys
 import textwrap
@@ -73,3 +74,54 @@ def test_opening_arrays_imports_no_reader_of_another_format(tmp_path):
     readers = "curves.source polygraphy.results printed.logs recsdk.runs rtp_llm.blocks sglang.dumper"
     assert "probe_tui.parsers.layouts.sglang" in modules.split()
     assert not {f"probe_tui.parsers.layouts.{name}" for name in readers.split()} & {*modules.split()}
+
+
+@on_linux
+def test_an_errand_gives_a_result_or_nothing_and_leaves_no_process():
+    assert output_of("""
+        from probe_tui.parsers.worker.errand import Errand
+
+        def talkative():
+            os.write(1, b"this must garble nothing")
+            return os.getppid()
+
+        for call in (talkative, lambda: 1 / 0, lambda: lambda: 0, lambda: os.kill(os.getpid(), 9)):
+            with Errand(call) as errand:
+                print({os.getpid(): "from a copy", None: "nothing"}[errand.result()])
+        with Errand(lambda: time.sleep(600)):
+            pass
+        try:
+            os.wait()
+        except ChildProcessError:
+            print("no process")
+    """) == ["from a copy", "nothing", "nothing", "nothing", "no process"]
+
+
+@on_linux
+def test_the_first_screen_takes_no_numpy_and_nothing_on_it_moves_afterwards(sample_pair):
+    script = """
+        import json
+        from probe_tui.tui import opening
+        choices = {"jobs": 1, "noise": None, "scheduler": None}
+        opened = opening.open_for_explorer(opening.Arguments(sys.argv[1:], None, "", choices))
+        from probe_tui.tui.app import Explorer
+
+        def look():
+            seen.append(("numpy" in sys.modules, [s.text for s in app.screen._compositor.render_strips()]))
+
+        async def pilot(pilot):
+            await app.filled_in.wait()
+            await pilot.pause()
+            look()
+            app.exit()
+
+        seen, app = [], Explorer(opened._replace(make_scan=lambda: look() or opened.make_scan()))
+        app.run(headless=True, size=(100, 30), auto_pilot=pilot)
+        print(json.dumps(seen))
+    """
+    (had_numpy, first), (_, filled) = json.loads(output_of(script, *sample_pair)[0])
+    assert not had_numpy
+    assert all(word in "\n".join(first) for word in ("Reading…", "run_b", "step 1", "rank 1"))
+    assert "1 Diff" in "\n".join(filled)
+    changed = {a for lines in zip(first, filled, strict=True) for a, b in zip(*lines, strict=True) if a != b}
+    assert changed <= set(" ─━")  # titles are written into the frames

@@ -6,9 +6,10 @@ from rich.text import Text
 
 from probe_tui.core.table.columns import Verdict, label
 from probe_tui.parsers.errors import ProbeError
+from probe_tui.tui.badges import badge
 from probe_tui.tui.commands.host import Host
 from probe_tui.tui.panes.base import grid, side_by_side
-from probe_tui.tui.styles import BAD, KEY, badge, plain
+from probe_tui.tui.styles import BAD, KEY, plain
 from probe_tui.tui.widgets.popups import Picker, Reader
 
 _MOVES = (

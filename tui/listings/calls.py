@@ -16,11 +16,12 @@ from probe_tui.core.query.sizes import LogScale
 from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, make_sheet
 from probe_tui.core.table.columns import Verdict, label
+from probe_tui.tui.badges import badge, verdict_style
 from probe_tui.tui.charts import bar
 from probe_tui.tui.listings.base import Listing, Marks
 from probe_tui.tui.listings.rows import EXCUSABLE, compact_shape
 from probe_tui.tui.names import Shortener
-from probe_tui.tui.styles import BAD, QUIET, badge, clickable, fit, plain, verdict_style
+from probe_tui.tui.styles import BAD, QUIET, clickable, fit, plain
 
 _LINES_KEPT = 1000
 _FIGURE = 7

@@ -17,9 +17,10 @@ from probe_tui.core.report.sheets import Sheet, make_sheet
 from probe_tui.core.table.columns import Evidence, Verdict
 from probe_tui.core.table.setup import Task
 from probe_tui.parsers.model.lazy import Array
+from probe_tui.tui.badges import badge, verdict_style
 from probe_tui.tui.listings.base import Listing, Marks
 from probe_tui.tui.names import Shortener
-from probe_tui.tui.styles import BAD, QUIET, WARNING, badge, clickable, fit, plain, verdict_style
+from probe_tui.tui.styles import BAD, QUIET, WARNING, clickable, fit, plain
 
 
 class Column(NamedTuple):

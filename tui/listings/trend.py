@@ -11,9 +11,10 @@ from probe_tui.core.report.results import Results
 from probe_tui.core.report.sheets import Sheet, trend_sheet
 from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Evidence, Verdict
+from probe_tui.tui.badges import badge
 from probe_tui.tui.listings.base import Listing
 from probe_tui.tui.names import Shortener
-from probe_tui.tui.styles import BAD, QUIET, badge, fit, plain
+from probe_tui.tui.styles import BAD, QUIET, fit, plain
 
 _CELL = 9
 

@@ -6,9 +6,10 @@ from probe_tui.core.query.overview import VerdictMap, verdict_map
 from probe_tui.core.report.wording import SYMBOLS
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
+from probe_tui.tui.badges import verdict_style
 from probe_tui.tui.charts import SHADES, spaced_labels
 from probe_tui.tui.overview.base import Part, within
-from probe_tui.tui.styles import CURSOR, QUIET, clickable, fit, plain, verdict_style
+from probe_tui.tui.styles import CURSOR, QUIET, clickable, fit, plain
 
 _WIDEST_CELL = 10
 

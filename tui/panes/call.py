@@ -15,10 +15,11 @@ from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.slots import Role
 from probe_tui.tui.background import Latest
+from probe_tui.tui.badges import badge
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.names import Shortener
 from probe_tui.tui.panes.base import DocumentPane, Subject, grid
-from probe_tui.tui.styles import BAD, GOLDEN, QUIET, badge, plain
+from probe_tui.tui.styles import BAD, GOLDEN, QUIET, plain
 
 _LEVEL = re.compile(r"\.(?![0-9]+(?:\.|$))")  # a number stays with the word before it
 _MAX_SLOTS = 200

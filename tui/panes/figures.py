@@ -8,9 +8,10 @@ from probe_tui.core.phrases import number
 from probe_tui.core.report.wording import FIGURE_NAMES
 from probe_tui.core.table.columns import STATISTICS, TALLIES, Evidence, Figure, Verdict
 from probe_tui.core.table.table import Table
+from probe_tui.tui.badges import badge
 from probe_tui.tui.listings.rows import compact_shape
 from probe_tui.tui.panes.base import Subject, grid, widest
-from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, WARNING, badge, plain
+from probe_tui.tui.styles import ALARM, KEY, QUIET, TEST, WARNING, plain
 
 _DIFFERENCE_FIGURES = (
     *("max_abs", "rel_l2", "cosine", "max_rel", "similarity", "worst_index"),

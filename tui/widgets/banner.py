@@ -1,16 +1,14 @@
 """The top of the screen: the answer, then the runs, the counts and the progress."""
 
-from collections.abc import Sequence
-
 from rich.text import Text
 from textual.geometry import Size
 
 from probe_tui.core.phrases import counted
 from probe_tui.core.report.headline import has_losses, headline
 from probe_tui.core.report.results import Results
-from probe_tui.core.table.columns import SIDES, Verdict, label
-from probe_tui.parsers.model.runs import Run
-from probe_tui.tui.styles import BAD, GOLDEN, GOOD, KEY, QUIET, TEST, WARNING, badge, fit, plain
+from probe_tui.core.table.columns import Verdict, label
+from probe_tui.tui.badges import badge
+from probe_tui.tui.styles import BAD, GOOD, KEY, QUIET, TEST, WARNING, fit, plain
 from probe_tui.tui.widgets.lines import Lines
 
 _BAR_CELLS = 10
@@ -18,9 +16,9 @@ _HEADLINE_LINES = 3
 
 
 class Banner(Lines):
-    def __init__(self, runs: Sequence[Run], results: Results) -> None:
+    def __init__(self, titles: Text, results: Results) -> None:
         super().__init__()
-        self._names = _distinct_names(runs)
+        self._titles = titles
         self._results = results
         self._headline = self._word_headline()
 
@@ -58,14 +56,7 @@ class Banner(Lines):
         return [last]
 
     def _status(self, width: int) -> Text:
-        progress = self._progress()
-        table = self._results.table
-        names = [table.setup.reference, ", ".join(self._names)] if table.setup.reference else self._names
-        titles = SIDES if len(names) > 1 else ("run",)
-        runs = Text("  ").join(
-            Text.assemble((f"{title} ", QUIET), plain(name, style))
-            for title, style, name in zip(titles, (GOLDEN, TEST), names, strict=False)
-        )
+        progress, runs = self._progress(), self._titles.copy()
         if tolerance := self._results.table.setup.tolerance:
             progress = plain(tolerance + "  " * bool(progress), WARNING) + progress
         counts = self._counts(with_words=True)
@@ -95,10 +86,3 @@ class Banner(Lines):
         more = "+" * (progress.sources_read < progress.sources)
         count = f" {progress.rows_measured:,}/{progress.rows:,}{more}"
         return Text.assemble(("━" * filled, TEST), ("─" * (_BAR_CELLS - filled), QUIET), count)
-
-
-def _distinct_names(runs: Sequence[Run]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
-    parts = [run.path.resolve().parts for run in runs]
-    depth = next((n for n in range(1, 6) if len({p[-n:] for p in parts}) == len(parts)), 1)
-    return ["/".join(p[-depth:]).replace("//", "/") for p in parts]

@@ -1,22 +1,21 @@
 """The step / rank / category tree, with verdict counts."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from probe_tui.core.query.modules import lineage
-from probe_tui.core.query.naming import ABBREVIATIONS
-from probe_tui.core.query.selection import Scope
-from probe_tui.core.query.tally import Tally
-from probe_tui.tui.styles import QUIET, clickable, failing_badge, fit, plain
+from probe_tui.core.query.scope import Scope, lineage
+from probe_tui.tui.styles import QUIET, clickable, fit, plain
 from probe_tui.tui.widgets.lines import CursorList
+
+if TYPE_CHECKING:
+    from probe_tui.core.query.tally import Tally
 
 ROOT = Scope()
 _OPEN_UP_TO = 40  # lines; a larger tree starts folded
 _ROOM_FOR_COUNTS = 14
-_SHORT = {**ABBREVIATIONS, "gradients": "grad"}
 
 
 def ancestry(scope: Scope) -> list[Scope]:
@@ -41,6 +40,20 @@ def node_name(scope: Scope) -> str:
 
 def describe_scope(scope: Scope) -> str:
     return scope.module or " › ".join(map(node_name, ancestry(scope)[1:])) or "all"
+
+
+def _count(tally: "Tally | None") -> Text:
+    if tally is None:
+        return plain("·", QUIET)
+    from probe_tui.tui.badges import failing_badge  # the first screen has no tallies, and no NumPy
+
+    return failing_badge(tally)
+
+
+def _shortened(category: str) -> str:
+    from probe_tui.core.query.naming import ABBREVIATIONS
+
+    return {**ABBREVIATIONS, "gradients": "grad"}.get(category, category)
 
 
 class ScopeTree(CursorList):
@@ -73,6 +86,10 @@ class ScopeTree(CursorList):
         return below if node.module is None and all(scope.category is not None for scope in below) else None
 
     @property
+    def offers_choice(self) -> bool:
+        return (categories := self.categories) is None or len(categories) > 1
+
+    @property
     def count(self) -> int:
         return len(self._shown)
 
@@ -80,7 +97,7 @@ class ScopeTree(CursorList):
     def scope(self) -> Scope:
         return self._shown[self.cursor][0]
 
-    def grow(self, scopes: Iterable[Scope], tallies: Mapping[Scope, Tally]) -> None:
+    def grow(self, scopes: Iterable[Scope], tallies: Mapping[Scope, "Tally"]) -> None:
         self._tallies = tallies
         current, grown = self.scope, set()
         for scope in scopes:
@@ -121,12 +138,12 @@ class ScopeTree(CursorList):
         scope, depth = self._shown[index]
         arrow = " " if scope not in self._below else "▾" if scope in self._open else "▸"
         tally = self._tallies.get(scope)
-        count = failing_badge(tally or Tally())
+        count = _count(tally)
         name = f"{' ' * depth}{arrow} {node_name(scope)}"
         if self.has_class("slim"):
             name = node_name(scope)
             if width < _ROOM_FOR_COUNTS + 6 * self.has_class("curves"):
-                name, count = _SHORT.get(name, name), count[:1]
+                name, count = name if tally is None else _shortened(name), count[:1]
         elif tally is not None and width >= 26:
             total = 1 + len(f"{self._tallies[ROOT].total:,}")
             count = fit(count, max(count.cell_len, 7)) + fit(

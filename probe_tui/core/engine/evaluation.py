@@ -1,7 +1,5 @@
 """From measured rows to verdicts and blame, in the way of each task."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from probe_tui.core.judge.blame import Diagnosis
@@ -10,25 +8,8 @@ from probe_tui.core.judge.diagnosis import diagnose, diagnose_replay
 from probe_tui.core.judge.replicas import diagnose_replicas
 from probe_tui.core.judge.verdicts import judge_one_run, judge_replay, judge_two_runs
 from probe_tui.core.options import Options
-from probe_tui.core.table.columns import SIDES
-from probe_tui.core.table.setup import Setup, Task, run_labels
+from probe_tui.core.table.setup import Task
 from probe_tui.core.table.table import Measurements
-
-
-def make_setup(run_count: int, options: Options) -> Setup:
-    setup = Setup(
-        tolerance=str(options.tolerance or ""),
-        has_noise=options.noise is not None,
-        precision=options.precision or "",
-    )
-    if options.replicas:
-        return replace(setup, task=Task.REPLICAS, reference="another rank")
-    if options.replay:
-        chosen = tuple(side for side in SIDES if side in (options.categories or SIDES))
-        return replace(
-            setup, task=Task.REPLAY, reference="float64", replayed_runs=chosen if run_count > 1 else ()
-        )
-    return replace(setup, task=Task.COMPARE if run_count > 1 else Task.EXAMINE, labels=run_labels(run_count))
 
 
 def evaluate(measured: Measurements, options: Options, noise: Measurements | None = None) -> Diagnosis:

@@ -30,6 +30,11 @@ class Plan:
     notices: list[str] = field(default_factory=list)
     places: set[tuple[int | None, int | None]] = field(default_factory=set)  # all there are to choose from
 
+    @property
+    def chosen(self) -> list[tuple[int | None, int | None]]:
+        """The steps and ranks that will be read, in order."""
+        return list(dict.fromkeys(sources[:2] for sources in self.source_pairs))
+
 
 def make_plan(golden: Run, test: Run | None, options: Options) -> Plan:
     if options.replicas:

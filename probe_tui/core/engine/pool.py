@@ -34,17 +34,20 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
+def import_for_workers(module: str) -> None:
+    """Import as a worker would, into a process that is about to be copied."""
+    os.environ.update(ONE_THREAD)  # NumPy's libraries read it as they load
+    import_module(module)
+    gc.freeze()  # or a collection would write to every page that is shared
+
+
 def start_early(jobs: int | None) -> None:
     """Start the next pool's workers now. For the command, which owns its process, before it opens a dump.
 
     Where they can be copies of this process, one import serves all. Otherwise theirs overlap with ours.
     """
-    if jobs == 0:
-        return
     if can_fork():
-        os.environ.update(ONE_THREAD)  # NumPy's libraries read it as they load
-        import_module(_JOBS_MODULE)
-        gc.freeze()  # or a collection would write to every page that is shared
+        import_for_workers(_JOBS_MODULE)
     count = min(jobs or usable_cores(), MAX_DEFAULT_WORKERS if can_fork() else EAGER_WORKERS)
     with contextlib.suppress(MachineError):  # the pool will meet the same error, and report it
         while len(_started_early) < count:

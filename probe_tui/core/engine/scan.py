@@ -7,17 +7,16 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 
 from probe_tui.core.engine.collected import Collected
-from probe_tui.core.engine.curve_setup import with_curves
-from probe_tui.core.engine.evaluation import evaluate, make_setup
-from probe_tui.core.engine.inner_runs import as_test, choose_sides
+from probe_tui.core.engine.evaluation import evaluate
+from probe_tui.core.engine.inner_runs import as_test
 from probe_tui.core.engine.pool import MAX_DEFAULT_WORKERS, local_pool, usable_cores
+from probe_tui.core.engine.scan_setup import set_up
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.options import Options
 from probe_tui.core.query.settings import compare_settings
-from probe_tui.core.replay import require_torch
 from probe_tui.core.report.findings import closing_notices, findings
 from probe_tui.core.report.results import Progress, Results
-from probe_tui.parsers.errors import ProbeError, as_fatal
+from probe_tui.parsers.errors import as_fatal
 from probe_tui.parsers.model.runs import Run
 
 _REFRESH_SECONDS = 0.15
@@ -31,18 +30,13 @@ class Scan:
     """
 
     def __init__(self, golden: Run, test: Run | None, options: Options, live: bool = False) -> None:
-        golden, test = choose_sides(golden, test)
-        if options.noise is not None and test is None:
-            raise ProbeError("--noise needs a test run to judge; give GOLDEN TEST --noise RUN")
-        if options.replay:
-            require_torch()
+        golden, test, self._setup = set_up(golden, test, options)
         self.golden, self.test, self.options, self.live = golden, test, options, live
         self.runs = (golden,) if test is None else (golden, test)
-        self._setup = with_curves(make_setup(len(self.runs), options), self.runs, options)
         self.error: Exception | None = None  # what ended the scan early
         self._collected = Collected(self.runs, options)
         self._noise = None if options.noise is None else Collected((golden, as_test(options.noise)), options)
-        self.places = list(dict.fromkeys(sources[:2] for sources in self._collected.plan.source_pairs))
+        self.places = self._collected.plan.chosen
         self._stopping = self._done = False
         self._scheduler: Scheduler | None = None
         self._thread = threading.Thread(target=self._work, name="scan", daemon=True)

@@ -22,9 +22,3 @@ def module_column(table: Table) -> tuple[Coded[str], Callable[[str], str]]:
 def module_of(table: Table, row: int) -> str:
     column, to_path = module_column(table)
     return to_path(column[row])
-
-
-def lineage(path: str) -> list[str]:
-    """`a.b` gives `a` and `a.b`."""
-    parts = path.split(".") if path else []
-    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]

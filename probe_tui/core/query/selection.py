@@ -1,44 +1,16 @@
 """Which rows are shown, and in what order."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from probe_tui.core.query.cells import STORED_TEXTS, cells, is_text, numbers
 from probe_tui.core.query.filter import Filter
-from probe_tui.core.query.modules import module_column, module_of
+from probe_tui.core.query.scope import Scope as Scope
 from probe_tui.core.table.columns import ENUMS
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.files import natural_key
 from probe_tui.parsers.model.lazy import Array
-
-
-class Scope(NamedTuple):
-    """A node of the tree. None means any; a step or rank of -1 means rows that have none."""
-
-    step: int | None = None
-    rank: int | None = None
-    category: str | None = None
-    module: str | None = None  # with everything inside it
-
-    def mask(self, table: Table) -> Array:
-        mask = np.ones(len(table), bool)
-        if self.step is not None:
-            mask &= table.step == self.step
-        if self.rank is not None:
-            mask &= table.rank == self.rank
-        if self.category is not None:
-            mask &= table.category.map(self.category.__eq__)
-        if self.module is not None:
-            column, to_path = module_column(table)
-            mask &= column.map(lambda text: f"{to_path(text)}.".startswith(f"{self.module}."))
-        return mask
-
-    def holds(self, table: Table, row: int) -> bool:
-        if self.module is not None and not f"{module_of(table, row)}.".startswith(f"{self.module}."):
-            return False
-        return all(wanted in (None, own) for wanted, own in zip(self[:3], identity(table, row), strict=False))
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from probe_tui.core.query.modules import lineage, module_column
-from probe_tui.core.query.selection import Scope
+from probe_tui.core.query.modules import module_column
+from probe_tui.core.query.scope import Scope, lineage
 from probe_tui.core.table.columns import Verdict
 from probe_tui.core.table.table import Table
 from probe_tui.parsers.model.lazy import Array
