@@ -15,7 +15,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.filter import LineFilter
-from textual.widget import Widget
+from textual.widgets import Static
 
 from probe_tui.core.query.scope import Scope
 from probe_tui.parsers.errors import ProbeError
@@ -97,7 +97,7 @@ class Explorer(App[None]):
         yield self.upper
         if self.arrangement == "split":
             yield StandIn("detail")
-        yield Widget(id="floor")
+        yield Static(id="floor")
 
     async def on_mount(self) -> None:
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
