@@ -14,9 +14,8 @@ from probe_tui.parsers.model.lazy import Array
 # Each character of a %e figure lies between these. Between "+" and "-" there is also a comma.
 _LOWEST, _HIGHEST = (np.frombuffer(it, np.uint8)[:, None] for it in (b"0.000000e+00", b"9.999999e-99"))
 _FIGURE_BYTES, _DECIMALS = len(_LOWEST), 6
-_PLACES = np.array(
-    [[1e6, 0, 1e5, 1e4, 1e3, 100, 10, 1, 0, 0, 0, 0], [0] * 10 + [10, 1]], np.float32
-)  # of the digits and of the exponent, which a float32 both holds exactly
+# What each counts for in the digits, and in the exponent. A float32 holds either exactly.
+_PLACES = np.array([[1e6, 0, 1e5, 1e4, 1e3, 100, 10, 1, 0, 0, 0, 0], [0] * 10 + [10, 1]], np.float32)
 _EXPONENT_SIGN = 9
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _COUNT_DIGITS = 15
@@ -48,8 +47,10 @@ class _Cursors:
         self.at, self.fits = at.copy(), np.ones(len(at), bool)
 
     def figure(self, name: bytes) -> Array:
-        written = self._pass(_FIGURE_BYTES)
-        offsets = _by_place(written) - _LOWEST
+        written = self._before(_FIGURE_BYTES)
+        self.at -= _FIGURE_BYTES
+        # A row for each place in a figure, which NumPy works through much faster than many short rows.
+        offsets = written.view(np.uint8).reshape(-1, _FIGURE_BYTES).T.copy() - _LOWEST
         self.fits &= (offsets <= _HIGHEST - _LOWEST).all(axis=0) & (offsets[_EXPONENT_SIGN] != 1)
         digits, exponent = _PLACES @ offsets.astype(np.float32)
         power = np.where(offsets[_EXPONENT_SIGN], -exponent, exponent).astype(np.intp) - _DECIMALS
@@ -77,20 +78,14 @@ class _Cursors:
         return values
 
     def _pass_over(self, word: bytes) -> None:
-        found = _by_place(self._pass(len(word)))
-        self.fits &= (found == np.frombuffer(word, np.uint8)[:, None]).all(axis=0)
-
-    def _pass(self, size: int) -> Array:
-        passed = self._before(size)
-        self.at -= size
-        return passed
+        """Eight bytes at a time, which compare as one integer."""
+        while part := word[-8:]:
+            found = self._before(8).view("<u8") >> np.uint64(8 * (8 - len(part)))
+            self.fits &= found == np.uint64(int.from_bytes(part, "little"))
+            self.at -= len(part)
+            word = word[:-8]
 
     def _before(self, size: int) -> Array:
         windows: Array = np.ndarray(len(self._text) - size + 1, f"S{size}", self._text, strides=(1,))
         before: Array = windows[np.maximum(self.at - size, 0)]
         return before
-
-
-def _by_place(texts: Array) -> Array:
-    """A row for each place in the texts, which NumPy works through much faster than many short rows."""
-    return np.ascontiguousarray(texts.view(np.uint8).reshape(-1, texts.itemsize).T)
