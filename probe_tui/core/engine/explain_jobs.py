@@ -161,6 +161,8 @@ def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tup
         loss_scales,
         bool(table.gradient[row]),
         bool(table.figure[row] == Figure.WORST_ROW),
+        abs(float(table.test.magnitude(row) / table.scale[row])),
+        bool(table.test.zero[row] != 0),
     )
 
 

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, islice, permutations
 
 import numpy as np
 
 from probe_tui.core.explain import elementwise, moves
 from probe_tui.core.explain.case import Case, Explanation
+from probe_tui.core.explain.screening import Patch, may_have_moved
 from probe_tui.core.table.columns import Kind
 from probe_tui.core.views.operations import permute
 from probe_tui.parsers.model.dtypes import widen
-from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, whole
+from probe_tui.parsers.model.lazy import Array, LazyArray, Shape, Window, shape_of, whole
 
 SAMPLE_ELEMENTS = 1 << 18
 _BOX_EDGE = 128
+_PATCH_EDGE = 6
 _STRETCHES = 6  # of a large tensor, besides the one around its worst element
 
 
@@ -63,10 +66,8 @@ class _Pair:
 
     def read(self, window: Window) -> tuple[Array, Array]:
         if (key := str(window)) not in self._read_before:
-            self._read_before[key] = (
-                widen(self.golden.window(window)),
-                widen(self.test.window(window)) / self.case.scale,
-            )
+            golden, test = widen(self.golden.window(window)), widen(self.test.window(window))
+            self._read_before[key] = golden, test if self.case.scale == 1 else test / self.case.scale
         return self._read_before[key]
 
     def attempts(self, gap_norm: float) -> Iterator[Explanation | None]:
@@ -75,28 +76,60 @@ class _Pair:
             yield self._transposed()
             yield self._reshaped()
             return
-        windows = [_box(self.shape, centre) for centre in self.centres]
-        golden, test = (
-            np.concatenate([np.atleast_1d(self.read(w)[side]) for w in windows]) for side in (0, 1)
-        )
-        for attempt in (elementwise.overflow, elementwise.underflow):
-            yield self._sampled(attempt(golden, test, case))
-        if not test.any():
-            yield self._sampled(Explanation(Kind.NONE, "test is all zero"))
-        if self.is_small and np.count_nonzero(golden != test) == 1:  # any other kind would fit by chance
-            yield moves.localised(*self.read(windows[0]), case, (0,) * len(self.shape), self.shape)
-        for attempt in (elementwise.scale, elementwise.offset, elementwise.clipped):
-            yield self._sampled(attempt(golden, test, case))
+        first = _box(self.shape, self.worst)
+        patch = self._patch(first)
+        offsets, factors = patch.may_share_offset(), patch.may_share_factor()
+        if elementwise.may_overflow(case):
+            yield self._sampled(elementwise.overflow(*self._sample, case))
+        if case.test_has_zeros:
+            yield self._sampled(elementwise.underflow(*self._sample, case))
+            if not self._sample[1].any():
+                yield self._sampled(Explanation(Kind.NONE, "test is all zero"))
+        # Any other kind would fit one element by chance.
+        if self.is_small and np.count_nonzero(np.not_equal(*self.read(first))) == 1:
+            yield moves.localised(*self.read(first), case, (0,) * len(self.shape), self.shape)
+        for attempt, is_possible in (
+            (elementwise.scale, all(factors)),
+            (elementwise.offset, all(offsets)),
+            (elementwise.clipped, patch.may_be_clipped()),
+        ):
+            if is_possible:
+                yield self._sampled(attempt(*self._sample, case))
         yield self._transposed()
+        moved = [
+            (axis, lines)
+            for axis, length in enumerate(self.shape)
+            if 1 < length <= SAMPLE_ELEMENTS
+            and may_have_moved(*(lines := self.read(_box(self.shape, self.worst, axis))), case, axis)
+        ]
         for move in (moves.shifted, moves.permuted):
-            for axis, length in enumerate(self.shape):
-                if 1 < length <= SAMPLE_ELEMENTS:
-                    yield self._sampled(move(*self.read(_box(self.shape, self.worst, axis)), case, axis))
+            for axis, lines in moved:
+                yield self._sampled(move(*lines, case, axis))
         if self.is_small:
-            yield moves.reordered(golden.ravel(), test.ravel(), case)
+            yield moves.reordered(*self.read(first), case)
         for window in self._windows_holding(gap_norm):
             yield moves.localised(*self.read(window), case, tuple(part.start for part in window), self.shape)
-        yield self._sampled(elementwise.per_line(*self.read(windows[0]), case))
+        # An axis of length 1 shares everything, so it says nothing.
+        if any(
+            length > 1 and any(shared)
+            for length, *shared in zip(shape_of(first), offsets, factors, strict=True)
+        ):
+            yield self._sampled(elementwise.per_line(*self.read(first), case))
+
+    @cached_property
+    def _sample(self) -> tuple[Array, Array]:
+        """The boxes around all centres, flat. Two centres may lie in one box."""
+        boxes = {str(box): self.read(box) for box in (_box(self.shape, centre) for centre in self.centres)}
+        golden, test = (np.concatenate([pair[side].ravel() for pair in boxes.values()]) for side in (0, 1))
+        return golden, test
+
+    def _patch(self, box: Window) -> Patch:
+        """The elements around the worst one."""
+        lengths = shape_of(box)
+        centre = tuple(at - part.start for at, part in zip(self.worst, box, strict=True))
+        around = _around(lengths, centre, [min(length, _PATCH_EDGE) for length in lengths])
+        golden, test = self.read(box)
+        return Patch(golden[around], test[around], self.case)
 
     def _sampled(self, found: Explanation | None) -> Explanation | None:
         return found if found is None or self.is_small else found._replace(note=f"{found.note}, in a sample")
@@ -106,10 +139,11 @@ class _Pair:
         if self.is_small:
             yield whole(self.shape)
             return
-        for axis in range(len(self.shape)):
-            window = _box(self.shape, self.worst, axis)
-            golden, test = self.read(window)
-            if np.linalg.norm(np.nan_to_num(test - golden, posinf=0, neginf=0)) >= 0.99 * gap_norm > 0:
+        boxes = (_box(self.shape, self.worst, axis) for axis in range(len(self.shape)))
+        for window in {str(box): box for box in boxes}.values():
+            gap = np.subtract(*self.read(window))
+            norm = np.linalg.norm(gap)
+            if (norm if np.isfinite(norm) else np.linalg.norm(gap[np.isfinite(gap)])) >= 0.99 * gap_norm > 0:
                 yield window
 
     def _transposed(self) -> Explanation | None:

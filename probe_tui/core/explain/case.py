@@ -31,11 +31,23 @@ class Case:
     loss_scales: tuple[float, ...] = ()
     gradient: bool = False
     by_worst_row: bool = False  # that figure gave `error`
+    test_magnitude: float = math.inf  # the test's largest, without the loss scale
+    test_has_zeros: bool = True
     keys: Array | None = None  # of the rows, in a keyed table
 
     @property
     def rounding(self) -> float:
         return min(self.budget, self.error / _LEAST_GAIN) if self.error > 0 else self.budget
+
+    @property
+    def largest_rounding(self) -> float:
+        """`fits` allows no element a larger gap, whatever was undone. NaN if that is not known."""
+        share = 1.01 * self.rounding + 1e-15  # with room for the rounding of float64 itself
+        return (
+            float(np.maximum(self.magnitude, self.test_magnitude)) * share / (1 - share)
+            if share < 0.5
+            else math.nan
+        )
 
     def fits(self, expected: Array, test: Array) -> bool:
         """Whether what remains is rounding."""

@@ -28,6 +28,11 @@ def with_limit(dtype: str) -> str:
     return f"{dtype}, which ends at {RANGES[dtype].largest:,.5g}"
 
 
+def may_overflow(case: Case) -> bool:
+    least = min(RANGES[dtype].largest for dtype in _types_passed_through(case)) / case.scale
+    return not case.magnitude < least * (1 - case.budget)
+
+
 def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
     for dtype in _types_passed_through(case):
         limit = RANGES[dtype].largest / case.scale
@@ -43,9 +48,12 @@ def overflow(golden: Array, test: Array, case: Case) -> Explanation | None:
 
 
 def underflow(golden: Array, test: Array, case: Case) -> Explanation | None:
+    zeroed = (test == 0) & (golden != 0)
+    if not zeroed.any():
+        return None
     for dtype in reversed(_types_passed_through(case)):
         tiny = np.abs(golden) < RANGES[dtype].smallest_normal / case.scale
-        lost = tiny & (test == 0) & (golden != 0)
+        lost = tiny & zeroed
         step = RANGES[dtype].smallest_normal / case.scale * (2.0**-10 if dtype == "float16" else 2.0**-2)
         coarse = tiny & (np.abs(test - golden) <= step)  # subnormals have few digits
         survivors = np.abs(golden[test != 0]).min(initial=np.inf)

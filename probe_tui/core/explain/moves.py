@@ -71,7 +71,9 @@ def permuted(golden: Array, test: Array, case: Case, axis: int) -> Explanation |
 
 def reordered(golden: Array, test: Array, case: Case) -> Explanation | None:
     """Sorted values must be equal, not close: any two samples of one distribution are close."""
-    if golden.size > 1 and np.array_equal(np.sort(golden, None), np.sort(test, None), equal_nan=True):
+    if golden.size > 1 and all(
+        np.array_equal(of(golden, None), of(test, None), equal_nan=True) for of in (np.max, np.sort)
+    ):
         return Explanation(Kind.PERMUTED, "the same values in another order")
     return None
 
@@ -80,18 +82,17 @@ def localised(
     golden: Array, test: Array, case: Case, corner: tuple[int, ...], shape: tuple[int, ...]
 ) -> Explanation | None:
     """`golden` and `test` are the part of a tensor of `shape` that starts at `corner`."""
-    same = (golden == test) | (np.isnan(golden) & np.isnan(test))
-    bad = ~same & ~(np.abs(test - golden) <= case.rounding * case.magnitude)
-    places = np.argwhere(bad)
-    size = int(np.prod(shape))
-    if not len(places) or size < 2:
+    gap, same = np.abs(test - golden), (golden == test) | (np.isnan(golden) & np.isnan(test))
+    bad = ~same & ~(gap <= case.rounding * case.magnitude)
+    count, size = int(np.count_nonzero(bad)), int(np.prod(shape))
+    if not count or 2 * count > size or size < 2:
         return None
-    region, words = bad, ""
-    indices = [np.unique(column) for column in places.T]
+    region, words, axes = bad, "", range(bad.ndim)
+    indices = [np.flatnonzero(bad.any(tuple(other for other in axes if other != axis))) for axis in axes]
     narrow = [axis for axis, held in enumerate(indices) if _is_narrow(held, shape[axis])]
-    if len(places) == 1:
-        words = f"only element {format_index(tuple(places[0] + corner))} differs"
-    elif narrow and 4 * len(places) >= np.prod([len(held) for held in indices], dtype=float):
+    if count == 1:
+        words = f"only element {format_index(tuple(np.concatenate(indices) + corner))} differs"
+    elif narrow and 4 * count >= np.prod([len(held) for held in indices], dtype=float):
         region = np.zeros(bad.shape, bool)
         region[
             np.ix_(
@@ -100,16 +101,14 @@ def localised(
         ] = True
         parts = [_name_lines(indices[axis] + corner[axis], axis, len(shape), case.keys) for axis in narrow]
         words = f"only {' of '.join(reversed(parts))} differ{'s' * (len(indices[narrow[-1]]) == 1)}"
-    elif 20 * len(places) <= size:
-        words = f"only {counted(len(places), 'scattered element')} differ"
+    elif 20 * count <= size:
+        words = f"only {counted(count, 'scattered element')} differ"
+    if not words:
+        return None
     # The tail of mere noise also leaves few elements beyond the budget, but the others lie just below it.
-    rest = np.abs(test - golden)[~region & ~same]
-    clear = not len(rest) or 10 * rest.max() <= np.nan_to_num(np.abs(test - golden)[bad], nan=np.inf).mean()
-    return (
-        Explanation(Kind.LOCALISED, words)
-        if words and clear and case.fits(golden[~region], test[~region])
-        else None
-    )
+    rest = gap[~region & ~same]
+    clear = not len(rest) or 10 * rest.max() <= np.nan_to_num(gap[bad], nan=np.inf).mean()
+    return Explanation(Kind.LOCALISED, words) if clear and case.fits(golden[~region], test[~region]) else None
 
 
 def _is_narrow(indices: Array, length: int) -> bool:
