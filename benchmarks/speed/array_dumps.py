@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from containers import WRITERS
+from numpy.typing import DTypeLike
 
 SIDES = ("golden", "test")
 # What reordered fp32 sums leave behind. `np.allclose` accepts it, as the peer's loop needs.
@@ -18,7 +19,9 @@ def perturbed(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(values * (1 + NOISE * (2 * rng.random(values.shape, np.float32) - 1)), np.float32)
 
 
-def write_folders(root: Path, files: int, total_bytes: int) -> dict[str, int]:
+def write_folders(
+    root: Path, files: int, total_bytes: int, test_dtype: DTypeLike = np.float32
+) -> dict[str, int]:
     """Sizes spread over a factor of about a hundred, as a model's tensors do."""
     rng = np.random.default_rng(1)
     shares = rng.lognormal(0, 1, files)
@@ -30,7 +33,7 @@ def write_folders(root: Path, files: int, total_bytes: int) -> dict[str, int]:
         golden = rng.standard_normal((count, columns), np.float32) * np.float32(rng.lognormal(-1, 1))
         name = f"layers.{number // 4}.{('norm', 'attention', 'gate', 'mlp')[number % 4]}.npy"
         np.save(root / "golden" / name, golden)
-        np.save(root / "test" / name, perturbed(golden, rng))
+        np.save(root / "test" / name, perturbed(golden, rng).astype(test_dtype))
     return {"tensors": files, "rows": files, "bytes": int(rows.sum()) * columns * 4}
 
 

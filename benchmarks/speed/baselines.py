@@ -17,7 +17,7 @@ def read(golden: Path, test: Path) -> int:
         with path.open("rb", buffering=0) as file:
             return sum(iter(lambda: file.readinto(buffer), 0))
 
-    return sum(size(path) == size(test / path.name) for path in golden.iterdir())
+    return sum(size(path) > 0 < size(test / path.name) for path in golden.iterdir())
 
 
 if __name__ == "__main__":

@@ -267,6 +267,8 @@ class Difference:
         if not self.golden_squares:
             return math.nan
         ratio = math.sqrt(self.gap_squares) / math.sqrt(self.golden_squares)
+        if self.golden.factor == self.gap_factor:
+            return ratio
         # By exponents, since the quotient of the two factors can overflow where the result does not.
         return float(np.ldexp(ratio, math.frexp(self.golden.factor)[1] - math.frexp(self.gap_factor)[1]))
 

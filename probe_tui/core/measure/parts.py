@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from probe_tui.core.measure.difference import Difference
 from probe_tui.core.measure.inputs import Input
@@ -51,7 +53,9 @@ def added_up(parts: Sequence[Part], measure: Callable[[Part], Difference]) -> Di
 def _in_threads(
     parts: Sequence[Part], measure: Callable[[Part], Difference], threads: int
 ) -> Iterator[Difference]:
-    pool = ThreadPoolExecutor(threads)
+    from concurrent.futures import ThreadPoolExecutor, wait  # most scans never get here
+
+    pool = ThreadPoolExecutor(threads, initializer=partial(np.seterr, **np.geterr()))
     try:
         futures = deque(pool.submit(measure, part) for part in parts)
         while futures:

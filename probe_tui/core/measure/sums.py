@@ -120,14 +120,14 @@ class TensorSums:
         return math.ldexp(1.0, min(1000, -math.frexp(magnitude)[1]))
 
     def figures(self, side: str) -> dict[str, Any]:
-        known = self.finite > 0
-        return {
-            f"{side}_min": self.low + 0 if known else math.nan,
-            f"{side}_max": self.high + 0 if known else math.nan,
-            f"{side}_mean": self.sum / self.finite / self.factor if known else math.nan,
-            f"{side}_norm": math.sqrt(self.squares) / self.factor if known else math.nan,
-            f"{side}_nan": self.nan,
-            f"{side}_inf": self.positive_inf + self.negative_inf,
-            f"{side}_zero": self.zero,
-            f"{side}_nonfinite": self.nonfinite,
-        }
+        found = (math.nan,) * 4
+        if self.finite:
+            mean, norm = self.sum / self.finite / self.factor, math.sqrt(self.squares) / self.factor
+            found = self.low + 0, self.high + 0, mean, norm  # adding drops the sign of a zero
+        counts = self.nan, self.positive_inf + self.negative_inf, self.zero, self.nonfinite
+        return dict(zip(_columns(side), found + counts, strict=True))
+
+
+@cache
+def _columns(side: str) -> list[str]:
+    return [f"{side}_{name}" for name in ("min", "max", "mean", "norm", "nan", "inf", "zero", "nonfinite")]

@@ -104,7 +104,8 @@ def _compare(golden: Input, test: Input, tolerance: Tolerance | None, scale: flo
 def row_errors(golden: ArrayRef, test: ArrayRef, scale: float) -> RowErrors | None:
     """Of two arrays of numbers that have one shape. None if one cannot be read."""
     try:
-        return _accumulate(Input("golden", golden), Input("test", test), None, scale, CHUNK)[1].rows
+        with np.errstate(all="ignore"):
+            return _accumulate(Input("golden", golden), Input("test", test), None, scale, CHUNK)[1].rows
     except Unreadable:
         return None
 
@@ -124,10 +125,9 @@ def _accumulate(
     ) -> Difference:
         def measure_part(part: Part) -> Difference:
             sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors, part.start)
-            with np.errstate(all="ignore"):  # a setting of each thread
-                for pair in zip(part.golden.chunks(read), part.test.chunks(read), strict=True):
-                    kept = _without_masks(*pair, masks) if masks else pair
-                    sums.add(*(digits.closest(*kept, scale) if digits else kept), size)
+            for pair in zip(part.golden.chunks(read), part.test.chunks(read), strict=True):
+                kept = _without_masks(*pair, masks) if masks else pair
+                sums.add(*(digits.closest(*kept, scale) if digits else kept), size)
             return sums
 
         sums = added_up(parts, measure_part)
