@@ -1,18 +1,18 @@
-"""Cuts a huge pair of tensors into parts, which several cores can measure at once."""
+"""Cuts a huge pair of tensors into parts, which several cores can measure at once.
+
+The parts do not depend on the number of cores, so neither do the figures.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from probe_tui.core.measure.cores import cores
 from probe_tui.core.measure.difference import Difference
 from probe_tui.core.measure.inputs import Input
-
-# The cores that the running job may use. The parts do not depend on it, so neither do the figures.
-cores: ContextVar[int] = ContextVar("cores", default=1)
 
 LEAST_PART = 1 << 24  # elements. Each part has sums of its own for all rows, which must be worth merging
 _MOST_PARTS = 24
