@@ -83,22 +83,22 @@ def _pieces(path: str | Path) -> Iterator[str]:
             yield piece
 
 
-def _read_whole(path: str | Path) -> bytes:
+def read_pieces(path: str | Path, length: int | None = None) -> Iterator[bytes]:
+    """All bytes of a file that is small enough to be held whole, `length` at a time."""
     if (size := require_regular(path)) > MAX_WHOLE_BYTES:
         raise DumpError(f"{size:,} bytes is too large to be read whole")
-    pieces, total = [], 0
+    total = 0
     with _open_bytes(path) as (stream, check_inflation):
-        while piece := stream.read(max(size, _PIECE_CHARS)):
-            pieces.append(piece)
+        while piece := stream.read(length or max(size, _PIECE_CHARS)):
             check_inflation(total := total + len(piece))
             if total > MAX_WHOLE_BYTES:
                 raise DumpError(f"more than {MAX_WHOLE_BYTES:,} bytes is too large to be read whole")
-    return b"".join(pieces)
+            yield piece
 
 
 def read_text(path: str | Path) -> str:
     """A file that a person typed, in which `#` starts a comment. Unlike a dump, it may be in GBK."""
-    content = _read_whole(path)
+    content = b"".join(read_pieces(path))
     return io.TextIOWrapper(io.BytesIO(content), _unicode_or_gbk(content), errors="replace").read()
 
 
@@ -123,8 +123,11 @@ def read_lines(path: str | Path) -> Iterator[str]:
 
 
 def read_json(path: str | Path, may_be_cut: bool = False) -> Any:
+    return parse_json(b"".join(read_pieces(path)), may_be_cut)
+
+
+def parse_json(content: bytes, may_be_cut: bool = False) -> Any:
     """JSON as Python writes it, bare NaN and Infinity included. `may_be_cut` gives what precedes damage."""
-    content = _read_whole(path)
     if b"\0" in content[:4] or not content.isascii():  # otherwise it is the UTF-8 that the parser takes
         content = content.decode(_unicode_form(content[:4]), "replace").encode()
     if b"\\" in content:

@@ -12,9 +12,9 @@ from probe_tui.parsers.model.slots import HAS_NAN, Role, Slots, Stats
 _UNKNOWN, _CLEAR, _RAISED = range(3)
 
 
-def read_nan_flags(data: dict[str, Any]) -> Array:
-    """By call. It is null where the flag could not be read."""
-    written = (entry.get("is_nan") if isinstance(entry, dict) else None for entry in data.values())
+def read_nan_flags(entries: list[Any]) -> Array:
+    """By entry. It is null where the flag could not be read."""
+    written = (entry.get("is_nan") if isinstance(entry, dict) else None for entry in entries)
     return np.array([_CLEAR + bool(it) if isinstance(it, int) else _UNKNOWN for it in written], np.uint8)
 
 

@@ -15,7 +15,7 @@ from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.files import check_relative
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.dtypes import canonical_name
-from probe_tui.parsers.model.lazy import Array, Shape
+from probe_tui.parsers.model.lazy import Shape
 from probe_tui.parsers.model.slots import HAS_NAN, NO_STATS, Slots, Stats, nonfinite_bits
 
 TENSOR_FOLDER = "dump_tensor_data"
@@ -70,8 +70,7 @@ class _Field(dict[Any, int], Generic[T]):
 class TensorColumns:
     """Give it a few hundred entries at a time. They then stay in the CPU's cache from field to field."""
 
-    def __init__(self, folder: TensorFolder) -> None:
-        self._folder = folder
+    def __init__(self) -> None:
         self._shape: _Field[Shape | None] = _Field("shape", _checked_shape, None)
         self._dtype = _Field("dtype", lambda name: canonical_name(name or ""), "")
         self._checksum = _Field("md5", lambda checksum: str(checksum or ""), "")
@@ -99,27 +98,23 @@ class TensorColumns:
                 self._problems.setdefault(self._size + at, _describe(error))
         self._size += len(entries)
 
-    def slots(self, is_tensor: Array) -> Slots:
-        """A slot for each entry where `is_tensor` holds, and blanks between. Only a file gives a source."""
-        rows = np.cumsum(is_tensor) * is_tensor - 1
-        stats, has_stats = np.tile(NO_STATS, (len(rows), 1)), is_tensor.copy()
-        slot_of = np.flatnonzero(has_stats)
-        stats[slot_of, : len(_FIGURES)] = np.concatenate(self._figures)
+    def slots(self, folder: TensorFolder) -> Slots:
+        """A slot for each entry. Only a file gives a source."""
+        stats, has_stats = np.tile(NO_STATS, (self._size, 1)), np.ones(self._size, bool)
+        stats[:, : len(_FIGURES)] = np.concatenate(self._figures)
         for at, found in self._unusual.items():
-            has_stats[slot_of[at]], stats[slot_of[at]] = found is not None, found or NO_STATS
-        problem = Coded.sparse(self._problems, self._size, "").take(rows)
-        file = self._file.column().take(rows).blanked(problem.is_set).compacted()  # its entry is to blame
+            has_stats[at], stats[at] = found is not None, found or NO_STATS
+        problem = Coded.sparse(self._problems, self._size, "")
+        file = self._file.column().blanked(problem.is_set).compacted()  # its entry is to blame
         return Slots.with_defaults(
-            len(rows),
-            shape=self._shape.column().take(rows),
-            dtype=self._dtype.column().take(rows),
+            self._size,
+            shape=self._shape.column(),
+            dtype=self._dtype.column(),
             has_stats=has_stats,
             stats=stats,
-            checksum=self._checksum.column().take(rows),
-            array=Coded(
-                file.codes, [None, *(StoredArray(self._folder.path + name) for name in file.values[1:])]
-            ),
-            source=Coded(file.codes, ["", *(self._folder.source + name for name in file.values[1:])]),
+            checksum=self._checksum.column(),
+            array=Coded(file.codes, [None, *(StoredArray(folder.path + name) for name in file.values[1:])]),
+            source=Coded(file.codes, ["", *(folder.source + name for name in file.values[1:])]),
             problem=problem,
         )
 

@@ -1,6 +1,7 @@
 """Reads one worker's dump.json or debug.json into a block."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
@@ -12,6 +13,7 @@ import numpy as np
 
 from probe_tui.parsers.errors import DumpError, file_problem
 from probe_tui.parsers.layouts.msprobe.context import read_parents, read_sites
+from probe_tui.parsers.layouts.msprobe.index import FoldedIndex, Index, Irregular
 from probe_tui.parsers.layouts.msprobe.names import Callee, parse_name, restart_gradient_numbers
 from probe_tui.parsers.layouts.msprobe.nan_check import read_nan_flags, with_nan_flags
 from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder
@@ -32,42 +34,45 @@ from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.ops import slot_excuse
 from probe_tui.parsers.model.slots import Role, Slot, Slots
-from probe_tui.parsers.text import read_json
 
 _CATEGORIES = {"backward": "backward", "parameters_grad": "gradients"}
 _PSEUDO_PARENTS = {"optimizer": OPTIMIZES, "clip_grad": CLIPS}
-_IN_CPU_CACHE = 500  # entries of tensors
 _NO_CALLEE = Callee("", "", "")
 
 
 def read_block(folder: Path, index_name: str, prefix: str) -> Block:
     """One without a step or rank. `prefix` leads from the run to `folder`."""
     try:
-        content = read_json(folder / index_name)
-        if not isinstance(content, dict) or not isinstance(content.get("data"), dict):
-            raise DumpError("not an msprobe dump: it has no `data` object")
+        with suppress(Irregular):
+            return _block_of(FoldedIndex(folder / index_name), folder, index_name, prefix)
+        index = Index(folder / index_name)
     except (OSError, DumpError) as error:
         return Block(None, None, damaged_file(index_name, prefix + index_name, file_problem(error)))
+    return _block_of(index, folder, index_name, prefix)
+
+
+def _block_of(index: Index, folder: Path, index_name: str, prefix: str) -> Block:
+    header = index.header
     notices: list[str] = []
     if (folder / "dump_error_info.log").exists():
         notices.append(
             LossNotice(f"{prefix}dump_error_info.log: msprobe met an error while writing this dump")
         )
-    settings = {name: str(content[name]) for name in ("task", "level", "framework") if name in content}
+    settings = {name: str(header[name]) for name in ("task", "level", "framework") if name in header}
     tensor_folder = TensorFolder.of_worker(folder, prefix, index_name)
-    if content.get("level") == "debug":
-        slots = _read_saved_values(content["data"], tensor_folder)
+    if header.get("level") == "debug":
+        slots = _read_saved_values(index, tensor_folder)
         return Block(None, None, slots, notices=notices, settings=settings, ordered=True)
     sites = read_sites(folder, prefix, notices)
     parents = read_parents(folder, prefix, notices)
-    has_data = content.get("task") != "structure"
-    names = tuple(content["data"] if has_data else sites | parents)
+    has_data = header.get("task") != "structure"
+    names = index.names if has_data else tuple(sites | parents)
     callees, forward_names, calls = _read_calls(names, tuple(parents), tuple(parents.values()))
     site = Coded.of(map(sites.get, forward_names, repeat(NOWHERE)), NOWHERE)
     calls = replace(calls, site=site, traits=calls.traits | site.map(attrgetter("traits"), np.uint16))
     if has_data:
-        flags = read_nan_flags(content["data"]) if content.get("task") == "nan_check" else None
-        slots = _read_slots(content["data"], callees, calls, tensor_folder)
+        flags = read_nan_flags(index.forms)[index.form] if header.get("task") == "nan_check" else None
+        slots = _read_slots(index, callees, calls, tensor_folder)
         slots = slots if flags is None else with_nan_flags(slots, flags)
         calls = _mark_borrowed_outputs(calls, slots)
     else:
@@ -78,16 +83,18 @@ def read_block(folder: Path, index_name: str, prefix: str) -> Block:
     return Block(None, None, slots, calls, notices=notices, settings=settings)
 
 
-def _read_saved_values(data: dict[str, Any], folder: TensorFolder) -> Slots:
-    values = SlotFinder(folder)
-    gradient: list[bool] = []
-    for name, value in data.items():
-        values.add(value, values.position(name, name, Role.NONE))
-        gradient += [name.rsplit(".", 2)[0].endswith("_grad")] * (len(values.positions) - len(gradient))
+def _read_saved_values(index: Index, folder: TensorFolder) -> Slots:
+    values = SlotFinder(index, folder)
+    for name, form in zip(index.names, index.form.tolist(), strict=True):
+        values.add(index.forms[form], values.position(name, name, Role.NONE))
+        values.end_form()
+    slots = values.slots(Coded.repeated("", len(index.names), ""), np.arange(len(index.names)))
+    gradient = np.array([name.rsplit(".", 2)[0].endswith("_grad") for name in index.names], bool)[slots.call]
     return replace(
-        values.slots(Calls.of([]).name, np.full(len(gradient), -1, np.int32)),
+        slots,
+        call=np.full(len(slots), -1, np.int32),
         category=Coded.of(["backward" if is_gradient else "forward" for is_gradient in gradient], ""),
-        gradient=np.array(gradient, bool),
+        gradient=gradient,
     )
 
 
@@ -143,11 +150,15 @@ def _traits_by_parent(parent: Coded[str], callees: Coded[Callee]) -> Array:
     return found
 
 
-def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, folder: TensorFolder) -> Slots:
-    values = SlotFinder(folder)
-    ends = _collect_values(values, data, calls)
-    call = np.repeat(np.arange(len(calls), dtype=np.int32), np.diff([0, *ends]))
-    slots = values.slots(calls.name, call)
+def _read_slots(index: Index, callees: Coded[Callee], calls: Calls, folder: TensorFolder) -> Slots:
+    values = SlotFinder(index, folder)
+    # An entry's name tells how to read its form.
+    readings, reading = np.unique(2 * index.form + calls.have(PARAMETER_GRADIENTS), return_inverse=True)
+    forms = [(index.forms[it // 2], it % 2 == 1) for it in readings[::-1].tolist()]
+    index.forms.clear()  # so that they are freed as the columns grow
+    _collect_values(values, (forms.pop() for _ in readings))
+    slots = values.slots(calls.name, reading)
+    call = slots.call
     category = callees.converted(
         lambda it: _CATEGORIES.get(it.direction, "forward") if it is not _NO_CALLEE else ""
     )
@@ -163,9 +174,8 @@ def _read_slots(data: dict[str, Any], callees: Coded[Callee], calls: Calls, fold
     )
 
 
-def _collect_values(values: SlotFinder, data: dict[str, Any], calls: Calls) -> list[int]:
-    """Gives the number of values up to the end of each entry. Empties `data`, to free it as columns grow."""
-    ends = []
+def _collect_values(values: SlotFinder, forms: Iterable[tuple[Any, bool]]) -> None:
+    """Each form comes with whether it holds the gradients of parameters."""
     whole = values.position("", "", Role.NONE)
     inputs, outputs = (
         values.position(".input", "input", Role.INPUT),
@@ -174,9 +184,8 @@ def _collect_values(values: SlotFinder, data: dict[str, Any], calls: Calls) -> l
     keywords = values.position(".kwargs", "kwargs", Role.INPUT)
     parameters = values.position(".parameters", "parameters", Role.PARAMETER, of_parameters=True)
     gradients = values.position("", "", Role.OUTPUT, of_parameters=True)
-    add, positions = values.add, values.positions
-    entries = map(data.pop, list(data))
-    for entry, holds_gradients in zip(entries, calls.have(PARAMETER_GRADIENTS).tolist(), strict=True):
+    add = values.add
+    for entry, holds_gradients in forms:
         if type(entry) is not dict:
             values.add_problem(whole, "its entry is not a JSON object")
         elif holds_gradients:
@@ -191,10 +200,7 @@ def _collect_values(values: SlotFinder, data: dict[str, Any], calls: Calls) -> l
                 for name, value in named.items():
                     add(value, parameters[name])
             add(entry.get("output"), outputs)
-        ends.append(len(positions))
-        if len(values.tensors) > _IN_CPU_CACHE:
-            values.convert_tensors()
-    return ends
+        values.end_form()
 
 
 def _excuses(op: Coded[str], slots: Slots) -> Coded[str]:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from probe_tui.parsers.layouts.msprobe.tensors import TensorColumns, TensorFolder
+from probe_tui.parsers.layouts.msprobe.index import Index
+from probe_tui.parsers.layouts.msprobe.tensors import TensorFolder
 from probe_tui.parsers.model.coded import Coded
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.ops import PLATFORM_EXCUSE
 from probe_tui.parsers.model.slots import Role, Scalar, Slots
 
 MAX_NESTING = 64  # msprobe itself stops at 50
+_IN_CPU_CACHE = 500  # entries of tensors
 # MindSpore's parameter names, and PyTorch's for the same thing.
 _PARAMETER_ALIASES = {"gamma": "weight", "beta": "bias", "embedding_table": "weight"}
 _PLATFORM_TYPES = ("dtype", "device", "memory_format", "layout", "ProcessGroup")
@@ -41,13 +43,14 @@ class Position(dict[int | str, "Position"]):
 
 
 class SlotFinder:
-    """Collects them in order. Each becomes a slot."""
+    """Collects those of an index's forms, in order. Each becomes a slot of every entry with its form."""
 
-    def __init__(self, folder: TensorFolder) -> None:
-        self._index_source, self._columns = folder.index_source, TensorColumns(folder)
+    def __init__(self, index: Index, folder: TensorFolder) -> None:
+        self._index, self._folder = index, folder
+        self._ends = [0]
         self.known_positions: list[Position] = []
-        self.positions: list[int] = []  # by slot
-        self.tensors: list[dict[str, Any]] = []  # the entries that were found since `convert_tensors`
+        self.positions: list[int] = []  # by value
+        self.tensors: list[dict[str, Any]] = []  # those that the index has not yet been told of
         self.scalars: dict[int, Scalar] = {}
         self.excuses: dict[int, str] = {}
         self.problems: dict[int, str] = {}
@@ -91,31 +94,46 @@ class SlotFinder:
         if type_name.endswith(_PLATFORM_TYPES):
             self.excuses[slot] = PLATFORM_EXCUSE
 
-    def convert_tensors(self) -> None:
-        self._columns.extend(self.tensors)
+    def end_form(self) -> None:
+        self._ends.append(len(self.positions))
+        if len(self.tensors) > _IN_CPU_CACHE:
+            self._note_tensors()
+
+    def _note_tensors(self) -> None:
+        self._index.note_tensors(self.tensors)
         self.tensors.clear()
 
-    def slots(self, call_names: Coded[str], call: Array) -> Slots:
-        """`call` is that of each slot. Categories are left to the caller."""
-        size, at = len(self.positions), np.array(self.positions, np.int32)
-        is_tensor = np.ones(size, bool)
-        is_tensor[[*self.scalars, *self.problems]] = False
-        self.convert_tensors()
-        slots = self._columns.slots(is_tensor)
-        known = self.known_positions
-        scalar = Coded.sparse(self.scalars, size, None)
+    def slots(self, entry_names: Coded[str], form: Array) -> Slots:
+        """`form` is that of each entry, as they were ended. An entry is a call. Categories are left out."""
+        self._note_tensors()
+        ends = np.array(self._ends)
+        sizes = np.diff(ends)[form]
+        call = np.repeat(np.arange(len(form), dtype=np.int32), sizes)
+        value = np.arange(len(call)) + np.repeat(ends[form + 1] - np.cumsum(sizes), sizes)
+
+        count, known = len(self.positions), self.known_positions
+        holds_tensor = np.ones(count, bool)
+        holds_tensor[[*self.scalars, *self.problems]] = False
+        is_tensor, rows = holds_tensor[value], np.full(len(call), -1)
+        noted = (np.cumsum(holds_tensor) - 1)[value[is_tensor]]
+        rows[is_tensor] = self._index.tensor_rows(call[is_tensor], noted)
+        slots = self._index.tensors.slots(self._folder).take(rows)
+
+        at = np.array(self.positions, np.int32)[value]
+        scalar = Coded.sparse(self.scalars, count, None).take(value)
         role = np.array([position.role for position in known], np.uint8)[at]
         role[scalar.is_set & (role == Role.INPUT)] = Role.ARGUMENT
+        index_source = Coded.repeated(self._folder.index_source, len(call), "")
         return replace(
             slots,
-            name=_names(call_names, call.tobytes(), tuple(position.name for position in known), at.tobytes()),
+            name=_names(entry_names, call.tobytes(), tuple(it.name for it in known), at.tobytes()),
             call=call,
             key=Coded.of([position.key for position in known], None).take(at),
-            source=slots.source.where(slots.source.is_set, Coded.repeated(self._index_source, size, "")),
+            source=slots.source.where(slots.source.is_set, index_source),
             role=role,
             scalar=scalar,
-            excuse=Coded.sparse(self.excuses, size, ""),
-            problem=slots.problem.where(is_tensor, Coded.sparse(self.problems, size, "")),
+            excuse=Coded.sparse(self.excuses, count, "").take(value),
+            problem=slots.problem.where(is_tensor, Coded.sparse(self.problems, count, "").take(value)),
         )
 
 
