@@ -6,12 +6,11 @@ caller works on one. They do nothing else, so no reader needs to be safe for thr
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from itertools import groupby
 from typing import TypeVar
 
-from probe_tui.parsers.containers.openers import Openers, try_open
+from probe_tui.parsers.containers.openers import Openers, close_all, spare_descriptors, try_open
 from probe_tui.parsers.files import open_descriptor
 
 T = TypeVar("T")
@@ -19,8 +18,8 @@ R = TypeVar("R")
 
 _SLOW_SECONDS = 2e-4  # a local open takes a fiftieth of that. Below it, a thread costs more than it saves
 _SLOW_IN_A_ROW = 3  # one may only have lost the CPU
-_TIMED_EVERY = 2048  # threads also wait for each other, so only the caller's own opens tell the speed
-_MOST_OPENED_DIRECTLY = 2  # one for each run. A view of many files has only one of them open at a time
+_FILES_PER_BATCH = 16  # system calls and Python both run faster when they do not take turns
+_BATCHES_PER_TIMING = 128
 
 _held: ContextVar[Mapping[str, int] | None] = ContextVar("held", default=None)
 
@@ -46,52 +45,72 @@ class Descriptor:
 
 
 def map_with_files_open(
-    work: Callable[[T], R], items: Iterable[T], paths_of: Callable[[T], Sequence[str]]
+    work: Callable[[T], R], items: Iterable[T], paths_of: Callable[[T], Iterable[str]]
 ) -> list[R]:
     """`work` of each item in turn, during which `Descriptor` finds that item's files open.
 
     The paths are only a hint. A file that will not open is left to the work, which then meets the error.
     """
-    groups = [(paths, list(group)) for paths, group in groupby(items, paths_of)]
+    spare = spare_descriptors()
+    batches = list(_batches(items, paths_of, spare))
     results: list[R] = []
     held: dict[str, int] = {}
-    token, openers, pace, asked = _held.set(held), Openers(), _pace, 0
+    token, openers, asked = _held.set(held), Openers(spare), 0
     try:
-        for turn, (paths, group) in enumerate(groups):
-            if pace.slow_opens >= _SLOW_IN_A_ROW:
-                asked = max(asked, turn + 1)
-                while asked < len(groups) and (
-                    asked % _TIMED_EVERY == 0 or openers.ask(asked, groups[asked][0], pace.descriptor)
-                ):
-                    asked += 1
-            if not openers.collect(turn, held):
-                pace.open_into(held, paths[:_MOST_OPENED_DIRECTLY])
-            results += map(work, group)
-            _close(held)
+        for number, (paths, batch) in enumerate(batches):
+            asked = max(asked, number)
+            while _pace.is_slow and asked < len(batches) and openers.ask(batches[asked][0][_timed(asked) :]):
+                asked += 1
+            _pace.open_into(held, paths[: _timed(number)] if number < asked else paths)
+            if number < asked:
+                openers.collect(held)
+            results += map(work, batch)
+            close_all(held)
     finally:
         _held.reset(token)
-        _close(held)
+        close_all(held)
         openers.close()
     return results
 
 
-def _close(held: dict[str, int]) -> None:
-    while held:
-        os.close(held.popitem()[1])
+def _batches(
+    items: Iterable[T], paths_of: Callable[[T], Iterable[str]], most_open: int
+) -> Iterator[tuple[list[str], list[T]]]:
+    """Each with its files, or the first of very many."""
+    full = min(_FILES_PER_BATCH, most_open // 2)
+    paths: dict[str, None] = {}
+    batch: list[T] = []
+    for item in items:
+        batch.append(item)
+        for path in paths_of(item):
+            paths[path] = None
+        if len(paths) >= full:
+            yield list(paths)[:most_open], batch
+            paths, batch = {}, []
+    if batch:
+        yield list(paths), batch
+
+
+def _timed(batch: int) -> int:
+    """How many of a batch's files are not left to the threads, whose opens also wait for each other."""
+    return 0 if batch % _BATCHES_PER_TIMING else 1
 
 
 class _Pace:
     """How opening went lately. It outlasts a job, since the next one reads from the same storage."""
 
-    slow_opens = 0  # in a row
-    descriptor = 0  # the last one. All lower numbers were in use
+    _slow_opens = 0  # in a row
 
-    def open_into(self, held: dict[str, int], paths: Sequence[str]) -> None:
+    @property
+    def is_slow(self) -> bool:
+        return self._slow_opens >= _SLOW_IN_A_ROW
+
+    def open_into(self, held: dict[str, int], paths: Iterable[str]) -> None:
         for path in paths:
             began = time.perf_counter()
-            if path not in held and (descriptor := try_open(path)) is not None:
-                held[path] = self.descriptor = descriptor
-                self.slow_opens = self.slow_opens + 1 if time.perf_counter() - began > _SLOW_SECONDS else 0
+            if (descriptor := try_open(path)) is not None:
+                held[path] = descriptor
+                self._slow_opens = self._slow_opens + 1 if time.perf_counter() - began > _SLOW_SECONDS else 0
 
 
 _pace = _Pace()

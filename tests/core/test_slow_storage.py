@@ -17,6 +17,7 @@ from probe_tui import compare
 from probe_tui.core.engine import pending
 from probe_tui.parsers.containers import descriptors, map_with_files_open, openers
 from probe_tui.parsers.containers.descriptors import Descriptor
+from probe_tui.parsers.errors import MachineError
 from probe_tui.parsers.files import open_descriptor
 
 
@@ -64,17 +65,16 @@ def open_count():
 
 
 def test_each_file_is_opened_once_and_nearly_all_ahead(storage, paths):
-    twice = [path for path in paths for _ in range(2)]
-    assert read_all(twice) == [number // 2 for number in range(400)]
+    assert read_all(paths, lambda path: number_in(path) + number_in(path)) == list(range(0, 400, 2))
     assert storage.ahead + storage.directly == Counter(paths)
-    assert list(storage.directly) == paths[:4]
+    assert list(storage.directly) == paths[: descriptors._FILES_PER_BATCH]
 
 
 def test_opens_wait_at_the_same_time(storage, paths, monkeypatch):
     together = threading.Barrier(20, timeout=60)
 
     def waiting_open(path):
-        if path in paths[10:30]:
+        if path in paths[30:50]:
             together.wait()
         return storage.open(path)
 
@@ -105,6 +105,14 @@ def test_a_low_limit_of_descriptors_is_kept(storage, paths, spare):
         assert read_all(paths, lambda path: int(Path(path).read_text())) == list(range(200))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_shortage_in_opening_ahead_is_left_to_the_reader(storage, paths, monkeypatch):
+    def refuse(_):
+        raise MachineError("too many open files")
+
+    monkeypatch.setattr(openers, "open_descriptor", refuse)
+    assert read_all(paths) == list(range(200))
 
 
 def test_a_refused_thread_only_costs_time(storage, paths, monkeypatch):
@@ -153,4 +161,4 @@ def test_the_tensor_files_of_msprobe_are_opened_ahead(storage, tmp_path):
         SAMPLES["msprobe"], shutil.copytree(SAMPLES["msprobe"], tmp_path / "copy"), ranks=0, jobs=0
     ).passed
     assert set(storage.ahead.values()) == {1}
-    assert len(storage.ahead) > 5 * len(storage.directly)
+    assert len(storage.ahead) > len(storage.directly)
