@@ -40,6 +40,14 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
     return [name for name in Registry().names() if name.startswith(typed)]
 
 
+def _show_version(context: click.Context, option: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not context.resilient_parsing:
+        from probe_tui.core.measure import native
+
+        click.echo(f"probe-tui, version {__version__}\n{native.describe()}")
+        context.exit()
+
+
 @click.command(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}, epilog=_EXAMPLES
 )
@@ -119,7 +127,14 @@ def _complete_format(context: click.Context, option: click.Parameter, typed: str
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
-@click.version_option(__version__, prog_name="probe-tui")
+@click.option(
+    "--version",
+    is_flag=True,
+    expose_value=False,
+    is_eager=True,
+    callback=_show_version,
+    help="Show the version and the measuring loop, and exit.",
+)
 def main(
     golden: str,
     test: str | None,

@@ -8,6 +8,8 @@ import textwrap
 import pytest
 from builders import write_arrays
 
+import probe_tui
+
 PRELUDE = """
 import os, signal, sys, threading, time
 from probe_tui.core.engine import pool
@@ -125,3 +127,19 @@ def test_the_first_screen_takes_no_numpy_and_nothing_on_it_moves_afterwards(samp
     assert "1 Diff" in "\n".join(filled)
     changed = {a for lines in zip(first, filled, strict=True) for a, b in zip(*lines, strict=True) if a != b}
     assert changed <= set(" ─━")  # titles are written into the frames
+
+
+def test_the_version_names_the_loop_and_only_that_flag_imports_it(monkeypatch):
+    monkeypatch.setenv("PROBE_TUI_LOOP", "numpy")
+    script = """
+        from probe_tui.tui.cli import main
+        main(sys.argv[1:], standalone_mode=False)
+        print("numpy" in sys.modules)
+    """
+    version, loop, _ = output_of(script, "--version")
+    assert version == f"probe-tui, version {probe_tui.__version__}" and loop.startswith("NumPy loop; ")
+    assert output_of(script, "--help")[-1] == "False"
+    monkeypatch.delenv("PROBE_TUI_LOOP")
+    assert output_of(script, "--version")[1:2] == output_of(
+        "from probe_tui.core.measure import native; print(native.describe())"
+    )
