@@ -110,6 +110,12 @@ def read_head(path: str | Path, chars: int) -> str:
 
 def read_lines(path: str | Path) -> Iterator[str]:
     """Every line with its newline and without colour codes. A last line that was cut has no newline."""
+    for passage in read_passages(path):
+        yield from io.StringIO(passage)
+
+
+def read_passages(path: str | Path) -> Iterator[str]:
+    """The same, many lines at a time."""
     rest = ""
     for piece in _pieces(path):
         whole, newline, rest = (rest + piece).rpartition("\n")
@@ -117,7 +123,7 @@ def read_lines(path: str | Path) -> Iterator[str]:
             raise DumpError(f"a line is longer than {MAX_LINE_CHARS:,} characters")
         if "\x1b" in whole:
             whole = _COLOUR_CODE.sub("", whole)
-        yield from io.StringIO(whole + newline)
+        yield whole + newline
     if rest:
         yield _COLOUR_CODE.sub("", rest)
 

@@ -68,7 +68,8 @@ def trace_flow(table: Measurements, side: Side) -> Flow:
     shows_inputs = np.isin(table.block, table.block[is_input])
     chained = np.flatnonzero(~shows_inputs & (is_output | is_tensor & table.ordered))
     call_start = np.where(table.call >= 0, _first_rows(table), np.arange(len(table)))
-    link(chained, _latest(chained, chained, chained, call_start[chained], table.block), Basis.ORDER)
+    before = take(chained, np.searchsorted(chained, call_start[chained]) - 1, -1)
+    link(chained, np.where(table.block[before] == table.block[chained], before, -1), Basis.ORDER)
     return Flow(read_only(producer), read_only(basis))
 
 
