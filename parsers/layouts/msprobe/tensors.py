@@ -90,7 +90,7 @@ class TensorColumns:
             )
         self._figures.append(figures)
         # A missing figure has become NaN too, and only its entry tells the two apart.
-        for at in np.flatnonzero(~np.isfinite(figures[:, :2]).all(axis=1)).tolist():
+        for at in np.flatnonzero(~(np.isfinite(figures[:, 0]) & np.isfinite(figures[:, 1]))).tolist():
             try:
                 self._unusual[self._size + at] = _unusual_statistics(entries[at])
             except _MALFORMED as error:

@@ -25,7 +25,7 @@ class Inputs:
         is_input = (call >= 0) & ~self.is_output
         self.inputs, self.outputs = np.flatnonzero(is_input), np.flatnonzero(self.is_output)
         self.tensors = np.flatnonzero(is_input & ~table.scalar & (table.role != Role.PARAMETER))
-        self.shows_inputs = np.isin(table.block, np.unique(table.block[self.tensors]))
+        self.shows_inputs = np.isin(table.block, table.block[self.tensors], kind="table")
         # A module that has no submodules counts as one call, whether or not its ops were recorded.
         self.parent, self.has_submodules = np.full(self.count, -1), np.zeros(self.count, bool)
         self.parent[call[call >= 0]] = table.parent[call >= 0]

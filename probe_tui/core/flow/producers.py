@@ -77,12 +77,17 @@ def _latest(makers: Array, made_at: Array, rows: Array, needed_at: Array, keys: 
     """For each of `rows`, the last of `makers` that has its key and was made before it was needed, or -1."""
     if not len(makers) or not len(rows):
         return np.full(len(rows), -1)
-    groups = np.unique(np.concatenate([keys[makers], keys[rows]]), return_inverse=True)[1].astype(np.int64)
-    span = max(made_at.max(), needed_at.max()) + 1
-    made, needed = groups[: len(makers)] * span + made_at, groups[len(makers) :] * span + needed_at
-    order = np.argsort(made, kind="stable")
-    at = np.searchsorted(made[order], needed) - 1
-    return np.where((at >= 0) & (groups[order[at]] == groups[len(makers) :]), makers[order[at]], -1)
+    # What is made at the very time of a need comes too late for it.
+    both = np.concatenate([rows, makers])
+    by_time = np.argsort(np.concatenate([needed_at, made_at]), kind="stable")
+    groups = np.unique(keys[both[by_time]], return_inverse=True)[1].astype(np.int64)
+    # Sorting numbers is several times faster than finding their order.
+    events = np.sort(groups << 32 | np.arange(len(both)))
+    order, groups = by_time[events & 0xFFFFFFFF], events >> 32
+    last = np.maximum.accumulate(np.where(order >= len(rows), np.arange(len(both)), -1))
+    found = np.empty(len(both), np.int64)
+    found[order] = np.where((last >= 0) & (groups[last] == groups), both[order[last]], -1)
+    return found[: len(rows)]
 
 
 def _first_on_each_rank(table: Measurements, rows: Array, keys: Array) -> Array:

@@ -58,7 +58,7 @@ def _call_rows(golden: Block, test: Block, partner: Array, in_test_order: bool) 
         link(golden.calls.parent, test.calls.parent),
         link(golden.calls.forward, test.calls.forward),
     )
-    keys = shared_codes(golden.slots.pairing_keys(), test.slots.pairing_keys())
+    keys = shared_codes(*(block.slots.pairing_keys().compacted() for block in (golden, test)))
     pairs = _pair_call_slots(golden.slots, test.slots, keys, (golden_place, test_place))
     return Pairing(golden, test, pairs, calls), pair_sets(golden.slots, test.slots, keys, outside_calls=True)
 
