@@ -1,6 +1,5 @@
 """The command line: its flags, and its exit statuses."""
 
-import atexit
 import gc
 import os
 import sys
@@ -12,6 +11,7 @@ from probe_tui import __version__
 from probe_tui.core.printable import printable
 from probe_tui.parsers.errors import ProbeError, as_fatal, describe, has_room
 from probe_tui.tui.interrupts import remembering_interrupts
+from probe_tui.tui.leaving import Program
 from probe_tui.tui.streams import replace_closed_streams, tell
 
 NO_COMPARISON = 2
@@ -49,7 +49,9 @@ def _show_version(context: click.Context, option: click.Parameter, is_asked: boo
 
 
 @click.command(
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}, epilog=_EXAMPLES
+    cls=Program,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=_EXAMPLES,
 )
 @click.argument("golden", type=click.Path(readable=False))
 @click.argument("test", type=click.Path(readable=False), required=False)
@@ -163,7 +165,6 @@ def main(
         _silence_dask()
     writes_files = export is not None or plots is not None
     headless = report or as_json or writes_files or not (sys.stdout.isatty() and sys.stdin.isatty())
-    atexit.register(gc.freeze)  # or Python would search all objects for garbage on its way out
     gc.disable()  # until the scan starts: starting makes many objects and no garbage
     try:
         if not has_room(_NUMPY_BYTES):

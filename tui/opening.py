@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from probe_tui.parsers.worker.errand import Errand
+from probe_tui.parsers.worker.forking import can_fork
 
 if TYPE_CHECKING:
     from probe_tui.core.engine.scan import Scan
@@ -47,11 +48,15 @@ def open_for_report(arguments: Arguments) -> _Opened:
         return _open(arguments)
     from probe_tui.core.engine.pool import import_for_workers, start_early
 
-    import_for_workers("probe_tui.parsers.registry")
-    with Errand(partial(_open, arguments)) as errand:
-        start_early(arguments.choices["jobs"])
-        import_module("probe_tui.tui.headless")
-        return errand.result() or _open(arguments)
+    opened = None
+    if can_fork():
+        import_for_workers("probe_tui.parsers.registry")
+        with Errand(partial(_open, arguments)) as errand:
+            import_for_workers()
+            import_module("probe_tui.tui.headless")
+            opened = errand.result()  # which imports the dumps' formats, for the workers too
+    start_early(arguments.choices["jobs"])
+    return opened or _open(arguments)
 
 
 def open_for_explorer(arguments: Arguments) -> "Opening | Scan":

@@ -1,8 +1,6 @@
 """Copies what is in memory to temporary files, where the workers can read it, and removes them again."""
 
 import os
-import shutil
-import tempfile
 import weakref
 from collections import Counter
 from os import PathLike
@@ -44,6 +42,8 @@ class Scratch:
         return Scratch, ()
 
     def new_folder(self) -> Path:
+        import tempfile  # dumps on disk need none of it
+
         folder = tempfile.mkdtemp(prefix="probe-tui-")
         self._removals.append(weakref.finalize(self, _remove, folder, os.getpid()))
         return Path(folder)
@@ -68,6 +68,8 @@ def title(side: str, value: object) -> Path:
 
 def _remove(folder: str, owner: int) -> None:
     if os.getpid() == owner:  # a forked child leaves its parent's files alone
+        import shutil
+
         shutil.rmtree(folder, ignore_errors=True)
 
 

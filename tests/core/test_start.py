@@ -143,3 +143,15 @@ def test_the_version_names_the_loop_and_only_that_flag_imports_it(monkeypatch):
     assert output_of(script, "--version")[1:2] == output_of(
         "from probe_tui.core.measure import native; print(native.describe())"
     )
+
+
+def test_the_quick_exit_keeps_the_status_the_output_and_the_exit_handlers(sample_pair):
+    script = """
+import atexit
+from probe_tui.tui import cli
+cli.replace_closed_streams = lambda: atexit.register(print, "handled", end="")
+cli.main()
+"""
+    command = [sys.executable, "-c", script, *sample_pair, "--step", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 1 and done.stdout.endswith("failing rows\nhandled")

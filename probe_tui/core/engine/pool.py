@@ -14,7 +14,8 @@ from probe_tui.parsers.worker.process import Worker
 from probe_tui.parsers.worker.serve import ONE_THREAD
 
 MAX_DEFAULT_WORKERS = 16  # login nodes are shared, and more rarely helps a file system
-_JOBS_MODULE = "probe_tui.core.engine.pending"  # it imports each kind of job that most scans need
+_JOBS_MODULE = "probe_tui.core.engine.cache.cached_jobs"  # the first job's
+_ALL_JOBS_MODULE = "probe_tui.core.engine.pending"  # it imports each kind that most scans need
 _started_early: list[Worker] = []
 
 
@@ -34,7 +35,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def import_for_workers(module: str) -> None:
+def import_for_workers(module: str = _ALL_JOBS_MODULE) -> None:
     """Import as a worker would, into a process that is about to be copied."""
     os.environ.update(ONE_THREAD)  # NumPy's libraries read it as they load
     import_module(module)
@@ -47,7 +48,7 @@ def start_early(jobs: int | None) -> None:
     Where they can be copies of this process, one import serves all. Otherwise theirs overlap with ours.
     """
     if can_fork():
-        import_for_workers(_JOBS_MODULE)
+        import_for_workers()
     count = min(jobs or usable_cores(), MAX_DEFAULT_WORKERS if can_fork() else EAGER_WORKERS)
     with contextlib.suppress(MachineError):  # the pool will meet the same error, and report it
         while len(_started_early) < count:
