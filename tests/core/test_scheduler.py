@@ -47,6 +47,17 @@ def test_what_the_user_looks_at_goes_before_all_else():
     assert drain([Echo(0, 0), Echo(1, 0), Echo(1, 1)], focus=(1, 1)) == [(1, 1), (0, 0), (1, 0)]
 
 
+def test_the_earliest_step_moves_on_only_when_its_last_job_is_delivered():
+    with ThreadPoolExecutor(1) as executor:
+        scheduler, seen = Scheduler(executor, 2), []
+        for job in (Echo(4, 0), Echo(3, 0), Echo(3, 1)):
+            scheduler.add(job, lambda _: None)
+        while not scheduler.idle:
+            scheduler.step(None)
+            seen.append(scheduler.earliest_step)
+    assert seen == [3, 4, None]
+
+
 def test_a_crash_costs_only_the_piece_that_causes_it():
     assert drain([Echo(0, 0, ("a", "poison", "b"))]) == [("a",), ("the worker process died",), ("b",)]
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
 
 from probe_tui.core.engine.collected import Collected
 from probe_tui.core.engine.evaluation import evaluate
@@ -40,7 +42,17 @@ class Scan:
         self._stopping = self._done = False
         self._scheduler: Scheduler | None = None
         self._thread = threading.Thread(target=self._work, name="scan", daemon=True)
-        self.results = self._evaluate()
+        if live:
+            self.results = self._evaluate()
+
+    @cached_property
+    def results(self) -> Results:
+        """Without rows, until the scan replaces it."""
+        return self._evaluate()
+
+    @property
+    def _dumps(self) -> tuple[Run, ...]:
+        return self.runs if self.options.noise is None else (*self.runs, self.options.noise)
 
     @property
     def categories(self) -> set[str]:
@@ -66,6 +78,7 @@ class Scan:
 
     def wait(self, on_progress: Callable[[Progress], None] | None = None) -> Results:
         try:
+            import_module("numpy.ma")  # `np.unique` would at its first call, when all wait for the judge
             while self._thread.is_alive():
                 self._thread.join(_REFRESH_SECONDS)
                 if on_progress is not None:
@@ -92,7 +105,7 @@ class Scan:
         if self.options.scheduler is not None:
             from probe_tui.core.engine.cluster.executor import ClusterExecutor
 
-            cluster = ClusterExecutor(self.options.scheduler, self.results.dumps)
+            cluster = ClusterExecutor(self.options.scheduler, self._dumps)
             return cluster, cluster.capacity
         if self.options.jobs == 0:
             return ThreadPoolExecutor(1), 1
@@ -111,25 +124,25 @@ class Scan:
             self.error = as_fatal(error) or error
 
     def _drain(self, scheduler: Scheduler, refreshing: bool) -> None:
-        next_refresh, stale = 0.0, False
+        next_refresh, stale, first_step = 0.0, False, scheduler.earliest_step
         while not scheduler.idle and not self._stopping:
             stale |= scheduler.step(_REFRESH_SECONDS)
+            if refreshing and first_step is not None and first_step != scheduler.earliest_step:
+                next_refresh, first_step = 0.0, None  # most faults show in it, so it waits for no turn
             if refreshing and stale and not scheduler.idle and (began := time.monotonic()) >= next_refresh:
                 self._publish(self._evaluate())
                 now, stale = time.monotonic(), False
                 next_refresh = now + max(_REFRESH_SECONDS, _REST_PER_REFRESH * (now - began))
 
     def _run_jobs(self, scheduler: Scheduler) -> None:
-        # Only now, since what the jobs run would hold up the first screen.
+        # Only now, since what the jobs run would hold up the explorer.
         from probe_tui.core.engine.cache.result_cache import open_cache
         from probe_tui.core.engine.explain_jobs import plan_closer_looks, plan_explanations
         from probe_tui.core.engine.pending import PendingJobs
         from probe_tui.core.engine.update_jobs import plan_updates
 
         # A replay depends on the installed torch, of which the cache knows nothing.
-        cache = open_cache(
-            not self.options.replay and self.options.cache, [run.path for run in self.results.dumps]
-        )
+        cache = open_cache(not self.options.replay and self.options.cache, [run.path for run in self._dumps])
         pending = PendingJobs(self._collected, self.options, scheduler, cache)
         if not self._collected.sources_read:  # or an earlier scan has left its rows to this one
             if self._noise is not None:

@@ -57,6 +57,13 @@ class Scheduler:
     def idle(self) -> bool:
         return not self._waiting and not self._in_flight
 
+    @property
+    def earliest_step(self) -> int | None:
+        """Of the jobs in flight, and the one whose turn is next."""
+        with self._lock:
+            jobs = [job for job, _ in self._in_flight.values()] + [job for _, job, _ in self._waiting[:1]]
+        return min((job.step for job in jobs if job.step is not None), default=None)
+
     def add(self, job: Job, deliver: Deliver, follow_up: bool = False) -> None:
         """Within a step, a follow-up goes first: one finished block says more than many begun."""
         with self._lock:
