@@ -49,6 +49,15 @@ def first_screens(dataset: Dataset) -> tuple[float, float]:
     return min(ours), min(empty)
 
 
+def first_finding(dataset: Dataset, module: str) -> float:
+    """The seconds until the first line names the faulty module."""
+    times, finding = [], re.compile(f"[Ss]tarts at {re.escape(module)}:")
+    for _ in range(_STARTS):
+        with _open(dataset) as terminal:
+            times.append(terminal.wait_for(finding.search))
+    return min(times)
+
+
 def memory_of_scan(dataset: Dataset, *options: str) -> tuple[MemoryWatch, list[str]]:
     """The peak from the start until the panes have nothing left to do, and the screen by then."""
     with _open(dataset, *options) as terminal, MemoryWatch(terminal.process.pid) as memory:
