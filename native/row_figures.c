@@ -96,7 +96,7 @@ static bool find(const Rows *rows, size_t lines, const Floors *floors, double *s
     }
     found->median_error = quantile(errors, taken, 0.5);
     found->slope = quantile(slopes, taken, 0.5);
-    found->worst_row = gaps[worst] ? (long long)(worst * rows->rows_per_sum) : -1;
+    found->worst_row = gaps[worst] > 0 ? (long long)(worst * rows->rows_per_sum) : -1;
     found->typical_size = sqrt(median_norm * (double)count / (double)elements);
 
     double features = worst_column(rows->by_feature, rows->features, elements, floors, scratch);
