@@ -34,33 +34,28 @@ class Identity(NamedTuple):
 
 def identities(table: Measurements, side: Side, rows: Array | slice = slice(None)) -> Iterator[Identity]:
     """The ways to tell, the surest first. Each is for the rows that those before it left without a match."""
-    nowhere = np.zeros(len(table), bool)
-    has_figures = ~np.isnan(side.min)
+    low, high = side.min[rows], side.max[rows]
+    is_numbered, has_checksum, has_figures = side.tensor[rows] >= 0, side.text.codes[rows] > 0, ~np.isnan(low)
+    nowhere = np.zeros(len(low), bool)
     # Zeros, ones, masks and token ids have the same extremes wherever they turn up.
-    has_fractions = has_figures & ((np.rint(side.min) != side.min) | (np.rint(side.max) != side.max))
-    is_distinct = has_fractions | has_figures & (side.min != side.max) & ~np.isnan(side.norm)
-    extremes = (table.numel, side.nonfinite, side.min, side.max)
-    ways = (
-        (Basis.RECORDED, side.tensor >= 0, (side.tensor,), nowhere),
-        (
-            Basis.CHECKSUM,
-            side.text.is_set,
-            (table.numel, side.text.codes),
-            ~has_figures | (side.min != side.max) | has_fractions,
-        ),
-        (Basis.FIGURES, has_figures, (*extremes, side.mean, side.norm), is_distinct),
-        # A transpose that was not recorded changes the last digits of a sum, but not the extremes.
-        (Basis.FIGURES, has_fractions, extremes, nowhere),
-        (
-            Basis.ORDER,
-            ~has_figures & ~side.text.is_set & (side.tensor < 0),
-            (table.numel, side.nonfinite),
-            nowhere,
-        ),
-    )
-    for basis, usable, columns, is_unique in ways:
-        if usable[rows].any():
-            yield Identity(basis, usable[rows], digest(rows, *columns), is_unique[rows])
+    has_fractions = has_figures & ((np.rint(low) != low) | (np.rint(high) != high))
+    if is_numbered.any():
+        yield Identity(Basis.RECORDED, is_numbered, digest(rows, side.tensor), nowhere)
+    if has_checksum.any():
+        is_distinct = ~has_figures | (low != high) | has_fractions
+        yield Identity(Basis.CHECKSUM, has_checksum, digest(rows, table.numel, side.text.codes), is_distinct)
+    sizes = digest(rows, table.numel, side.nonfinite)
+    if has_figures.any():
+        extremes = digest(rows, side.min, side.max, start=sizes)
+        is_distinct = has_fractions | has_figures & (low != high) & ~np.isnan(side.norm[rows])
+        yield Identity(
+            Basis.FIGURES, has_figures, digest(rows, side.mean, side.norm, start=extremes), is_distinct
+        )
+        if has_fractions.any():
+            # A transpose that was not recorded changes the last digits of a sum, but not the extremes.
+            yield Identity(Basis.FIGURES, has_fractions, extremes, nowhere)
+    if (is_unknown := ~(is_numbered | has_checksum | has_figures)).any():
+        yield Identity(Basis.ORDER, is_unknown, sizes, nowhere)
 
 
 def have_like_norms(side: Side, first: Array, second: Array) -> Array:

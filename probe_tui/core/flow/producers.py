@@ -9,7 +9,7 @@ from probe_tui.core.table.columns import State
 from probe_tui.core.table.table import Measurements, Side, read_only
 from probe_tui.parsers.model.calls import COLLECTIVE, MODULE
 from probe_tui.parsers.model.coded import take
-from probe_tui.parsers.model.digests import digest
+from probe_tui.parsers.model.digests import digest, order_of
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Role
 
@@ -47,8 +47,9 @@ def trace_flow(table: Measurements, side: Side) -> Flow:
         ways = list(identities(table, side))
         for way in ways:
             rows = np.flatnonzero((is_input | is_handed_on) & way.usable & (producer < 0))
+            if not len(rows) or not len(makers := np.flatnonzero(is_output & way.usable)):
+                continue
             reach = digest(slice(None), table.rank, np.where(way.is_unique, -1, table.block), start=way.keys)
-            makers = np.flatnonzero(is_output & way.usable)
             link(rows, _latest(makers, table.position[makers], rows, needed_at[rows], reach), way.basis)
         for way in ways if table.rank.min() < table.rank.max() else ():
             usable = way.usable & way.is_unique
@@ -80,10 +81,8 @@ def _latest(makers: Array, made_at: Array, rows: Array, needed_at: Array, keys: 
     # What is made at the very time of a need comes too late for it.
     both = np.concatenate([rows, makers])
     by_time = np.argsort(np.concatenate([needed_at, made_at]), kind="stable")
-    groups = np.unique(keys[both[by_time]], return_inverse=True)[1].astype(np.int64)
-    # Sorting numbers is several times faster than finding their order.
-    events = np.sort(groups << 32 | np.arange(len(both)))
-    order, groups = by_time[events & 0xFFFFFFFF], events >> 32
+    order = by_time[order_of(keys[both[by_time]])]
+    groups = keys[both[order]]
     last = np.maximum.accumulate(np.where(order >= len(rows), np.arange(len(both)), -1))
     found = np.empty(len(both), np.int64)
     found[order] = np.where((last >= 0) & (groups[last] == groups), both[order[last]], -1)
