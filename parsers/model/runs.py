@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -37,6 +38,10 @@ class Source(ABC):
     @abstractmethod
     def read(self) -> Iterable[Block]:
         """Parse the metadata, but no array. Whatever is raised becomes one `unreadable` row."""
+
+    def reading_ahead(self) -> AbstractContextManager["Source"]:
+        """Told that a core is idle and its turn comes later, it may begin there. Read the one it gives."""
+        return nullcontext(self)
 
     @abstractmethod
     def files(self) -> Iterable[Path]:

@@ -3,14 +3,15 @@
 import json
 import math
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 from builders import backward, forward, tensor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from probe_tui.parsers.layouts.msprobe import index, trace
+from probe_tui import open_run
+from probe_tui.parsers.layouts.msprobe import ahead, index, trace
 
 ROOT = Path(__file__).parents[2]
 REAL = sorted(ROOT.glob("tests/data/msprobe/**/d*.json")) + sorted(ROOT.glob("sample_dumps/run_b/**/d*.json"))
@@ -111,3 +112,32 @@ def test_damage_anywhere(tmp_path_factory, start, lost, added):
     path, text = tmp_path_factory.getbasetemp() / "damaged.json", text_of(CHAIN)
     path.write_text(text[:start] + added + text[start + lost :])
     assert_as_if_parsed_whole(path)
+
+
+def read_ahead(path, monkeypatch, seconds_gone):
+    """Its slots, and whether this process had to parse them."""
+    monkeypatch.setattr(ahead, "_LEAST_BYTES", 0)
+    monkeypatch.setattr(ahead, "time", Mock(monotonic=Mock(side_effect=[0, seconds_gone])))
+    (source,) = open_run(path).sources
+    with patch.object(trace, "FoldedIndex", wraps=index.FoldedIndex) as here, source.reading_ahead() as begun:
+        (block,) = begun.read()
+    assert repr(list(block.slots)) == repr(list(next(iter(source.read())).slots))
+    return block.slots, here.called
+
+
+def test_another_process_can_parse_it(path, monkeypatch):
+    path.write_text(text_of(CHAIN | {"Torch.x.0.forward": forward(tensor(data_name="x.pt", md5="0f"))}))
+    slots, was_parsed_here = read_ahead(path, monkeypatch, seconds_gone=600)
+    assert len(slots) == 13 and not was_parsed_here
+
+
+def test_a_process_that_lags_is_not_waited_for(path, monkeypatch):
+    path.write_text(text_of(CHAIN))
+    slots, was_parsed_here = read_ahead(path, monkeypatch, seconds_gone=0)
+    assert len(slots) == 11 and was_parsed_here
+
+
+def test_damage_that_another_process_meets_is_told_as_ever(path, monkeypatch):
+    path.write_text(text_of(CHAIN)[:-50])
+    slots, _ = read_ahead(path, monkeypatch, seconds_gone=600)
+    assert slots.problem[0].startswith("damaged or cut JSON")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from probe_tui.parsers.errors import DumpError, raise_if_fatal
 from probe_tui.parsers.files import entries, is_folder, natural_key
+from probe_tui.parsers.layouts.msprobe.ahead import Ahead, parsed_ahead
 from probe_tui.parsers.layouts.msprobe.tensors import TENSOR_FOLDER
 from probe_tui.parsers.layouts.msprobe.trace import read_block
 from probe_tui.parsers.layouts.msprobe.unsaved import without_unsaved
@@ -37,6 +39,7 @@ class WorkerFolder(Source):
     root: Path
     folder: str  # relative to the root
     index_name: str = ""  # set when the user gave the JSON file itself
+    ahead: Ahead | None = None
 
     @property
     def label(self) -> str:
@@ -49,7 +52,7 @@ class WorkerFolder(Source):
         notices = []
         if links := _links_out(files, self.root):
             notices.append(f"{prefix}{TENSOR_FOLDER}/{first_of(links)}: linked from outside the dump")
-        block = read_block(folder, self._index_file(), prefix)
+        block = read_block(folder, self._index_file(), prefix, self.ahead() if self.ahead else None)
         named = set(block.slots.source.values)
         left_out = [
             file.path
@@ -69,6 +72,11 @@ class WorkerFolder(Source):
                 block, step=self.step, rank=self.rank, stage=self.stage, notices=notices, left_out=left_out
             )
         ]
+
+    @contextmanager
+    def reading_ahead(self) -> Iterator[Source]:
+        with parsed_ahead(self.root / self.folder / self._index_file()) as ahead:
+            yield replace(self, ahead=ahead)
 
     def covers(self) -> Iterator[str]:
         folder = self.root / self.folder

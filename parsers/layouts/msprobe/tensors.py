@@ -72,8 +72,8 @@ class TensorColumns:
 
     def __init__(self) -> None:
         self._shape: _Field[Shape | None] = _Field("shape", _checked_shape, None)
-        self._dtype = _Field("dtype", lambda name: canonical_name(name or ""), "")
-        self._checksum = _Field("md5", lambda checksum: str(checksum or ""), "")
+        self._dtype = _Field("dtype", _dtype_name, "")
+        self._checksum = _Field("md5", _checksum, "")
         self._file = _Field("data_name", _file_name, "")
         self._figures = [np.zeros((0, len(_FIGURES)))]
         self._unusual: dict[int, Stats | None] = {}
@@ -127,6 +127,14 @@ def _checked_shape(shape: tuple[Any, ...]) -> Shape:
     if not all(type(length) is int and 0 <= length < 1 << 63 for length in shape):
         raise DumpError(f"{list(shape)} is no shape")
     return shape
+
+
+def _dtype_name(name: Any) -> str:
+    return canonical_name(name or "")
+
+
+def _checksum(written: Any) -> str:
+    return str(written or "")
 
 
 def _file_name(name: Any) -> str:

@@ -40,11 +40,11 @@ _PSEUDO_PARENTS = {"optimizer": OPTIMIZES, "clip_grad": CLIPS}
 _NO_CALLEE = Callee("", "", "")
 
 
-def read_block(folder: Path, index_name: str, prefix: str) -> Block:
+def read_block(folder: Path, index_name: str, prefix: str, parsed: FoldedIndex | None = None) -> Block:
     """One without a step or rank. `prefix` leads from the run to `folder`."""
     try:
         with suppress(Irregular):
-            return _block_of(FoldedIndex(folder / index_name), folder, index_name, prefix)
+            return _block_of(parsed or FoldedIndex(folder / index_name), folder, index_name, prefix)
         index = Index(folder / index_name)
     except (OSError, DumpError) as error:
         return Block(None, None, damaged_file(index_name, prefix + index_name, file_problem(error)))
