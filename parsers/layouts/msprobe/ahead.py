@@ -5,8 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probe_tui.parsers.layouts.msprobe.index import FoldedIndex
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _LEAST_BYTES = 1 << 25  # less is parsed by the time that a process has started
 
@@ -28,7 +32,8 @@ def _start(path: Path, stack: ExitStack) -> Ahead:
     from probe_tui.parsers.worker.process import Worker
 
     pool = stack.enter_context(WorkerPool(1, partial(Worker, __name__, STALL_SECONDS)))
-    future, began = pool.submit(FoldedIndex, path), time.monotonic()
+    future: Future[FoldedIndex] = pool.submit(FoldedIndex, path)
+    began = time.monotonic()
 
     def take() -> FoldedIndex | None:
         try:
