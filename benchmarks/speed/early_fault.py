@@ -6,7 +6,7 @@ from pathlib import Path
 from msprobe_synthetic import write_statistics
 from msprobe_trace import Model
 
-_LAYERS, _RANKS = 61, 8
+_LAYERS, _RANKS = 47, 8  # so that 100 steps take two cores about half a minute
 _STATISTICS = ("Max", "Min", "Mean", "Norm")
 FAULTY_MODULE = f"blocks.{_LAYERS // 2}.ln2"
 
