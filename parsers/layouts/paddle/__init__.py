@@ -14,12 +14,11 @@ from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.parsers.model.runs import FileSource, Run
 from probe_tui.parsers.model.slots import DAMAGED, Slot, Slots
-from probe_tui.parsers.text import read_head, read_lines
+from probe_tui.parsers.text import read_head, read_passages
 
 LOOK_CHARS = 1 << 22  # a launcher and a model's summary can print much before the first op runs
 _FILES_LOOKED_AT = 8
 _LINES_LOCATED = 5
-_PASSAGE_LINES = 8192
 _LINE_START = re.compile(r"\[PRECISION\] (?:\[ERROR\] )?in \[")
 # The checker's own files, and those in which Paddle's launcher keeps each rank's stdout.
 _WORKER = re.compile(r"worker_(?:cpu|[a-z_]*[.:]?([0-9]{1,9}))?|workerlog\.([0-9]{1,9})")
@@ -32,7 +31,7 @@ class Log(FileSource):
     def read(self) -> Iterator[Block]:
         reader = LogReader()
         try:
-            reader.read(_passages(self.path))
+            reader.read(read_passages(self.path))
         except DumpError:
             yield from self._blocks(reader)
             raise
@@ -50,20 +49,6 @@ class Log(FileSource):
             for block in read_steps(lines, self.label, rank, self.stage + beside_devices):
                 yield replace(block, notices=[*block.notices, *notices])
                 notices = []
-
-
-def _passages(path: Path) -> Iterator[str]:
-    lines: list[str] = []
-    try:
-        for line in read_lines(path):
-            lines.append(line)
-            if len(lines) == _PASSAGE_LINES:
-                yield "".join(lines)
-                lines = []
-    except DumpError:
-        yield "".join(lines)
-        raise
-    yield "".join(lines)
 
 
 def find_run(path: Path) -> Run | None:
