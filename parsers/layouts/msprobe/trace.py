@@ -114,9 +114,12 @@ def _read_calls(
         return np.fromiter(map(index_of.get, wanted, repeat(-1)), np.int32)
 
     parent = Coded.of(map(parents.get, names, repeat("")), "")
+    parent_index = indices(parent.values)[parent.codes]
     # A backward call often has no parent of its own.
     enclosing = parent.where(parent.is_set, Coded.of(map(parents.get, forward_names, repeat("")), ""))
     module = callees.converted(attrgetter("module"))
+    # Most parents are calls too, whose names have been parsed.
+    module = module.where(module.is_set, module.take(parent_index))
     enclosing = enclosing.blanked(module.is_set).compacted()
     traits = callees.map(attrgetter("traits"), np.uint16) | _traits_by_parent(parent, callees)
     # MindSpore's cells pair with PyTorch's modules.
@@ -131,7 +134,7 @@ def _read_calls(
             op=callees.converted(attrgetter("op")),
             signature=callees.converted(attrgetter("signature")),
             key=Coded.sparse(keys, len(names), ""),
-            parent=indices(parent.values)[parent.codes],
+            parent=parent_index,
             forward=np.where(callees.map(lambda it: it.direction in _CATEGORIES), indices(forward_names), -1),
             module=module.where(module.is_set, enclosing.converted(lambda name: parse_name(name)[0].module)),
             site=Coded.repeated(NOWHERE, len(names), NOWHERE),

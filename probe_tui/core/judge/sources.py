@@ -138,7 +138,8 @@ class LeadFinder:
         rows = table.in_order(self.is_source & (table.call < 0))
         # An error is largest and plainest where it starts: a factor, say, and not yet noise.
         is_factor = np.abs(table.slope[rows]) > _PURE_FACTOR * levels.typical[rows]
-        depth = table.name.take(rows).map(len, int)  # a module rather than the parent that returns its result
+        # A module rather than the parent that returns its result.
+        depth = table.name.take(rows).compacted().map(len, int)
         is_doubtful = table.is_guess[rows] & (table.paired_by[rows] == PairedBy.ORDER)
         evidence = (
             -depth,
