@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import programs
 from programs import Setup, cached_report
-from results import Result, faster, leaner, megabytes
+from results import Result, faster, leaner, megabytes, within_memory
+
+_MOST_MEMORY = 414e6  # what commit 0a605d2 takes for the statistics dump
 
 
 def _beside_msprobe(
@@ -24,7 +26,9 @@ def msprobe_tensors(setup: Setup) -> Iterator[Result]:
 
 def msprobe_statistics(setup: Setup) -> Iterator[Result]:
     work = "A faulty msprobe statistics dump, {calls:,} calls a side"
-    return _beside_msprobe(setup, "msprobe-statistics", work, 35, 1 / 2)
+    yield from _beside_msprobe(setup, "msprobe-statistics", work, 35, 1 / 2)
+    ours = cached_report(setup, "msprobe-statistics", 1).total_bytes
+    yield within_memory("… its memory, against a fixed limit", ours, _MOST_MEMORY)
 
 
 CASES = (msprobe_tensors, msprobe_statistics)
