@@ -10,7 +10,8 @@ from queue import SimpleQueue
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.files import open_descriptor
 
-MOST_AHEAD = 64  # files, and so threads. At 5 ms an open, they come about as fast as small ones are read
+MOST_THREADS = 96  # at 5 ms an open, they bring small files about as fast as those are read
+MOST_AHEAD = 256  # files. With more than there are threads, a thread need not wait for the reader
 _RESERVED_DESCRIPTORS = 16  # for what the reader opens itself
 _SHARE_OF_THREADS = 64  # that limit counts all of a user's processes, among them up to 16 workers
 _ADDRESSES_PER_THREAD = 1 << 29  # its stack and its malloc arena reserve a seventh of that
@@ -56,6 +57,7 @@ class Openers:
     def __init__(self, most_open: int) -> None:
         self._most_open = most_open
         self._most_threads = min(
+            MOST_THREADS,
             _share_of("RLIMIT_NPROC", _SHARE_OF_THREADS),
             _share_of("RLIMIT_AS", _ADDRESSES_PER_THREAD),
         )

@@ -92,9 +92,10 @@ def test_fast_storage_gets_no_thread(storage, paths, monkeypatch):
 def test_threads_are_given_up_once_the_storage_is_fast(storage, paths, monkeypatch):
     read_all(paths)
     monkeypatch.setattr(descriptors, "_SLOW_SECONDS", float("inf"))
+    monkeypatch.setattr(openers, "MOST_AHEAD", 64)
     storage.ahead.clear()
     read_all(paths)
-    assert len(storage.ahead) <= openers.MOST_AHEAD
+    assert len(storage.ahead) <= 64
 
 
 @pytest.mark.parametrize("spare", [2, 20, 60])

@@ -31,7 +31,7 @@ from probe_tui.parsers.model.slots import DAMAGED, Role
 
 # A measuring job is about a tenth of a second: long beside its overhead, short enough to fill every core.
 JOB_ELEMENTS = 1 << 24
-ELEMENTS_PER_FILE = 1 << 16  # what opening a file costs, in elements
+ELEMENTS_PER_FILE = 1 << 15  # what opening a file costs, in elements
 
 
 @dataclass
