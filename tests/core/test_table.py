@@ -14,8 +14,9 @@ from probe_tui.core.query.cells import cells
 from probe_tui.core.query.filter import FilterError, parse_filter
 from probe_tui.core.query.selection import Scope, Selection, next_in_order
 from probe_tui.core.report.summary import json_report
+from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import COLUMNS, Verdict
-from probe_tui.core.table.schema import EXPLAIN, SCHEMA
+from probe_tui.core.table.schema import EXPLAIN, MEASURE, SCHEMA
 from probe_tui.core.table.table import Table
 
 ALL = ["Attn.weight", "layer_2", "layer_10", "a b[0]", "ids"]
@@ -137,3 +138,11 @@ def test_explanations_can_be_added_to_rows_that_were_judged_without_them(tmp_pat
     before = replace(results, diagnosis=replace(results.diagnosis, table=table))
     assert json_report(before) != json_report(results)
     assert json_report(before.with_explanations(results.table)) == json_report(results)
+
+
+def test_batches_share_only_the_columns_that_have_the_same_bits():
+    first, second = Batch(MEASURE, 2), Batch(MEASURE, 2)
+    first.put_all(test_nan=np.array([0, math.nan]), test_min=np.array([0.0, 1]))
+    second.put_all(test_nan=np.array([0, math.nan]), test_min=np.array([-0.0, 1]), test_max=np.ones(2))
+    second.share_columns(first)
+    assert [name for name, it in second.columns.items() if it is first.columns.get(name)] == ["test_nan"]

@@ -27,6 +27,7 @@ class RowBuilder:
     """Keeps the columns that repeated steps have in common."""
 
     def __init__(self, labels: tuple[str, ...], tolerance: Tolerance | None) -> None:
+        self._previous: BlockRows | None = None
         self._labels, self._tolerance = (labels[0], labels[-1]), tolerance
         self._last: tuple[object, Batch] | None = None
 
@@ -54,6 +55,10 @@ class RowBuilder:
         has_scalar = (figures.state != State.UNREADABLE) & MeasuredColumns(len(pairs), matched.columns).scalar
         updates = measure_all_scalars(np.flatnonzero(has_scalar), golden.scalar, test.scalar, self._tolerance)
         rows = BlockRows(matched, measured, updates, len(pairing.calls.golden))
+        if pairing.outline and self._previous:
+            matched.share_columns(self._previous.matched)
+            measured.share_columns(self._previous.measured)
+        self._previous = rows
         if not any(column.is_set.any() for side in (golden, test) for column in (side.array, side.signs)):
             return rows, []
         arrays = [

@@ -41,6 +41,15 @@ class Batch:
             if not _holds_only(values.codes if isinstance(values, Coded) else values, default):
                 self.put(prefix + name, values)
 
+    def share_columns(self, earlier: "Batch") -> None:
+        """Takes the arrays of `earlier` that equal its own, which then travel and take memory once."""
+        for name, ours in self.columns.items():
+            theirs = earlier.columns.get(name, ours)
+            if ours is theirs or isinstance(ours, Coded) or isinstance(theirs, Coded):
+                continue
+            if ours.tobytes() == theirs.tobytes():  # so that NaN equals NaN
+                self.columns[name] = theirs
+
     def take(self, rows: Array) -> "Batch":
         """These rows, each as often as it is named."""
         batch = Batch(self.writer, len(rows), {name: it.take(rows) for name, it in self.columns.items()})
