@@ -16,7 +16,7 @@ class Place(NamedTuple):
     name: str = ""
 
     def enter(self, part: str) -> "Place":
-        if not _TOKEN.search(part):
+        if "step" not in (lowered := part.lower()) and "rank" not in lowered:
             return Place(self.step, self.rank, join_key(self.name, part))
         numbers = {"step": self.step, "rank": self.rank}
 
