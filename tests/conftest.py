@@ -1,13 +1,37 @@
+import gc
+import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Or each process that a test starts would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+# The tests' arrays are small, and a thread pool that spins takes a core from the test beside it.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+gc.set_threshold(50_000)  # importing and drawing make many objects and little garbage
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
     "steady", deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("steady")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist's own count overlooks a container's quota. Each worker collects all tests, and may load torch."""
+    from probe_tui.core.engine.pool import usable_cores
+
+    return min(usable_cores(), 8)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through every module and test
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +48,19 @@ def cache_home(tmp_path_factory, monkeypatch) -> Path:
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def no_time_for_memory(tmp_path_factory, monkeypatch):
+    """New workers count as stalled after the stated time, with nothing added for their peak memory.
+
+    On Linux that peak starts at their parent's, so it would depend on the tests that ran before.
+    """
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(
+        "from probe_tui.parsers.worker import watchdog\nwatchdog._SECONDS_PER_GB = 0"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="session")

@@ -126,18 +126,18 @@ def test_a_crash_is_the_files_fault_and_a_kill_the_machines():
         outcome_of(signal.raise_signal, signal.SIGKILL)
 
 
-def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch):
+def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch, no_time_for_memory):
     monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     (reason,) = outcome_of(sum, range(1 << 60))
     assert "without progress" in reason
 
 
-def test_waiting_and_long_work_are_no_stall(monkeypatch):
+def test_waiting_and_long_work_are_no_stall(monkeypatch, no_time_for_memory):
     monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
-    busy = "import time\nend = time.process_time() + 2\nwhile time.process_time() < end: sum(range(9999))"
+    busy = "import time\nend = time.process_time() + 1\nwhile time.process_time() < end: sum(range(9999))"
     with local_pool(1) as pool:
         worker = pool.submit(os.getpid).result()
-        pool.submit(time.sleep, 2).result()  # as slow storage does
+        pool.submit(time.sleep, 1).result()  # as slow storage does
         pool.submit(exec, busy, {}).result()
         assert pool.submit(os.getpid).result() == worker
         with pytest.raises(WorkerError, match="without progress"):
