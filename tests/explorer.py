@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from textual.geometry import Region
 
@@ -19,15 +20,33 @@ def sample(name):
     return SAMPLES / name / "golden", SAMPLES / name / "test"
 
 
+def _has_callbacks_due():
+    return bool(asyncio.get_running_loop()._ready)
+
+
+async def _run_what_is_due(*_):
+    """Stands in for Textual's guess that the app is idle, which sleeps until the process uses no CPU."""
+    await asyncio.sleep(0)
+    while _has_callbacks_due():
+        await asyncio.sleep(0)
+
+
 class Driver:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
 
     async def settle(self):
+        """Until every read has ended, every message is handled, and the screen is drawn."""
+
         async def until_idle():
-            await self.pilot.pause()
-            while self.app.busy:
-                await self.pilot.pause()
+            while True:
+                await _run_what_is_due()
+                if self.app.busy:
+                    await asyncio.sleep(0.002)
+                    continue
+                self.app.screen._on_timer_update()  # the next frame, without the wait for it
+                if not _has_callbacks_due():
+                    return
 
         await asyncio.wait_for(until_idle(), 60)
 
@@ -70,12 +89,19 @@ class Driver:
 
 @asynccontextmanager
 async def exploring(golden, test=None, size=(160, 50), start=True, at=None, **options):
-    scan = Scan(open_run(golden), test and open_run(test), make_options(jobs=0, **options), live=True)
+    # The tests of one sample share its reading through the result cache.
+    options = {"jobs": 0, "cache": SAMPLES in Path(golden).parents} | options
+    scan = Scan(open_run(golden), test and open_run(test), make_options(**options), live=True)
     app = Explorer(scan.start() if start else scan, at=at)
     try:
-        async with app.run_test(size=size) as pilot:
-            driver = Driver(app, pilot)
-            await (driver.settle() if start else pilot.pause())
-            yield driver
+        with (
+            patch("textual.app.wait_for_idle", _run_what_is_due),
+            patch("textual.pilot.wait_for_idle", _run_what_is_due),
+            patch("textual.screen.UPDATE_PERIOD", 1),  # `settle` and `pause` draw the frames that are read
+        ):
+            async with app.run_test(size=size) as pilot:
+                driver = Driver(app, pilot)
+                await (driver.settle() if start else pilot.pause())
+                yield driver
     finally:
         app.scan.close()

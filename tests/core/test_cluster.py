@@ -61,7 +61,7 @@ def test_the_command_gives_the_local_rows_and_no_noise(healthy, sample_pair, loc
 
 async def test_the_explorer_uses_it(healthy, sample_pair, monkeypatch):
     monkeypatch.delattr("probe_tui.core.engine.jobs.PairJob.run")  # so that nothing can be read here
-    async with exploring(*sample_pair, scheduler=healthy) as driver:
+    async with exploring(*sample_pair, scheduler=healthy, cache=False) as driver:
         assert "Starts at blocks.0.ln2" in driver.text()
 
 

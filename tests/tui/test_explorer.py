@@ -42,6 +42,7 @@ async def test_the_tree_is_there_and_keys_answer_before_anything_is_read():
     async with exploring(*SAMPLE_PAIR, start=False) as ui:
         assert "step 1" in ui.text() and "rank 1" in ui.text() and "Reading…" in ui.text()
         await ui.pilot.press("n")
+        await ui.pilot.pause()
         assert "No failing row so far" in ui.text()
         ui.app.scan.start()
         await ui.settle()
@@ -90,13 +91,14 @@ async def test_failing_only_sort_and_ratio_view_are_what_is_exported(tmp_path):
     assert len(rows) == failing and gaps == sorted(gaps, reverse=True) and rows[0]["ratio_max"]
 
 
-async def test_export_asks_before_overwriting_and_survives_a_bad_path(arrays, tmp_path):
+async def test_export_asks_before_overwriting_and_survives_a_bad_path(arrays, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a long path would wrap the messages
     target = tmp_path / "kept.csv"
     target.write_text("mine")
     async with exploring(*arrays) as ui:
-        assert "does not exist" in await ui.answer("e", str(tmp_path / "no" / "x.csv"))
+        assert "does not exist" in await ui.answer("e", "no/x.csv")
         await ui.press("escape")
-        assert "overwrite?" in await ui.answer("e", str(target))
+        assert "overwrite?" in await ui.answer("e", target.name)
         await ui.press("enter")
         assert target.read_text() == "mine"
         await ui.press("enter", "y", "enter")
