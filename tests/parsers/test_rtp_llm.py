@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rounds import rounds
 
 from probe_tui import ProbeError, compare, open_run
 
@@ -175,7 +176,7 @@ def test_fuzzed_logs_give_sound_arrays(tmp_path, dialect):
         *("\nlayer_id: 0 x [1 1 2 0], rank = 1, k = 0, value = 1\n", "\ni = 0, j = 0, k = 0, x = 0, y = 1\n"),
         "\n[BufferSample] y (Shape: [0], total: 0): 1\n",
     ]
-    for _ in range(150):
+    for _ in range(rounds(150)):
         start = rng.randrange(len(lines))
         piece = lines[start : start + 12]
         for _ in range(6):

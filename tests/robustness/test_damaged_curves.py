@@ -6,6 +6,7 @@ import random
 import pytest
 from curve_files import EVENTS, FORMS, training, write
 from damage import DAMAGES, SAMPLE_FOLDER, damaged
+from rounds import rounds
 
 RUN = training(30)
 LOSS = "of damaged or left-out data"
@@ -16,7 +17,7 @@ each_form = pytest.mark.parametrize("form", FORMS)
 def test_damage_never_crashes_nor_passes_unmentioned(command, tmp_path, form):
     golden, test = (write(tmp_path / side / form, RUN) for side in "ab")
     chance = random.Random(form)
-    for damage in (*DAMAGES, *["cut", "flipped"] * 12):
+    for damage in (*DAMAGES, *["cut", "flipped"] * rounds(12)):
         with damaged(test, damage, chance):
             result = command(golden, test.parent, "--json")
         assert "Traceback" not in result.output and "internal" not in result.output, damage

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 from damage import SAMPLE_FOLDER
+from rounds import rounds
 
 from probe_tui import compare
 from probe_tui.core.match.choosing import choose_pairing
@@ -50,7 +51,7 @@ def test_a_garbled_log_is_still_paired(tmp_path, victim, other):
         random.Random(victim.name),
     )
     headings = [number for number, line in enumerate(lines) if " = (" in line]
-    for _ in range(40):
+    for _ in range(rounds(40)):
         damaged = list(lines)
         for number in (*chance.sample(headings, 3), *chance.sample(range(len(lines)), 2)):
             line = damaged[number]

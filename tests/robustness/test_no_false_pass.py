@@ -21,11 +21,12 @@ import numpy as np
 import pytest
 from builders import write_safetensors
 from damage import SAMPLES, files_by_kind
+from rounds import rounds
 
 from probe_tui import compare
 
 DATA = Path(__file__).parents[1] / "data"
-TRIALS = 6  # for each container, and for each kind of file in a sample
+TRIALS = rounds(6)  # for each container, and for each kind of file in a sample
 DTYPES = ["f8", "f4", "f2", ml_dtypes.bfloat16, "i8", "i4", "u1"]
 
 

@@ -1,13 +1,16 @@
 """The keys beyond the first walk, each by what becomes visible."""
 
 import random
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
 from builders import write_arrays
 from explorer import SAMPLE_PAIR, SAMPLES, exploring
+from rounds import rounds
 
+import probe_tui
 from probe_tui.core.report.snippet import loading_snippet
 from probe_tui.tui.keys import COMMANDS
 
@@ -124,7 +127,8 @@ async def test_columns_zoom_and_the_palette():
 
 
 @pytest.mark.parametrize(("other", "given"), [("f4", "float32"), ("f2", "float32"), ("f8", "float64")])
-async def test_the_snippet_widens_narrow_floats_and_says_so(tmp_path, other, given):
+async def test_the_snippet_widens_narrow_floats_and_says_so(tmp_path, monkeypatch, other, given):
+    monkeypatch.setattr(probe_tui, "compare", partial(probe_tui.compare, jobs=0))
     values = np.linspace(0.3, 1, 4000)
     golden = write_arrays(tmp_path / "a", {"w": values.astype(other)})
     test = write_arrays(tmp_path / "b", {"w": values.astype(ml_dtypes.bfloat16)})
@@ -162,9 +166,11 @@ async def test_random_keys_never_crash(runs, tmp_path, monkeypatch):
     keys = [command.keys for command in COMMANDS if command.keys != "q"]
     keys += [*"hjklgGHL", "tab", "pagedown", "space", "down", "right", *["escape"] * 8, *["enter"] * 2]
     async with exploring(*runs, size=(80, 24)) as ui:
-        for turn in range(120):
-            await ui.pilot.press(generator.choice(keys))
-            if turn % 30 == 29:
-                await ui.pilot.resize_terminal(*generator.choice([(20, 6), (80, 24), (160, 50)]))
+        for _ in range(4):
+            for _ in range(rounds(30)):
+                await ui.pilot.press(generator.choice(keys))
+                await ui.pilot.pause()  # a frame while the reads are under way
+                await ui.settle()
+            await ui.pilot.resize_terminal(*generator.choice([(20, 6), (80, 24), (160, 50)]))
         await ui.pilot.resize_terminal(80, 24)
         assert "? help" in await ui.press("escape", "escape", "escape")
