@@ -37,17 +37,25 @@ def labels_of(outline):
 
 
 def unfold_all(outline):
-    index = 0
-    while index < len(outline.lines):
-        if outline.can_open(key := outline.key(index)) and not outline.folds.is_open(key):
-            outline.toggle(key)
-        index += 1
+    """A level at a time, since the lines are laid anew when they are read after a change."""
+    seen = set()
+    while keys := {outline.key(index) for index in range(len(outline.lines))} - seen:
+        seen |= keys
+        for key in keys:
+            if outline.can_open(key) and not outline.folds.is_open(key):
+                outline.toggle(key)
     return outline
 
 
 @pytest.fixture(scope="module", params=PAIRS)
 def table(request):
     return table_of(*PAIRS[request.param])
+
+
+@pytest.fixture(scope="module")
+def unfolded(table):
+    outline = unfold_all(outline_of(table))
+    return outline, lines_of(outline)
 
 
 def test_a_jump_to_any_row_ends_on_a_line_that_shows_it(table):
@@ -58,9 +66,8 @@ def test_a_jump_to_any_row_ends_on_a_line_that_shows_it(table):
         assert line.failing or not table.failing[row]
 
 
-def test_every_failing_tensor_has_a_line_and_no_line_above_it_agrees(table):
-    outline = unfold_all(outline_of(table))
-    lines = lines_of(outline)
+def test_every_failing_tensor_has_a_line_and_no_line_above_it_agrees(table, unfolded):
+    outline, lines = unfolded
     shown = {line.row for line in lines if not line.is_summary}
     assert set(distinct_failing(table).tolist()) <= shown
     for index in (index for index, line in enumerate(lines) if table.failing[line.row]):
@@ -69,9 +76,8 @@ def test_every_failing_tensor_has_a_line_and_no_line_above_it_agrees(table):
             index = outline.parent_line(index)
 
 
-def test_the_bound_of_a_folded_line_holds_for_all_inside_it(table):
-    outline = unfold_all(outline_of(table))
-    lines = lines_of(outline)
+def test_the_bound_of_a_folded_line_holds_for_all_inside_it(table, unfolded):
+    outline, lines = unfolded
     for index, line in enumerate(lines):
         above = outline.parent_line(index)
         if above is not None and lines[above].is_summary:

@@ -54,9 +54,14 @@ def test_a_column_is_written_once_and_by_its_writer():
         _ = judged.verdict
 
 
+@pytest.fixture(scope="module")
+def sample_table(sample_pair):
+    return compare(*sample_pair, jobs=0)._scan.results.table
+
+
 @pytest.mark.parametrize("share", [0, 0.001, 0.05, 1])
-def test_the_first_row_found_without_sorting_is_the_first_in_cause_order(sample_pair, share):
-    table = compare(*sample_pair, jobs=0)._scan.results.table
+def test_the_first_row_found_without_sorting_is_the_first_in_cause_order(sample_table, share):
+    table = sample_table
     for chosen in np.random.default_rng(0).random((20, len(table))) < share:
         expected = next((row for row in table.order.tolist() if chosen[row]), None)
         assert table.first_in_order(chosen) == expected

@@ -27,7 +27,7 @@ def run(values, tool="", key="output.0"):
 
 
 def compare(values, key="output.0"):
-    return probe_tui.compare(run(VALUES, key=key), run(values, "server"), jobs=1, cache=False, pair="names")
+    return probe_tui.compare(run(VALUES, key=key), run(values, "server"), jobs=0, cache=False, pair="names")
 
 
 def corners(values):

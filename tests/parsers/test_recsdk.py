@@ -49,7 +49,7 @@ def notices(path):
 
 @pytest.mark.parametrize("case", PAIRS)
 def test_verdicts_equal_upstream_where_it_is_right_and_the_truth_everywhere(case):
-    rows = list(compare(*PAIRS[case]).filter(""))
+    rows = list(compare(*PAIRS[case], jobs=0).filter(""))
     with (DATA / "upstream.csv").open() as file:
         cells = [cell for cell in csv.DictReader(file) if cell["case"] == case]
     assert cells

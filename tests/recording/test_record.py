@@ -55,7 +55,7 @@ def test_two_gloo_ranks(tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
-    suspect = probe_tui.compare(tmp_path / "golden", tmp_path / "test", jobs=1).suspects[0]
+    suspect = probe_tui.compare(tmp_path / "golden", tmp_path / "test", jobs=0).suspects[0]
     assert (suspect.name, suspect.step, suspect.rank) == (f"Module.{FAULTY}.Linear.forward.0.output.0", 0, 1)
 
 

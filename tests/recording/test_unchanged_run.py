@@ -100,7 +100,7 @@ def test_a_checkpointed_run_reads_like_a_plain_one(reentrant, tmp_path):
     for name, model in (("plain", tagger()), ("checkpointed", checkpointed(reentrant))):
         with probe_tui.record(model, tmp_path / name, modules="encoder.layers") as recorder:
             train(model, recorder, steps=1)
-    comparison = probe_tui.compare(tmp_path / "plain", tmp_path / "checkpointed", jobs=1)
+    comparison = probe_tui.compare(tmp_path / "plain", tmp_path / "checkpointed", jobs=0)
     assert comparison.passed
     tensors = [row for row in comparison.rows if ".kwargs." not in row.name]
     assert {row.verdict for row in tensors} == {"identical"}

@@ -20,7 +20,8 @@ REFUSAL = "is too slow"
 
 
 @pytest.fixture
-def runs(tmp_path):
+def runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(patterns, "PATIENCE_SECONDS", 0.2)  # a worker process keeps the real one
     return [write_arrays(tmp_path / side, {NAME: [1], "bias": [2], "fc_bias": [3]}) for side in "ab"]
 
 

@@ -22,6 +22,7 @@ from explorer import SAMPLE_PAIR, sample
 
 COMMAND = Path(sys.executable).with_name("probe-tui")
 PATIENCE = 60  # seconds; only a hang takes this long
+NO_WORKERS = ("--jobs", "0")  # where all that is tested comes after the scan
 
 
 def take_terminal():
@@ -126,7 +127,7 @@ def test_E_opens_the_editor_at_the_call_site(launch, tmp_path):
     source.parent.mkdir(parents=True)
     source.touch()
     editor = f"sh -c 'echo \"$@\" > {tmp_path}/opened' editor"
-    terminal = launch(*sample("llama"), VISUAL=editor, PYTHONPATH=str(tmp_path))
+    terminal = launch(*sample("llama"), *NO_WORKERS, VISUAL=editor, PYTHONPATH=str(tmp_path))
     terminal.expect("o_proj.Linear.forward")
     os.write(terminal.master, b"E")
     terminal.until((tmp_path / "opened").exists)
@@ -149,7 +150,7 @@ def test_ctrl_z_goes_to_the_shell_and_fg_comes_back(launch):
 def test_the_prompt_gets_bf16_as_float32(launch, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['IPython'] = None")
     np.save(tmp_path / "w.npy", np.linspace(0.3, 1, 4000).astype(ml_dtypes.bfloat16))
-    terminal = launch(tmp_path / "w.npy", tmp_path / "w.npy", PYTHONPATH=str(tmp_path))
+    terminal = launch(tmp_path / "w.npy", tmp_path / "w.npy", *NO_WORKERS, PYTHONPATH=str(tmp_path))
     terminal.expect("The runs are identical")
     terminal.expect("Widened from bfloat16", "p")
     terminal.expect(">>>")
@@ -157,7 +158,7 @@ def test_the_prompt_gets_bf16_as_float32(launch, tmp_path):
 
 
 def test_under_lang_c_and_no_color_it_is_plain_ascii(launch):
-    terminal = launch(*SAMPLE_PAIR, LANG="C", NO_COLOR="1")
+    terminal = launch(*SAMPLE_PAIR, *NO_WORKERS, LANG="C", NO_COLOR="1")
     terminal.expect("Starts at blocks.0.ln2")
     for key, text in zip(
         "s23450", ("-2.6699574", "13.856", "test / golden", "step", "starts here", "Verdicts"), strict=True
