@@ -101,22 +101,23 @@ class Scan:
         if self._scheduler is not None:
             self._scheduler.focus(step, rank)
 
-    def _make_executor(self) -> tuple[Executor, int | Callable[[], int]]:
+    def _make_executor(self) -> tuple[Executor, int | Callable[[], int], int]:
+        """With the jobs that it takes at a time, and the cores that one of them may spread over."""
         if self.options.scheduler is not None:
             from probe_tui.core.engine.cluster.executor import ClusterExecutor
 
             cluster = ClusterExecutor(self.options.scheduler, self._dumps)
-            return cluster, cluster.capacity
+            return cluster, cluster.capacity, 1
         if self.options.jobs == 0:
-            return ThreadPoolExecutor(1), 1
+            return ThreadPoolExecutor(1), 1, 1
         size = self.options.jobs or min(usable_cores(), MAX_DEFAULT_WORKERS)
-        return local_pool(size), size + 1
+        return local_pool(size), size + 1, size
 
     def _work(self) -> None:
         try:
-            executor, max_in_flight = self._make_executor()
+            executor, max_in_flight, core_count = self._make_executor()
             try:
-                self._scheduler = Scheduler(executor, max_in_flight)
+                self._scheduler = Scheduler(executor, max_in_flight, core_count)
                 self._run_jobs(self._scheduler)
             finally:
                 executor.shutdown(cancel_futures=True)

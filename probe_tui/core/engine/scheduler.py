@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import queue
 import threading
 from abc import ABC, abstractmethod
@@ -9,8 +10,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
 
+from probe_tui.core.measure.cores import cores
 from probe_tui.parsers.errors import MachineError, raise_if_fatal
 from probe_tui.parsers.worker.process import WorkerKilled, last_line
+
+
+# A job is at most about a tenth of a second: long beside its overhead, short enough to fill every core.
+JOB_ELEMENTS = 1 << 24
 
 
 class Job(ABC):
@@ -19,6 +25,7 @@ class Job(ABC):
     step: int | None
     rank: int | None
     retried = False
+    elements = JOB_ELEMENTS  # that it reads, or as many as would take as long
 
     @abstractmethod
     def run(self) -> Any: ...
@@ -36,15 +43,17 @@ Deliver = Callable[[Any], None]
 _Entry = tuple[tuple[bool, int, bool, int], Job, Deliver]
 
 
-def run_job(job: Job) -> Any:
+def run_job(job: Job, core_count: int = 1) -> Any:
+    cores.set(core_count)
     return job.run()
 
 
 class Scheduler:
     """`add`, `focus` and `wake` may be called from any thread. Results are delivered in `step`'s."""
 
-    def __init__(self, executor: Executor, max_in_flight: int | Callable[[], int]) -> None:
-        self._executor = executor
+    def __init__(self, executor: Executor, max_in_flight: int | Callable[[], int], core_count: int = 1) -> None:
+        self._executor, self._core_count = executor, core_count
+        self._elements = 0  # of the jobs that wait or run
         self._max_in_flight = max_in_flight if callable(max_in_flight) else lambda: max_in_flight
         self._waiting: list[_Entry] = []
         self._in_flight: dict[Future[Any], tuple[Job, Deliver]] = {}
@@ -68,6 +77,7 @@ class Scheduler:
         """Within a step, a follow-up goes first: one finished block says more than many begun."""
         with self._lock:
             priority = (self._is_elsewhere(job), job.step or 0, not follow_up, next(self._serial))
+            self._elements += job.elements
             heapq.heappush(self._waiting, (priority, job, deliver))
 
     def focus(self, step: int | None, rank: int | None) -> None:
@@ -89,7 +99,9 @@ class Scheduler:
             return False
         if future is None:
             return False
-        job, deliver = self._in_flight.pop(future)
+        with self._lock:
+            job, deliver = self._in_flight.pop(future)
+            self._elements -= job.elements
         self._feed()
         try:
             result = future.result()
@@ -107,7 +119,9 @@ class Scheduler:
         with self._lock:
             while self._waiting and len(self._in_flight) < self._max_in_flight():
                 _, job, deliver = heapq.heappop(self._waiting)
-                future = self._executor.submit(run_job, job)
+                # A job that is most of the work would leave the other cores idle.
+                share = math.ceil(self._core_count * job.elements / self._elements)
+                future = self._executor.submit(run_job, job, share)
                 self._in_flight[future] = (job, deliver)
                 future.add_done_callback(self._finished.put)
 
