@@ -13,7 +13,8 @@ from containers import WRITERS
 from msprobe_dumps import write_faulty_pair
 from msprobe_synthetic import write_statistics
 from msprobe_trace import Model
-from paddle_logs import mean_lines_per_step, write_logs
+from paddle_logs import write_logs
+from paddle_runs import write_runs
 
 Recipe = Callable[[Path, float], dict[str, int]]
 
@@ -55,8 +56,8 @@ def _msprobe_ragged(root: Path, scale: float) -> dict[str, int]:
     return {**write_statistics(root, model), "faulty": 1}
 
 
-def _paddle(root: Path, scale: float) -> dict[str, int]:
-    return write_logs(root, layers=12, steps=_count(500_000 / mean_lines_per_step(12), scale))
+def _paddle(root: Path, scale: float, python: Path) -> dict[str, int]:
+    return write_runs(root, python, steps=_count(400, scale))
 
 
 def _paddle_ragged(root: Path, scale: float) -> dict[str, int]:
@@ -76,12 +77,15 @@ def _huge(root: Path, scale: float, container: str) -> dict[str, int]:
     return write_huge_pair(root, container, _count(4e9, scale))
 
 
-# These also take the interpreter that has msprobe.
-_WRITTEN_BY_MSPROBE = {"msprobe-tensors": _msprobe_tensors, "msprobe-statistics": _msprobe_statistics}
+# These also take the interpreter that has the peer.
+_WRITTEN_BY_PEERS = {
+    "msprobe-tensors": _msprobe_tensors,
+    "msprobe-statistics": _msprobe_statistics,
+    "paddle": _paddle,
+}
 
 RECIPES: dict[str, Recipe] = {
     "msprobe-ragged": _msprobe_ragged,
-    "paddle": _paddle,
     "paddle-ragged": _paddle_ragged,
     "npy": partial(_npy, files=500, size=2e9),
     "npy-small": partial(_npy, files=100_000, size=4e8),
@@ -93,15 +97,15 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
-def ensure(root: Path, name: str, scale: float, msprobe_python: Path | None = None) -> Dataset:
+def ensure(root: Path, name: str, scale: float, peer_python: Path | None = None) -> Dataset:
     folder = root / (name if scale == 1 else f"{name}-x{scale:g}")
     note = folder / "facts.json"
     # The note is written last, so a folder without it was interrupted.
     if not note.exists():
         print(f"Writing {folder}", file=sys.stderr, flush=True)
         shutil.rmtree(folder, ignore_errors=True)
-        if name in _WRITTEN_BY_MSPROBE:
-            facts = _WRITTEN_BY_MSPROBE[name](folder, scale, msprobe_python or Path(sys.executable))
+        if name in _WRITTEN_BY_PEERS:
+            facts = _WRITTEN_BY_PEERS[name](folder, scale, peer_python or Path(sys.executable))
         else:
             facts = RECIPES[name](folder, scale)
         note.write_text(json.dumps(facts))

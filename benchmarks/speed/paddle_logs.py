@@ -26,7 +26,7 @@ class Line(NamedTuple):
     tensor: str = ""
 
 
-def write_logs(root: Path, layers: int, steps: int, dropped_share: float = 0.0) -> dict[str, int]:
+def write_logs(root: Path, layers: int, steps: int, dropped_share: float) -> dict[str, int]:
     step_lines, facts = _step(layers), {"steps": steps}
     for number, side in enumerate(SIDES):
         is_amp = side == "test"
@@ -42,10 +42,6 @@ def write_logs(root: Path, layers: int, steps: int, dropped_share: float = 0.0) 
                 log.write("".join(forms[kept]) % tuple(numbers.ravel().tolist()))
                 facts[f"{side}_lines"] += int(kept.sum())
     return {**facts, "rows": facts["test_lines"]}
-
-
-def mean_lines_per_step(layers: int) -> float:
-    return sum(0.5 if line.amp_only else 1 for line in _step(layers))
 
 
 def _form(line: Line, is_amp: bool) -> str:

@@ -36,7 +36,8 @@ class Setup:
     paddle_python: Path | None
 
     def dataset(self, name: str, share: float = 1) -> Dataset:
-        return ensure(self.folder, name, self.scale * share, self.msprobe_python)
+        peer_python = self.paddle_python if name == "paddle" else self.msprobe_python
+        return ensure(self.folder, name, self.scale * share, peer_python)
 
     def warm_dataset(self, name: str, share: float = 1) -> Dataset:
         dataset = self.dataset(name, share)

@@ -33,7 +33,7 @@ def main() -> int:
     options = parse_options()
 
     def peer_python(peer: str) -> Path | None:
-        is_needed = not options.no_peers and any(case.startswith(peer) for case in options.cases)
+        is_needed = not options.no_peers and any(case.startswith((peer, "scaling")) for case in options.cases)
         return getattr(options, f"{peer}_python").absolute() if is_needed else None
 
     setup = Setup(options.folder.resolve(), options.scale, peer_python("msprobe"), peer_python("paddle"))

@@ -175,7 +175,7 @@ class Scan:
             return
         self._done = True
         if updates or jobs:
-            results = self._evaluate()
+            results = results.with_explanations(self._collected.store.snapshot(self._setup))
         notices = (*closing_notices(results, self.categories), *results.notices)
         self._publish(replace(results, notices=notices, progress=self.progress))
 

@@ -9,7 +9,7 @@ import numpy as np
 from probe_tui.core.match.pairing import Found, Pairing
 from probe_tui.core.match.ranks.micro_batches import pass_starts
 from probe_tui.core.measure.evidence import Unread, Values, array_pairs
-from probe_tui.core.measure.recorded import Recorded, measure_recorded, row_excuses
+from probe_tui.core.measure.recorded import Recorded, describe_recorded, measure_recorded, row_excuses
 from probe_tui.core.measure.scalars import measure_all_scalars
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.array_pairs import pack_arrays
@@ -30,10 +30,11 @@ class RowBuilder:
         self._previous: BlockRows | None = None
         self._labels, self._tolerance = (labels[0], labels[-1]), tolerance
         self._last: tuple[object, Batch] | None = None
+        self._described: Batch | None = None
 
     def build(self, pairing: Pairing, scale: Array, hidden_level: Array) -> tuple[BlockRows, list[Unread]]:
         if self._last is None or pairing.outline is None or self._last[0] is not pairing.outline:
-            self._last = pairing.outline, _outline_columns(pairing)
+            self._last, self._described = (pairing.outline, _outline_columns(pairing)), None
         pairs, block, golden, test = pairing.pairs, pairing.golden_block, pairing.golden, pairing.test
         matched = Batch(MATCH, len(pairs), dict(self._last[1].columns))
         places = {"step": block.step, "rank": block.rank, "stage": block.stage}
@@ -46,7 +47,12 @@ class RowBuilder:
         running_means = block.running_means or pairing.test_block.running_means
         recorded = Recorded(golden, test, in_golden, in_test, scale, pairs.note, block.flat, running_means)
         recorded = recorded._replace(resolutions=(block.resolution, pairing.test_block.resolution))
-        measured = measure_recorded(recorded, self._labels, self._tolerance)
+        # The scale decides which checksums count, and the text of a problem names a line.
+        if self._described is None or any(
+            len(it.values) > 1 for it in (test.checksum, golden.problem, test.problem)
+        ):
+            self._described = describe_recorded(recorded, self._labels)
+        measured = measure_recorded(recorded, self._described, self._tolerance)
         if pairs.found.astype(bool).any():
             measured.put_all(
                 replicas_differ=np.array([bool(it and it.replicas_differ) for it in pairs.found])

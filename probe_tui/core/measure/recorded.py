@@ -12,7 +12,7 @@ from probe_tui.core.measure.values import format_shape
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.batch import Batch
 from probe_tui.core.table.columns import SIDES, Evidence, State
-from probe_tui.core.table.schema import MEASURE, SCHEMA, SideColumns
+from probe_tui.core.table.schema import MEASURE, SCHEMA, MeasuredColumns, SideColumns
 from probe_tui.parsers.model.coded import Coded, shared_codes
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.slots import Slots, Stats
@@ -37,21 +37,31 @@ class Recorded(NamedTuple):
         return both
 
 
-def measure_recorded(rows: Recorded, labels: tuple[str, str], tolerance: Tolerance | None) -> Batch:
+def describe_recorded(rows: Recorded, labels: tuple[str, str]) -> Batch:
+    """The columns that no statistic decides."""
     golden, test = rows.golden, rows.test
     batch = Batch(MEASURE, len(golden))
     for side, slots in zip(SIDES, (golden, test), strict=True):
         batch.put_all(f"{side}_", dtype=slots.dtype, text=slots.checksum)
         if not rows.flat:
             batch.put_all(f"{side}_", shape=slots.shape.converted(format_shape))
-        if slots.has_stats.any():
-            batch.put_all(f"{side}_", **{name: slots.statistic(name) for name in Stats._fields})
     shape = golden.shape.where(rows.in_golden, test.shape)
     numel = shape.map(lambda lengths: math.nan if lengths is None else math.prod(lengths, start=1.0), float)
     numel[np.where(rows.in_golden, golden.scalar.is_set, test.scalar.is_set)] = 1
     state, evidence, remark = _triage(rows, numel == 0, labels)
     batch.put_all(numel=numel, state=state, best_evidence=evidence, remark=remark)
+    return batch
 
+
+def measure_recorded(rows: Recorded, described: Batch, tolerance: Tolerance | None) -> Batch:
+    """Those columns, and the rest."""
+    golden, test = rows.golden, rows.test
+    batch = Batch(MEASURE, described.size, dict(described.columns))
+    for side, slots in zip(SIDES, (golden, test), strict=True):
+        if slots.has_stats.any():
+            batch.put_all(f"{side}_", **{name: slots.statistic(name) for name in Stats._fields})
+    known = MeasuredColumns(batch.size, batch.columns)
+    numel, state, evidence, remark = known.numel, known.state, known.best_evidence, known.remark
     paired = rows.in_golden & rows.in_test & (state == State.MEASURED)
     by_checksum, is_empty = paired & (evidence == Evidence.CHECKSUM), paired & (numel == 0)
     by_statistics = by_checksum | paired & (evidence == Evidence.STATISTICS) | (evidence == Evidence.SIGNS)

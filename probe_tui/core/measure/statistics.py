@@ -49,7 +49,8 @@ def statistics_errors(
         low_gap, high_gap, mean_gap, norm_gap = (
             np.maximum(np.abs(b - a) - _BINARY_SLACK * slack, 0) for a, b in (low, high, mean, norm)
         )
-        norm_gap = np.maximum(norm_gap - summation.norm_slack(golden, test, numel, norm), 0)
+        if not np.isnan(norm_gap).all():
+            norm_gap = np.maximum(norm_gap - summation.norm_slack(golden, test, numel, norm), 0)
         if running_means:
             mean_gap = np.maximum(mean_gap - summation.mean_slack(golden, test, numel, mean), 0)
         gap = np.fmax.reduce([low_gap, high_gap, mean_gap])
