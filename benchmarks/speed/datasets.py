@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import ml_dtypes
 from array_dumps import write_folders, write_huge_pair
 from containers import WRITERS
+from early_fault import write_early_fault
 from msprobe_dumps import write_faulty_pair
 from msprobe_synthetic import write_statistics
 from msprobe_trace import Model
+from numpy.typing import DTypeLike
 from paddle_logs import write_logs
 from paddle_runs import write_runs
 
@@ -37,8 +40,10 @@ def _count(full: float, scale: float, least: int = 1) -> int:
     return max(least, round(full * scale))
 
 
-def _npy(root: Path, scale: float, files: int, size: float) -> dict[str, int]:
-    return write_folders(root, _count(files, scale), _count(size, scale))
+def _npy(
+    root: Path, scale: float, files: int, size: float, test_dtype: DTypeLike = "float32"
+) -> dict[str, int]:
+    return write_folders(root, _count(files, scale), _count(size, scale), test_dtype)
 
 
 def _msprobe_tensors(root: Path, scale: float, python: Path) -> dict[str, int]:
@@ -87,9 +92,11 @@ _WRITTEN_BY_PEERS = {
 RECIPES: dict[str, Recipe] = {
     "msprobe-ragged": _msprobe_ragged,
     "paddle-ragged": _paddle_ragged,
-    "npy": partial(_npy, files=500, size=2e9),
+    "npy": partial(_npy, files=250, size=1e9),
+    "npy-bf16": partial(_npy, files=250, size=1e9, test_dtype=ml_dtypes.bfloat16),
     "npy-small": partial(_npy, files=100_000, size=4e8),
     "wide": _wide,
+    "early-fault": write_early_fault,
     # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
     "million": partial(_many_steps, steps=25),
     "long": partial(_many_steps, steps=55),  # its first comparison takes over 30 s on two cores
