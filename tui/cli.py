@@ -21,7 +21,7 @@ _NUMPY_BYTES = 1 << 27  # with less, its BLAS library ends the process with stat
 _EXAMPLES = """\b
 Examples:
   probe-tui run_a run_b                    explore; it opens on the fault
-  probe-tui run_a run_b --report           the verdict, without the explorer
+  probe-tui run_a run_b --report           the report, without the explorer
   probe-tui run_a run_b --filter failing --export failing.csv
   probe-tui fp32/ bf16/ --precision bf16 --step 0-3 --json
   probe-tui run_b                          one run: where is the first NaN?
@@ -71,7 +71,7 @@ def _show_version(context: click.Context, option: click.Parameter, is_asked: boo
     "--view",
     type=click.Choice(["tensors", "ratio", "trend", "settings"]),
     default="tensors",
-    help="The table to show or export.",
+    help="The view to show or export.",
 )
 @click.option("--filter", "row_filter", metavar="EXPR", default="", help="Show or export only these rows.")
 @click.option("--at", metavar="NAME", help="Open on this row. Before it may stand step:N and rank:N.")
@@ -89,9 +89,7 @@ def _show_version(context: click.Context, option: click.Parameter, is_asked: boo
     type=click.Choice(["fp32", "tf32", "fp16", "bf16", "fp8"]),
     help="What the runs computed in, where the dump hides it.",
 )
-@click.option(
-    "--loss-scale", type=float, metavar="X", help="The test run's gradient scale. Default: detected."
-)
+@click.option("--loss-scale", type=float, metavar="X", help="The test run's loss scale. Default: detected.")
 @click.option(
     "--noise",
     type=click.Path(readable=False),
@@ -104,7 +102,7 @@ def _show_version(context: click.Context, option: click.Parameter, is_asked: boo
     type=click.Path(),
     metavar="FILE",
     multiple=True,
-    help="Rename test to golden names, or pair them through views. Repeatable.",
+    help="Rename or rearrange the test's tensors to pair with golden's. Repeatable.",
 )
 @click.option(
     "--pair",
@@ -128,7 +126,7 @@ def _show_version(context: click.Context, option: click.Parameter, is_asked: boo
 @click.option("--replicas", is_flag=True, help="With one run: check that its ranks hold the same weights.")
 @click.option("--jobs", type=click.IntRange(0), metavar="N", help="Worker processes. Default: one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
-@click.option("--no-cache", is_flag=True, help="Neither read nor write stored results.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option(
     "--version",
     is_flag=True,

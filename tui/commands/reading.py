@@ -15,21 +15,21 @@ from probe_tui.tui.widgets.popups import Picker, Reader
 _MOVES = (
     ("arrows, hjkl", "move; fold and unfold"),
     ("g G, PgUp PgDn", "first, last; a page"),
-    ("Tab", "the next pane"),
+    ("Tab", "the next part of the screen"),
     ("h l", "in a flat list: more columns"),
     ("H L, ^ $", "in Diff: ten columns; the ends"),
     ("Ctrl+Z", "to the shell; fg comes back"),
 )
 _VERDICTS = {
     Verdict.IDENTICAL: "equal values",
-    Verdict.CLOSE: "within the rounding budget",
+    Verdict.CLOSE: "within the budget",
     Verdict.DIFFERS: "beyond it",
     Verdict.NONFINITE: "NaN or Inf that the other lacks",
     Verdict.SHAPE: "the shapes differ",
     Verdict.ONLY_GOLDEN: "missing in the test run",
     Verdict.ONLY_TEST: "missing in the golden run",
     Verdict.UNREADABLE: "a damaged file",
-    Verdict.UNCHECKED: "too little in the dump to judge",
+    Verdict.UNCHECKED: "cannot be judged; see its note",
     Verdict.FINITE: "one run: no NaN or Inf",
 }
 _MARKS = (

@@ -14,7 +14,6 @@ from probe_tui.core.measure.cores import cores
 from probe_tui.parsers.errors import MachineError, raise_if_fatal
 from probe_tui.parsers.worker.process import WorkerKilled, last_line
 
-
 # A job is at most about a tenth of a second: long beside its overhead, short enough to fill every core.
 JOB_ELEMENTS = 1 << 24
 
@@ -51,7 +50,9 @@ def run_job(job: Job, core_count: int = 1) -> Any:
 class Scheduler:
     """`add`, `focus` and `wake` may be called from any thread. Results are delivered in `step`'s."""
 
-    def __init__(self, executor: Executor, max_in_flight: int | Callable[[], int], core_count: int = 1) -> None:
+    def __init__(
+        self, executor: Executor, max_in_flight: int | Callable[[], int], core_count: int = 1
+    ) -> None:
         self._executor, self._core_count = executor, core_count
         self._elements = 0  # of the jobs that wait or run
         self._max_in_flight = max_in_flight if callable(max_in_flight) else lambda: max_in_flight

@@ -39,7 +39,7 @@ class OpKind(NamedTuple):
     is_one_call: bool = True
 
 
-# The first that matches. docs/verdicts.md has the measured range of each.
+# The first that matches. docs/budgets.md has the measured range of each.
 OP_TABLE = (
     OpKind(r"linear|dense|conv(transpose)?\dd|convolution|(add)?mm", 1.0, Rule.PRODUCT),
     OpKind(r"r?matmul|(b?add)?bmm|einsum", 1.0, Rule.MATMUL),
