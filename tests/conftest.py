@@ -1,6 +1,8 @@
 import gc
+import importlib.metadata
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,18 @@ def _no_real_cache(tmp_path_factory):
     """Also for fixtures that outlive a test, and for every process that is started."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _list_entry_points_once():
+    """For each `sys.path`. Opening a run looks for plug-ins, which reads every installed package's list."""
+    entry_points = importlib.metadata.entry_points
+    listed = cache(lambda path, **selection: entry_points(**selection))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            importlib.metadata, "entry_points", lambda **selection: listed(tuple(sys.path), **selection)
+        )
         yield
 
 
