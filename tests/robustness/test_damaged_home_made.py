@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 from damage import DAMAGES, damaged
+from rounds import rounds
 
 from probe_tui import ProbeError, compare, open_run
 
@@ -34,7 +35,7 @@ def test_damage_costs_its_row_and_never_passes_other_values(tmp_path, name):
     np.save(golden / "x.npy", VALUES)
     WRITERS[name](test / name)
     chance = random.Random(name)
-    for damage in (*DAMAGES, *["cut", "flipped"] * 4):
+    for damage in (*DAMAGES, *["cut", "flipped"] * rounds(4)):
         with damaged(test / name, damage, chance):
             comparison = compare(golden, test, jobs=0)
             rows = {row.name: row for row in comparison.rows}

@@ -8,12 +8,13 @@ from contextlib import suppress
 import pytest
 from archives import unpack
 from damage import DAMAGES, damaged
+from rounds import rounds
 
 from probe_tui.parsers.containers import read_members
 from probe_tui.parsers.errors import DumpError
 from probe_tui.parsers.registry import open_run
 
-TRIALS = 100
+TRIALS = rounds(100)
 ARCHIVES = {"weights_2": "dcp/checkpoints.tar.xz", "golden": "msprobe_monitor/runs.tar.xz"}
 
 

@@ -9,11 +9,12 @@ from contextlib import suppress
 import pytest
 from builders import calls, compare_arrays, forward, tensor, write_msprobe
 from damage import SAMPLES
+from rounds import rounds
 
 from probe_tui import ProbeError, compare
 from probe_tui.parsers.mappings import MAX_ALIASES, read_renames
 
-TRIALS = 100
+TRIALS = rounds(100)
 RULES = {
     "patterns": "# test -> golden\n^layers\\.(\\d+) -> h.\\1\n\n_proj\t->\t\n",
     "yaml": "a.g: a.w\nAttn: {qkv_proj: qkv}\n---\n- {ms_api: a, pt_api: b, ms_args: [0], pt_args: [1]}\n",
