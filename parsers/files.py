@@ -37,8 +37,12 @@ def open_binary(path: str | Path) -> BinaryIO:
 
 def open_descriptor(path: str) -> int:
     """For reading by position. The caller closes it."""
-    with open_binary(path) as stream:
-        return os.dup(stream.fileno())
+    require_regular(path)
+    try:
+        return os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise_if_fatal(error)
+        raise
 
 
 def check_relative(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from probe_tui.parsers.containers import container_by_ending
 from probe_tui.parsers.containers.tf_files import index_if_checkpoint
 from probe_tui.parsers.errors import ProbeError, describe, raise_if_fatal
-from probe_tui.parsers.files import entries, is_folder
+from probe_tui.parsers.files import entries, is_folder, listing_once
 from probe_tui.parsers.model.formats import Format
 from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.plugins import Plugins
@@ -58,7 +58,8 @@ def open_run(path: str | PathLike[str], format: str | None = None) -> Run:
     registry = Registry()
     problems = registry.plugins.problems  # grows as formats are tried
     try:
-        run = _recognise(registry, path, format)
+        with listing_once():
+            run = _recognise(registry, path, format)
     except ProbeError as error:
         if problems:
             raise ProbeError(f"{error}. Also, {'; '.join(problems)}") from None

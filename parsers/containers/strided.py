@@ -34,16 +34,7 @@ class StridedArray(LazyArray):
     negated: bool = False
 
     def __post_init__(self) -> None:
-        if len(self.shape) > MAX_AXES:
-            raise DumpError(f"more than {MAX_AXES} axes")
-        needed = self.offset + _span(self.shape, self.strides, self.dtype.itemsize)
-        if self.size and needed > self.extent.size:
-            raise DumpError(
-                f"cut short: shape {self.shape} needs {needed:,} bytes, but has {self.extent.size:,}"
-            )
-        check_expansion(self.shape, self.dtype.itemsize, self.extent.size)
-        # The stride of an axis of length 1 is arbitrary, and may not even fit NumPy's integers.
-        self.strides = tuple(s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True))
+        self.strides = _checked(self.shape, self.strides, self.dtype.itemsize, self.offset, self.extent.size)
 
     @property
     def path(self) -> str:
@@ -104,6 +95,21 @@ class StridedArray(LazyArray):
         if self.conjugated:
             values = np.asarray(np.conjugate(values))
         return np.asarray(np.negative(values)) if self.negated else values
+
+
+@lru_cache(maxsize=1024)  # a dump's thousands of files share a few shapes
+def _checked(
+    shape: Shape, strides: tuple[int, ...], itemsize: int, offset: int, room: int
+) -> tuple[int, ...]:
+    """The strides to read by."""
+    if len(shape) > MAX_AXES:
+        raise DumpError(f"more than {MAX_AXES} axes")
+    needed = offset + _span(shape, strides, itemsize)
+    if 0 not in shape and needed > room:
+        raise DumpError(f"cut short: shape {shape} needs {needed:,} bytes, but has {room:,}")
+    check_expansion(shape, itemsize, room)
+    # The stride of an axis of length 1 is arbitrary, and may not even fit NumPy's integers.
+    return tuple(s if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,6 @@ import pytest
 from damage import DAMAGES, SAMPLES, damaged, files_by_kind
 
 from probe_tui import compare
-from probe_tui.parsers import files
 
 LOSS = "of damaged or left-out data"
 WITHOUT_VALUES = ("stack.json", "construct.json", "checkpoint", "model-.meta")
@@ -83,12 +82,13 @@ def test_an_array_that_is_listed_but_will_not_open_is_one_row(copy_of, monkeypat
     copy = copy_of(sample)
     victim = min([*copy.rglob("*.npy"), *copy.rglob("*.pt")])
 
-    def refusing_open(path, mode):  # root is not bound by permissions
+    def refusing_open(path, *arguments, real_open=os.open, **keywords):
+        """Root is not bound by permissions."""
         if Path(path) == victim:
             raise OSError(code, os.strerror(code))
-        return Path(path).open(mode)
+        return real_open(path, *arguments, **keywords)
 
-    monkeypatch.setattr(files, "open", refusing_open, raising=False)
+    monkeypatch.setattr(os, "open", refusing_open)
     (row,) = compare(SAMPLES[sample], copy, ranks=0, jobs=0).filter("failing")
     assert row.verdict == "unreadable"
     assert os.strerror(code).lower() in row.note

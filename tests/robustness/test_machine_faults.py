@@ -20,7 +20,6 @@ from probe_tui import ProbeError, compare
 from probe_tui.core.engine import pending
 from probe_tui.core.engine.pool import local_pool
 from probe_tui.core.engine.scheduler import Job, Scheduler
-from probe_tui.parsers import files
 from probe_tui.parsers.worker.serve import WorkerError
 
 COMMAND = Path(sys.executable).with_name("probe-tui")
@@ -80,13 +79,13 @@ def test_a_shortage_in_a_job_ends_the_scan_and_is_not_cached(copy_of, cache_home
     monkeypatch.setattr(pending, "SETTLE_SECONDS", 0)
     runs = SAMPLES[sample], copy_of(sample)
 
-    def failing_open(path, mode):
+    def failing_open(path, *arguments, real_open=os.open, **keywords):
         if str(path).endswith((".npy", ".pt")):
             raise error
-        return Path(path).open(mode)
+        return real_open(path, *arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(files, "open", failing_open, raising=False)
+        patch.setattr(os, "open", failing_open)
         with pytest.raises(ProbeError, match=MACHINE):
             compare(*runs, ranks=0, jobs=0, cache=True)
     assert compare(*runs, ranks=0, jobs=0, cache=True).passed

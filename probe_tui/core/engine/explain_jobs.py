@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probe_tui.core.engine.array_files import files_of_pair
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.explain.attempts import SAMPLE_ELEMENTS, explain_arrays
 from probe_tui.core.explain.case import Case, Explanation
@@ -21,6 +22,7 @@ from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Figure, Verdict
 from probe_tui.core.table.schema import EXPLAIN
 from probe_tui.core.table.table import Table
+from probe_tui.parsers.containers import map_with_files_open
 from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import ArrayRef
@@ -56,11 +58,12 @@ class ExplainJob(Job):
     rank: int | None = None
 
     def run(self) -> list[Update]:
-        found = []
-        for item in self.items:
+        def look(item: _FindKind | Locate | CompareLogits) -> tuple[list[int], Figures]:
             with unless_unreadable(), np.errstate(all="ignore"):
-                found.append((item.rows, item.run()))
-        return _updates(found)
+                return item.rows, item.run()
+            return item.rows, {}
+
+        return _updates(map_with_files_open(look, self.items, files_of_pair))
 
     def failed(self, reason: str) -> list[Update]:
         return []  # the verdicts stand without a kind
