@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 from probe_tui.core.engine.pool import local_pool, usable_cores
-from probe_tui.core.engine.scheduler import Job, Scheduler
+from probe_tui.core.engine.scheduler import JOB_ELEMENTS, Job, Scheduler
+from probe_tui.core.measure.cores import cores
 from probe_tui.parsers.worker.serve import WorkerError
 
 
@@ -37,6 +38,29 @@ def drain(jobs, follow_ups=(), focus=(None, None)):
         while not scheduler.idle:
             scheduler.step(None)
     return delivered
+
+
+@dataclass
+class Sized(Echo):
+    elements: int = JOB_ELEMENTS
+
+    def run(self):
+        return cores.get()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shares"),
+    [((100, 1), [8, 1]), ((1, 1), [4, 4]), ((30, 10, 10), [5, 2, 2]), ((1,) * 8, [1] * 8)],
+)
+def test_a_job_gets_the_share_of_the_cores_that_it_has_of_the_work(sizes, shares):
+    delivered = []
+    with ThreadPoolExecutor(1) as executor:
+        scheduler = Scheduler(executor, 9, core_count=8)
+        for size in sizes:
+            scheduler.add(Sized(0, 0, elements=size * JOB_ELEMENTS), delivered.append)
+        while not scheduler.idle:
+            scheduler.step(None)
+    assert delivered == shares
 
 
 def test_early_steps_go_first_and_within_them_follow_ups():

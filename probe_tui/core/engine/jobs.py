@@ -3,18 +3,20 @@
 import gc
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from probe_tui.core.engine.array_files import files_of_row
-from probe_tui.core.engine.scheduler import Job
+from probe_tui.core.engine.scheduler import JOB_ELEMENTS, Job
 from probe_tui.core.judge.precision import spreading_code
 from probe_tui.core.match.columns import RowBuilder
 from probe_tui.core.match.loose import settle_loose_arrays
 from probe_tui.core.match.loss_scale import find_loss_scale
 from probe_tui.core.match.pairing import Pairing
 from probe_tui.core.match.streams import pair_runs
+from probe_tui.core.measure.cores import cores
 from probe_tui.core.measure.evidence import Unread
 from probe_tui.core.measure.values import unreadable
 from probe_tui.core.options import Options, Tolerance
@@ -29,8 +31,6 @@ from probe_tui.parsers.model.notices import is_transient, labelled
 from probe_tui.parsers.model.runs import Source
 from probe_tui.parsers.model.slots import DAMAGED, Role
 
-# A measuring job is about a tenth of a second: long beside its overhead, short enough to fill every core.
-JOB_ELEMENTS = 1 << 24
 ELEMENTS_PER_FILE = 1 << 15  # what opening a file costs, in elements
 
 
@@ -40,6 +40,7 @@ class MeasureJob(Job):
     rank: int | None
     packed: bytes  # a list of Unread, which only a worker needs to unpack
     tolerance: Tolerance | None
+    elements: int = JOB_ELEMENTS
 
     def run(self) -> list[Update]:
         measured = map_with_files_open(
@@ -93,7 +94,10 @@ class PairJob(Job):
     def run(self) -> PairResult:
         gc.disable()  # parsed JSON is millions of objects without a cycle, which collecting would only slow
         try:
-            return self._pair(*self._read_both(self.golden, self.test))
+            with ExitStack() as stack:
+                ahead = self.test[: cores.get() - 1] if self.golden else []  # one on each idle core
+                test = [*(stack.enter_context(it.reading_ahead()) for it in ahead), *self.test[len(ahead) :]]
+                return self._pair(*self._read_both(self.golden, test))
         finally:
             gc.enable()
 
@@ -161,7 +165,7 @@ class PairJob(Job):
             cost += item.elements + ELEMENTS_PER_FILE
             if cost >= JOB_ELEMENTS or stop == len(unread):
                 yield MeasureJob(
-                    block.step, block.rank, pickle.dumps(unread[start:stop]), self.options.tolerance
+                    block.step, block.rank, pickle.dumps(unread[start:stop]), self.options.tolerance, cost
                 )
                 start, cost = stop, 0
 

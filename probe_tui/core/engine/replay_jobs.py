@@ -8,13 +8,12 @@ import numpy as np
 
 from probe_tui.core.engine.jobs import (
     ELEMENTS_PER_FILE,
-    JOB_ELEMENTS,
     MeasureJob,
     PairedBlock,
     PairJob,
     PairResult,
 )
-from probe_tui.core.engine.scheduler import Job
+from probe_tui.core.engine.scheduler import JOB_ELEMENTS, Job
 from probe_tui.core.match.columns import RowBuilder
 from probe_tui.core.match.pairing import CallPairs, Pairing, Pairs, indices_of
 from probe_tui.core.measure.values import Figures

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probe_tui.core.engine.jobs import JOB_ELEMENTS
-from probe_tui.core.engine.scheduler import Job
+from probe_tui.core.engine.scheduler import JOB_ELEMENTS, Job
 from probe_tui.core.flow.weights import Weights, has_history, slot_key
 from probe_tui.core.judge.drift import needs_reading
 from probe_tui.core.measure.updates import Pair, Update, measure_updates

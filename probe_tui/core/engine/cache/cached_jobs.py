@@ -113,7 +113,7 @@ class CachedRowJob(Job):
     file_state: FileState
 
     def __post_init__(self) -> None:
-        self.step, self.rank = self.job.step, self.job.rank
+        self.step, self.rank, self.elements = self.job.step, self.job.rank, self.job.elements
 
     def run(self) -> list[Update]:
         key = self._key()
