@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rounds import rounds
 
 from probe_tui.core.measure import native
 from probe_tui.core.measure.rows import RowErrors
@@ -36,7 +37,7 @@ ODD_VALUES = [
     -1e4,
     1,
 ]
-EXAMPLES = 2000 if os.environ.get("PROBE_TUI_SANITIZERS") else 250
+EXAMPLES = rounds(1200)
 
 
 @pytest.fixture(autouse=True)
