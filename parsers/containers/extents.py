@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from probe_tui.parsers.containers.descriptors import Descriptor
@@ -35,7 +36,7 @@ class Extent:
 
     def reader_on(self, descriptor: int) -> ReadAt:
         """A reader for a caller that has the file open already."""
-        return _plain_reader(descriptor, self.start)
+        return partial(_read_plain, descriptor, self.start)
 
     def mapped(self) -> memoryview | None:
         """The bytes as a read-only mapping, if the file allows one."""
@@ -56,7 +57,7 @@ class DeflatedExtent(Extent):
     crc: int
 
     def reader_on(self, descriptor: int) -> ReadAt:
-        return _Inflater(self, _plain_reader(descriptor, self.start)).read
+        return _Inflater(self, partial(_read_plain, descriptor, self.start)).read
 
     def mapped(self) -> None:
         return None
@@ -76,17 +77,14 @@ class _Reading:
         self._file.__exit__()
 
 
-def _plain_reader(descriptor: int, start: int) -> ReadAt:
-    def read(position: int, count: int) -> bytes:
-        data = os.pread(descriptor, count, start + position)
-        while len(data) < count:
-            more = os.pread(descriptor, count - len(data), start + position + len(data))
-            if not more:
-                raise DumpError(_CUT_SHORT)
-            data += more
-        return data
-
-    return read
+def _read_plain(descriptor: int, start: int, position: int, count: int) -> bytes:
+    data = os.pread(descriptor, count, start + position)
+    while len(data) < count:
+        more = os.pread(descriptor, count - len(data), start + position + len(data))
+        if not more:
+            raise DumpError(_CUT_SHORT)
+        data += more
+    return data
 
 
 class _Inflater:

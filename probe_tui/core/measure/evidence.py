@@ -39,9 +39,7 @@ class Unread:
 
     @property
     def places(self) -> tuple[str, ...]:
-        return tuple(
-            f"{label} {source}".strip() for label, source in zip(self.labels, self.sources, strict=True)
-        )
+        return f"{self.labels[0]} {self.sources[0]}".strip(), f"{self.labels[1]} {self.sources[1]}".strip()
 
     def measure(self, tolerance: Tolerance | None) -> Figures:
         figures = self.arrays.measure(self, tolerance)

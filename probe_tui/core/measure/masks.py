@@ -1,6 +1,7 @@
 """Tells a mask or a filler, which would hide the other elements, from a value that is merely large."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ def mask_level(dtype: str) -> float:
     return 0.99 * _LOWEST.get(dtype, -math.inf)
 
 
+@cache
 def mask_floor(dtype: str) -> float:
     """A tensor is masked only if it reaches this. Real values in fp16 can come within 1% of the lowest."""
     return _LOWEST[dtype] + _SMALL_SCORE if dtype == "float16" else mask_level(dtype)

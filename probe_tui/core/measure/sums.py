@@ -95,7 +95,8 @@ class TensorSums:
         positive_inf: int,
         negative_inf: int,
     ) -> None:
-        self.low, self.high = min(self.low, low), max(self.high, high)
+        self.low = low if low < self.low else self.low
+        self.high = high if high > self.high else self.high
         self.sum += total
         self.squares += squares
         self.finite += finite
@@ -106,7 +107,7 @@ class TensorSums:
 
     @property
     def magnitude(self) -> float:
-        return float(max(abs(self.low), abs(self.high))) if self.finite else 0.0
+        return float(self.high if self.high > -self.low else -self.low) if self.finite else 0.0
 
     @property
     def nonfinite(self) -> int:

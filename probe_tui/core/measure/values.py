@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from probe_tui.core.measure.accumulation import Accumulation
 from probe_tui.core.measure.difference import Difference
 from probe_tui.core.measure.inputs import Input, Unreadable
-from probe_tui.core.measure.masks import largest_unmasked, mask_floor, mask_level
-from probe_tui.core.measure.parts import Part, added_up, cut
-from probe_tui.core.measure.rounding import WrittenDigits, explained_by_digits
-from probe_tui.core.measure.rows import Grid, RowErrors
-from probe_tui.core.measure.sums import TensorSums, to_fp32
+from probe_tui.core.measure.rounding import explained_by_digits
+from probe_tui.core.measure.rows import RowErrors
+from probe_tui.core.measure.sums import TensorSums
 from probe_tui.core.options import Tolerance
 from probe_tui.core.table.columns import SIDES, Evidence, State
 from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
@@ -21,7 +20,7 @@ from probe_tui.parsers.model.lazy import Array, ArrayRef, Shape
 Figures = dict[str, Any]
 
 CHUNK = 1 << 16  # large beside the overhead of a NumPy call, yet its temporaries stay in the cache
-_CHUNKS_PER_READ = 4  # the C loop goes through them in one call
+_HEADER_COLUMNS = {side: (f"{side}_shape", f"{side}_dtype") for side in SIDES}
 
 
 @cache
@@ -46,7 +45,8 @@ def measure(
         inputs = [Input(side, ref) for side, ref in (("golden", golden), ("test", test)) if ref is not None]
         figures: Figures = {"state": State.MEASURED, "numel": inputs[0].array.size}
         for one in inputs:
-            figures |= {f"{one.side}_shape": format_shape(one.array.shape), f"{one.side}_dtype": one.dtype}
+            shape, dtype = _HEADER_COLUMNS[one.side]
+            figures[shape], figures[dtype] = format_shape(one.array.shape), one.dtype
         with np.errstate(all="ignore"):
             if len(inputs) == 2 and inputs[0].array.shape == inputs[1].array.shape:
                 return figures | _compare(inputs[0], inputs[1], tolerance, scale, chunk)
@@ -75,7 +75,7 @@ def _describe(one: Input, chunk: int, factor: float = 1.0) -> Figures:
 def _compare(golden: Input, test: Input, tolerance: Tolerance | None, scale: float, chunk: int) -> Figures:
     if golden.is_text or test.is_text:
         return _compare_text(zip(golden.chunks(chunk), test.chunks(chunk), strict=True), golden.array.shape)
-    sums, judged = _accumulate(golden, test, tolerance, scale, chunk)
+    sums, judged = Accumulation(golden, test, tolerance, scale, chunk).all_and_judged()
     worst = judged.first_nonfinite if judged.first_nonfinite >= 0 else judged.worst
     drift, error = _errors(judged)
     return {
@@ -105,62 +105,10 @@ def row_errors(golden: ArrayRef, test: ArrayRef, scale: float) -> RowErrors | No
     """Of two arrays of numbers that have one shape. None if one cannot be read."""
     try:
         with np.errstate(all="ignore"):
-            return _accumulate(Input("golden", golden), Input("test", test), None, scale, CHUNK)[1].rows
+            sides = Input("golden", golden), Input("test", test)
+            return Accumulation(*sides, None, scale, CHUNK).all_and_judged()[1].rows
     except Unreadable:
         return None
-
-
-def _accumulate(
-    golden: Input, test: Input, tolerance: Tolerance | None, scale: float, chunk: int
-) -> tuple[Difference, Difference]:
-    """The sums of all elements, and those of the elements that are judged."""
-
-    size = Grid.of(golden.array.shape).in_whole_lines(chunk)
-    read, parts = size * _CHUNKS_PER_READ, cut(golden, test, size)
-
-    def accumulate(
-        masks: tuple[float, float] | None = None,
-        digits: WrittenDigits | None = None,
-        factors: tuple[float, float] = (1.0, 1.0),
-    ) -> Difference:
-        def measure_part(part: Part) -> Difference:
-            sums = Difference(RowErrors(golden.array.shape), tolerance, scale, factors, part.start)
-            for pair in zip(part.golden.chunks(read), part.test.chunks(read), strict=True):
-                kept = _without_masks(*pair, masks) if masks else pair
-                sums.add(*(digits.closest(*kept, scale) if digits else kept), size)
-            return sums
-
-        sums = added_up(parts, measure_part)
-        # Against a test of zeros the gap is as tiny as golden, and needs golden's factor.
-        safe = sums.golden.safe_factor(), (sums.test if sums.test.magnitude else sums.golden).safe_factor()
-        return sums if factors != (1.0, 1.0) or safe == factors else accumulate(masks, digits, safe)
-
-    sums = accumulate()
-    is_text = sums.n_diff and tolerance is None and (golden.array.rounding or test.array.rounding)
-    digits = WrittenDigits(golden.array, test.array, sums.n_diff) if is_text else None
-    # A mask differs between dtypes, and its size would hide any error in the other elements.
-    if (
-        sums.n_diff
-        and tolerance is None
-        and _are_masked((sums.golden, sums.test), (golden.dtype, test.dtype))
-    ):
-        rest = accumulate((mask_level(golden.dtype), mask_level(test.dtype)), digits)
-        largest = min(map(largest_unmasked, (golden.dtype, test.dtype)))
-        if sums.first_nonfinite < 0 or max(rest.golden.magnitude, rest.test.magnitude) <= largest:
-            return sums, rest
-    return sums, accumulate(None, digits) if digits else sums
-
-
-def _are_masked(sides: tuple[TensorSums, TensorSums], dtypes: tuple[str, str]) -> bool:
-    """Whether each side holds its dtype's lowest number or `-inf`, and not both of them only `-inf`."""
-    lowest = [side.low <= mask_floor(dtype) for side, dtype in zip(sides, dtypes, strict=True)]
-    return any(lowest) and all(low or side.negative_inf for low, side in zip(lowest, sides, strict=True))
-
-
-def _without_masks(golden: Array, test: Array, masks: tuple[float, float]) -> tuple[Array, Array]:
-    golden, test = to_fp32(golden), to_fp32(test)
-    masked = (golden <= masks[0]) & (test <= masks[1])
-    return np.where(masked, 0, golden), np.where(masked, 0, test)
 
 
 def _errors(sums: Difference) -> tuple[float, float]:
@@ -177,11 +125,11 @@ def _errors(sums: Difference) -> tuple[float, float]:
 def _locate(flat: int, shape: Shape) -> str:
     if flat < 0:
         return ""
-    index = []
+    index = ""
     for length in reversed(shape):  # several times faster than NumPy's unravel_index
         flat, at = divmod(flat, length)
-        index.append(at)
-    return format_index(tuple(reversed(index)))
+        index = f",{at}{index}"
+    return f"[{index[1:]}]"
 
 
 def _compare_text(pairs: Iterator[tuple[Array, Array]], shape: Shape) -> Figures:

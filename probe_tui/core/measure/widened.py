@@ -30,6 +30,9 @@ class MantissaBits:
 
     def take(self, chunk: Array, used: int, is_whole: bool) -> None:
         """Takes a chunk of fp32 or fp64 with the bits that it uses. One that `is_whole` is not searched."""
+        if used & 1:  # nearly always
+            self._may_be_narrow = False
+            return
         eps, finest_narrow = _EPS[chunk.itemsize]
         self._finest = min(self._finest, (used & -used) * eps or 1.0)
         self._may_be_narrow &= self._finest >= finest_narrow

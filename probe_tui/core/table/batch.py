@@ -59,14 +59,15 @@ class Batch:
 
     @classmethod
     def from_rows(cls, writer: Writer, rows: Sequence[Mapping[str, Any]]) -> "Batch":
-        """From rows that all have the same keys."""
+        """From rows that all have the same keys, in the same order."""
         batch = cls(writer, len(rows))
-        for name in rows[0]:
-            values = [row[name] for row in rows]
+        for name, values in zip(rows[0], zip(*[row.values() for row in rows], strict=True), strict=True):
             batch.put(name, values)
-            for index, value in enumerate(values):
-                if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT:
-                    batch.exact[index, name] = value
+            stored = batch.columns[name]
+            if not isinstance(stored, Coded) and stored.itemsize == 8:
+                for index in np.flatnonzero(np.abs(stored) >= _EXACT_IN_A_FLOAT).tolist():
+                    if type(values[index]) is int and abs(values[index]) > _EXACT_IN_A_FLOAT:
+                        batch.exact[index, name] = values[index]
         return batch
 
 
