@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from probe_tui.parsers.containers import (
     Contents,
@@ -44,6 +45,14 @@ class PlainSource(Source):
     root: Path
     listed: tuple[Entry, ...]
     single: bool = False  # the run is this one file
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The entries travel as columns, since pickling a named tuple takes two calls of Python."""
+        return {**vars(self), "listed": list(zip(*self.listed, strict=True))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rows = zip(*state["listed"], strict=True)
+        vars(self).update(state, listed=tuple(map(partial(tuple.__new__, Entry), rows)))
 
     @property
     def label(self) -> str:
