@@ -29,6 +29,17 @@ def test_a_snapshot_keeps_its_rows_whatever_the_store_takes_in_later():
     assert (after.name.tolist(), after.remark.tolist()) == (["a", "b", "c"], ["later"] * 3)
 
 
+def test_a_block_that_fills_the_store_is_shared_until_a_row_changes():
+    block, store = block_of(*map(str, range(3000))), Store()
+    block.measured.put("n_diff", np.arange(3000))
+    given, store.expected_size = block.measured.columns["n_diff"], 3000
+    store.append(block)
+    assert np.shares_memory(store.snapshot(Setup()).n_diff, given)
+    store.update(updates_from(MEASURE, {5: {"n_diff": -1}}))
+    store.append(block)
+    assert store.snapshot(Setup()).n_diff[[5, 6, 3005]].tolist() == [-1, 6, 5] and given[5] == 5
+
+
 def test_no_column_of_a_result_can_be_changed(sample_pair):
     table = compare(*sample_pair, jobs=0, steps=0)._scan.results.table
     for name in SCHEMA:

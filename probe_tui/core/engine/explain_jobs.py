@@ -18,6 +18,7 @@ from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.judge.blame import MAX_SUSPECTS
 from probe_tui.core.measure.values import Figures
 from probe_tui.core.report.results import Results
+from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Figure, Verdict
 from probe_tui.core.table.schema import EXPLAIN
@@ -34,6 +35,8 @@ MAX_ELEMENTS = 1 << 23
 _MOST_LOGITS = 16  # tensors; in a long generation the first change matters
 _JOB_ELEMENTS = 1 << 20
 _ELEMENTS_PER_ROW = 1 << 12  # the fixed cost of trying every kind
+_ROWS_UNPACKED = 32  # at a time, since neighbours share a page
+_WITHOUT_VALUES = (Evidence.STATISTICS, Evidence.SIGNS, Evidence.CHECKSUM)
 _EXPLAINABLE = (Verdict.DIFFERS, Verdict.NONFINITE, Verdict.SHAPE)
 
 
@@ -131,12 +134,19 @@ def plan_explanations(
 
     loss_scales = (*np.unique(table.scale).tolist(), options.loss_scale or 1.0)
     at_once, jobs, spent = [], [ExplainJob([])], 0
-    for group in list(copies.values())[:MAX_ROWS]:
+    groups, pairs = list(copies.values())[:MAX_ROWS], dict[int, ArrayPair]()
+    for at, group in enumerate(groups):
         row = group[0]
+        has_arrays = int(table.evidence[row]) not in _WITHOUT_VALUES
+        if has_arrays and spent >= MAX_ELEMENTS and row not in suspects:
+            continue
         case = _case(table, row, rank_counts, loss_scales)
-        if table.evidence[row] in (Evidence.STATISTICS, Evidence.SIGNS, Evidence.CHECKSUM):
+        if not has_arrays:
             at_once.append((group, _columns(explain_statistics(table, row, case))))
-        elif (spent < MAX_ELEMENTS or row in suspects) and (item := _item(table, group, case)):
+            continue
+        if row not in pairs:
+            pairs = table.arrays_of(later[0] for later in groups[at : at + _ROWS_UNPACKED])
+        if item := _item(table, group, pairs[row], case):
             before, spent = (
                 spent,
                 spent + _ELEMENTS_PER_ROW + min(int(table.numel[row]), 2 * SAMPLE_ELEMENTS),
@@ -151,7 +161,7 @@ def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tup
     magnitude = float(table.golden.magnitude(row))
     error = (
         math.inf
-        if table.verdict[row] != Verdict.DIFFERS
+        if int(table.verdict[row]) != Verdict.DIFFERS
         else float(np.fmax(table.error[row], table.measured_error[row]))
     )
     return Case(
@@ -163,16 +173,14 @@ def _case(table: Table, row: int, rank_counts: tuple[int, ...], loss_scales: tup
         rank_counts,
         loss_scales,
         bool(table.gradient[row]),
-        bool(table.figure[row] == Figure.WORST_ROW),
+        int(table.figure[row]) == Figure.WORST_ROW,
         abs(float(table.test.magnitude(row) / table.scale[row])),
         bool(table.test.zero[row] != 0),
     )
 
 
-def _item(table: Table, rows: list[int], case: Case) -> _FindKind | None:
-    row = rows[0]
-    pair = table.arrays(row)
-    golden, test = pair.golden, pair.test
+def _item(table: Table, rows: list[int], pair: ArrayPair, case: Case) -> _FindKind | None:
+    row, golden, test = rows[0], pair.golden, pair.test
     if golden is None or test is None or golden.printed or test.printed:
         return None
     if not table.n_diff[row] > 0 and table.verdict[row] != Verdict.SHAPE:  # too few keys are shared

@@ -26,7 +26,7 @@ class Store:
         self._capacity = _FIRST_CAPACITY
         self._calls = 0
         self._columns: dict[str, Array] = {}  # a column takes memory only once it is written to
-        self._shared_rows: dict[str, int] = {}  # by column: those that a snapshot reads too
+        self._shared_rows: dict[str, int] = {}  # by column: those that a snapshot or a block holds too
         self._words = dict.fromkeys(("name", "test_name"), _Words())  # nearly all names are in both
         self._exact: dict[tuple[int, str], int] = {}
         self._pages: list[tuple[Page, ...]] = []
@@ -36,7 +36,7 @@ class Store:
         start, stop = self.size, self.size + block.size
         if stop > self._capacity:
             # Room that is never written to takes no memory, but copying does take time.
-            foreseen = min(self.expected_size * 9 // 8, _MOST_GROWTH * stop)
+            foreseen = min(self.expected_size * 9 // 8, _MOST_GROWTH * stop) * (self.expected_size != stop)
             self._capacity = max(stop, 2 * self._capacity, foreseen)
             for name in self._columns:
                 self._move(name)
@@ -49,7 +49,7 @@ class Store:
             self._exact.update({(start + row, name): n for (row, name), n in batch.exact.items()})
         self._column("block", start)[rows] = len(self._pages)
         self._column("place", start)[rows] = np.arange(block.size)
-        for name in block.matched.columns.keys() & {"call", "parent", "forward"}:
+        for name in block.matched.columns.keys() & {"call", "parent", "forward"} if self._calls else ():
             calls = self._columns[name][rows]
             calls[calls >= 0] += self._calls
         self._calls += block.calls
@@ -79,7 +79,12 @@ class Store:
                 if name not in self._words:
                     self._words[name] = _Words()
                 values = self._words[name].codes_of(values.values, name)[values.codes]
-            self._column(name, first)[rows] = values
+            if isinstance(rows, slice) and len(values) == self._capacity and name not in self._columns:
+                # A block that fills the store is not copied, until one of its rows has to change.
+                self._columns[name] = np.asarray(values, SCHEMA[name].dtype)
+                self._shared_rows[name] = self.size
+            else:
+                self._column(name, first)[rows] = values
 
     def _column(self, name: str, first: int) -> Array:
         """For writing to the row `first` and those after it."""
