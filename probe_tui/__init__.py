@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from probe_tui.api.comparing import Comparison, compare
+    from probe_tui.api.comparing import compare
+    from probe_tui.api.comparison import Comparison
     from probe_tui.api.models import compare_models
     from probe_tui.core.api import Row, Rows
     from probe_tui.parsers.errors import ProbeError
@@ -32,7 +33,7 @@ __all__ = [
     "record",
 ]
 _HOMES = {
-    "Comparison": "api.comparing",
+    "Comparison": "api.comparison",
     "ProbeError": "parsers.errors",
     "Recorder": "recording.recorder",
     "Row": "core.api",

@@ -9,11 +9,8 @@ from typing import Any
 import click
 
 from probe_tui import Run, compare
-from probe_tui.core.api import rows_named
 from probe_tui.core.phrases import counted
 from probe_tui.core.printable import printable
-from probe_tui.core.report.export import check_export_path
-from probe_tui.core.report.plots import check_plot_folder
 from probe_tui.parsers.model.notices import LossNotice
 from probe_tui.tui.streams import print_report, tell, writing_stdout
 
@@ -30,10 +27,14 @@ class Outputs:
 
 
 def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
-    """Returns the exit status."""
+    """Returns the exit status. What only some outputs need is imported late, for a quick start."""
     if outputs.export not in (None, "-"):
+        from probe_tui.core.report.export import check_export_path
+
         check_export_path(Path(outputs.export or ""), runs)
     if outputs.plots is not None:
+        from probe_tui.core.report.plots import check_plot_folder
+
         check_plot_folder(Path(outputs.plots), runs)
     shows_progress = sys.stderr.isatty()
     try:
@@ -49,6 +50,8 @@ def run_headless(runs: list[Run], outputs: Outputs, **choices: Any) -> int:
         rows = comparison.filter(outputs.row_filter)
         is_finding = Path(outputs.export).suffix.lower() == ".md"
         if is_finding and outputs.at is not None:
+            from probe_tui.core.api import rows_named
+
             rows = rows_named(comparison, outputs.at)
         rows.export(outputs.export, view=outputs.view)
         if shows_progress:

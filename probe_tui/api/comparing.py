@@ -1,24 +1,17 @@
-"""`compare`, and the `Comparison` that it returns."""
+"""`compare`: from the runs and the keywords to a finished scan."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 from probe_tui.api.scratch import Scratch
-from probe_tui.core.api import Outcome
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import AnyPath, make_options
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.layouts.memory import HeldRun
 
-
-class Comparison(Outcome):
-    """What `compare` returns."""
-
-    def explore(self) -> None:
-        """Open the explorer on these results, and return when the user leaves it."""
-        from probe_tui.tui.embedded import explore_finished
-
-        explore_finished(self._scan)
+if TYPE_CHECKING:
+    from probe_tui.api.comparison import Comparison
 
 
 def compare(
@@ -42,7 +35,7 @@ def compare(
     replicas: bool = False,
     raw_dtype: object = None,
     progress: Callable[[float], None] | None = None,
-) -> Comparison:
+) -> "Comparison":
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
 
     A run is a path, a `Run`, an array, or dicts, lists, tuples and dataclasses of arrays.
@@ -76,7 +69,11 @@ def compare(
             raw_dtype=raw_dtype,
         )
         scan = Scan(runs["golden"], runs.get("test"), options).start()
-        scan.wait(None if progress is None else lambda state: progress(state.fraction))
+        with closing(scan):
+            # Judging and reporting are imported only now, while the workers read.
+            from probe_tui.api.comparison import Comparison
+
+            scan.wait(None if progress is None else lambda state: progress(state.fraction))
         if scan.results.why_inconclusive:
             raise ProbeError(_why_nothing_was_judged(scan))
         return Comparison(scan, scratch)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from probe_tui.api.comparing import Comparison, compare
+from probe_tui.api.comparing import compare
+from probe_tui.api.comparison import Comparison
 from probe_tui.api.free_memory import free_memory
 from probe_tui.api.scratch import Scratch, title
 from probe_tui.parsers.errors import ProbeError, describe

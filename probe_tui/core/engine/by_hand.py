@@ -8,7 +8,8 @@ from probe_tui.core.engine.explain_jobs import plan_closer_looks, plan_explanati
 from probe_tui.core.judge.by_hand import Origin, judge_by_hand
 from probe_tui.core.judge.precision import PRECISIONS
 from probe_tui.core.measure.evidence import Unread, of_arrays
-from probe_tui.core.report.results import Progress, Results
+from probe_tui.core.report.progress import Progress
+from probe_tui.core.report.results import Results
 from probe_tui.core.table.batch import Batch, BlockRows, updates_from
 from probe_tui.core.table.columns import SIDES, Evidence, PairedBy
 from probe_tui.core.table.schema import MATCH, MEASURE

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from probe_tui.core.explain.logits import MAX_VOCABULARY, CompareLogits, names_l
 from probe_tui.core.flow.copies import tensor_keys
 from probe_tui.core.judge.blame import MAX_SUSPECTS
 from probe_tui.core.measure.values import Figures
-from probe_tui.core.report.results import Results
 from probe_tui.core.table.array_pairs import ArrayPair
 from probe_tui.core.table.batch import Update, updates_from
 from probe_tui.core.table.columns import Evidence, Figure, Verdict
@@ -28,6 +28,9 @@ from probe_tui.parsers.errors import unless_unreadable
 from probe_tui.parsers.model.digests import digest
 from probe_tui.parsers.model.lazy import ArrayRef
 from probe_tui.parsers.model.slots import Role
+
+if TYPE_CHECKING:
+    from probe_tui.core.report.results import Results
 
 # Where every row fails, the first ones say all there is to say.
 MAX_ROWS = 500
@@ -83,7 +86,7 @@ def _updates(found: list[tuple[list[int], Figures]]) -> list[Update]:
     return updates_from(EXPLAIN, {row: columns for rows, columns in found if columns for row in rows})
 
 
-def plan_closer_looks(results: Results) -> list[ExplainJob]:
+def plan_closer_looks(results: "Results") -> list[ExplainJob]:
     """Reads the suspects again, to say where their error lies, and the logits."""
     table, items = results.table, list[Locate | CompareLogits]()
     leads = results.diagnosis.sources[:MAX_SUSPECTS]
@@ -115,7 +118,7 @@ def _values(table: Table, row: int) -> tuple[ArrayRef, ArrayRef] | None:
 
 
 def plan_explanations(
-    results: Results, rank_counts: tuple[int, ...]
+    results: "Results", rank_counts: tuple[int, ...]
 ) -> tuple[list[Update], list[ExplainJob]]:
     """What statistics show at once, and the jobs for the rows that have values. Suspects go first."""
     table, options = results.table, results.options

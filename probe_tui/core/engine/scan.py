@@ -7,20 +7,23 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from probe_tui.core.engine.collected import Collected
-from probe_tui.core.engine.evaluation import evaluate
 from probe_tui.core.engine.inner_runs import as_test
 from probe_tui.core.engine.pool import MAX_DEFAULT_WORKERS, local_pool, usable_cores
 from probe_tui.core.engine.scan_setup import set_up
 from probe_tui.core.engine.scheduler import Scheduler
 from probe_tui.core.options import Options
-from probe_tui.core.query.settings import compare_settings
-from probe_tui.core.report.findings import closing_notices, findings
-from probe_tui.core.report.results import Progress, Results
+from probe_tui.core.report.progress import Progress
 from probe_tui.parsers.errors import as_fatal
 from probe_tui.parsers.model.runs import Run
 
+if TYPE_CHECKING:
+    from probe_tui.core.report.results import Results
+
+# Needed only once there are rows. `np.unique` imports the last at its first call.
+_FOR_JUDGING = ("probe_tui.core.engine.evaluation", "probe_tui.core.report.findings", "numpy.ma")
 _REFRESH_SECONDS = 0.15
 _REST_PER_REFRESH = 5  # on a large table, refreshing takes at most a sixth of the time
 
@@ -46,7 +49,7 @@ class Scan:
             self.results = self._evaluate()
 
     @cached_property
-    def results(self) -> Results:
+    def results(self) -> "Results":
         """Without rows, until the scan replaces it."""
         return self._evaluate()
 
@@ -76,9 +79,10 @@ class Scan:
         self._thread.start()
         return self
 
-    def wait(self, on_progress: Callable[[Progress], None] | None = None) -> Results:
+    def wait(self, on_progress: Callable[[Progress], None] | None = None) -> "Results":
         try:
-            import_module("numpy.ma")  # `np.unique` would at its first call, when all wait for the judge
+            for module in _FOR_JUDGING:
+                import_module(module)
             while self._thread.is_alive():
                 self._thread.join(_REFRESH_SECONDS)
                 if on_progress is not None:
@@ -176,15 +180,22 @@ class Scan:
         self._done = True
         if updates or jobs:
             results = results.with_explanations(self._collected.store.snapshot(self._setup))
+        from probe_tui.core.report.findings import closing_notices
+
         notices = (*closing_notices(results, self.categories), *results.notices)
         self._publish(replace(results, notices=notices, progress=self.progress))
 
-    def _publish(self, results: Results) -> None:
+    def _publish(self, results: "Results") -> None:
         if self.live:  # here, and not in the thread that answers keys
             _ = results.tallies, results.distinct_failing, results.table.position
         self.results = results
 
-    def _evaluate(self) -> Results:
+    def _evaluate(self) -> "Results":
+        from probe_tui.core.engine.evaluation import evaluate
+        from probe_tui.core.query.settings import compare_settings
+        from probe_tui.core.report.findings import findings
+        from probe_tui.core.report.results import Results
+
         collected = self._collected
         noise = None if self._noise is None else self._noise.store.snapshot(self._setup)
         diagnosis = evaluate(collected.store.snapshot(self._setup), self.options, noise)

@@ -14,6 +14,7 @@ from probe_tui.core.query.selection import Scope
 from probe_tui.core.query.settings import Setting
 from probe_tui.core.query.tally import Tally, count_modules, count_rows, count_scopes
 from probe_tui.core.report.curve_reasons import curve_suspects, why_no_curve_is_judged
+from probe_tui.core.report.progress import Progress
 from probe_tui.core.report.reasons import Suspect, list_suspects
 from probe_tui.core.report.replays import what_was_not_replayed
 from probe_tui.core.report.replicas import why_no_replicas
@@ -23,20 +24,6 @@ from probe_tui.core.table.table import Measurements, Table, read_only
 from probe_tui.parsers.model.lazy import Array
 from probe_tui.parsers.model.runs import Run
 from probe_tui.parsers.model.slots import Role
-
-
-@dataclass(frozen=True)
-class Progress:
-    sources_read: int
-    sources: int
-    rows_measured: int
-    rows: int  # grows as sources are read
-    done: bool = False
-
-    @property
-    def fraction(self) -> float:
-        """An estimate, which takes unread sources to be like those that were read."""
-        return self.sources_read / self.sources * (self.rows_measured / self.rows if self.rows else 1.0)
 
 
 @dataclass(frozen=True, eq=False)
