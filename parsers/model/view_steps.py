@@ -85,7 +85,7 @@ def parse_view(text: str) -> tuple[SideView, SideView]:
     sides = {}
     for part in re.split(r"=(?=\s*(?:golden|test)\b)", text):
         if (found := _SIDE.fullmatch(part)) is None or found[1] in sides:
-            raise DumpError(f"`{text}` is no view; write for example `test[:, 0:64].T`")
+            raise DumpError(f"`{text}` is no rearrangement; write for example `test[:, 0:64].T`")
         sides[found[1]] = SideView(_parse_steps("".join(found[2].split())), found[3] or "")
     return sides.get("golden", SideView()), sides.get("test", SideView())
 
@@ -95,7 +95,7 @@ def _parse_steps(text: str) -> Steps:
     while text:
         if (found := _STEP.match(text)) is None:
             raise DumpError(
-                f"`{text}` is no step of a view, such as [:, 0:64], .T, .permute(…) or .reshape(…)"
+                f"`{text}` is no step of a rearrangement, such as [:, 0:64], .T, .permute(…) or .reshape(…)"
             )
         if found["word"]:
             steps.append(TRANSPOSE if found["word"] == "T" else Tokens(found["word"]))

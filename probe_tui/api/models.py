@@ -75,8 +75,8 @@ def _try_noise(run: Callable[[], HeldRun], size: int, dtype: str) -> tuple[HeldR
         if _ROOM_PER_COPY * size <= free_memory():
             return replace(
                 run(), is_stand_in=True
-            ), f"was also run in {dtype}, and that run's noise sets the allowances"
+            ), f"was also run in {dtype}, and that run's noise sets the budgets"
         why = "too little memory is free"
     except Exception as error:  # noqa: BLE001 - a full device, or a model that cannot run in that dtype
         why = describe(error)
-    return None, f"could not be run in {dtype} to measure the noise ({why}); the default allowances apply"
+    return None, f"could not be run in {dtype} to measure the noise ({why}); the default budgets apply"

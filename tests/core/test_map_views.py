@@ -54,10 +54,10 @@ def test_a_view_states_a_layout_that_no_search_finds(tmp_path):
     [
         (
             "^final$ -> head | test[:, 0:7]",
-            "its view does not fit golden's [2, 6, 50] and the test's [12, 50]",
+            "its rearrangement does not fit golden's [2, 6, 50] and the test's [12, 50]",
         ),
-        ("^final$ -> head | test.permute(0, 1, 2)", "its view does not fit"),
-        ('^final$ -> head | test + "nothing"', "its view does not fit"),
+        ("^final$ -> head | test.permute(0, 1, 2)", "its rearrangement does not fit"),
+        ('^final$ -> head | test + "nothing"', "its rearrangement does not fit"),
         ("^final$ -> tail | test", "golden has no tensor tail"),
     ],
 )

@@ -167,7 +167,7 @@ def test_any_layout_in_memory_is_taken(layout):
 
 def test_a_tensor_has_the_same_sums_whatever_it_is_compared_with():
     """To the last bit, since that is how an output is known again as an input."""
-    tensor, other = np.random.default_rng(0).standard_normal((2, 300, 1001), np.float32)
+    tensor, other = np.random.default_rng(0).standard_normal((2, 1200, 1001), np.float32)
     with_nan = np.where(other > 3, np.nan, other)
     found = {
         (figures[f"{side}_mean"], figures[f"{side}_norm"])

@@ -238,7 +238,7 @@ def test_a_namesake_that_means_something_else_is_unchecked():
     products = {name: test[name] * test[name.replace("act", "up")] for name in gates}
     comparison = check(golden, test | products)
     assert comparison.passed and comparison.filter("verdict:unchecked").column("name") == gates
-    assert "paired by name, 34 through a view" in first_line(comparison)
+    assert "paired by name, 34 rearranged" in first_line(comparison)
     for wiped in (0, np.nan):
         assert not check(golden, test | {name: test[name] * wiped for name in gates}).passed
 

@@ -14,7 +14,7 @@ from probe_tui.core.measure.sums import to_fp32
 from probe_tui.core.options import Tolerance
 from probe_tui.parsers.model.lazy import Array
 
-_CHUNKS_PER_READ = 4  # the C loop goes through them in one call
+_CHUNKS_PER_READ = 8  # the C loop goes through them in one call, which leaves threads less to wait for
 _UNSCALED = (1.0, 1.0)
 
 Masks = tuple[float, float]  # the level of each side
@@ -70,7 +70,8 @@ class Accumulation:
         sums = Difference(
             RowErrors(self._golden.array.shape), self._tolerance, self._scale, factors, part.start
         )
-        size = self._chunk * _CHUNKS_PER_READ
+        is_wide = part.golden.array.dtype.itemsize > 4 or part.test.array.dtype.itemsize > 4
+        size = self._chunk if is_wide else self._chunk * _CHUNKS_PER_READ
         for golden, test in zip(part.golden.chunks(size), part.test.chunks(size), strict=True):
             if masks:
                 golden, test = _without_masks(golden, test, masks)

@@ -13,7 +13,7 @@ from probe_tui.parsers.model.lazy import Array
 
 _HEADING = """\
 # The pairing that probe-tui found. Correct it, and give it back with --map.
-# A line is: TEST NAME, as a regular expression -> GOLDEN NAME | VIEW
+# A line is: TEST NAME, as a regular expression -> GOLDEN NAME | REARRANGEMENT
 """
 _LONE = "\n# These have no partner, and fail. Take the # off those that one run may lack.\n"
 _MOST_LONE = 200
@@ -31,7 +31,7 @@ def how_paired(table: Table) -> Iterator[str]:
         line += f" ({how})" if len(ways) > 1 else f" {how}".rstrip()
         # Values are expected to need a view, but names are not.
         views = np.count_nonzero(tensors & table.layout.is_set) * (ways[:1] == [PairedBy.NAME])
-        yield line + f", {views:,} through a view" * bool(views)
+        yield line + f", {views:,} rearranged" * bool(views)
     if (rows := np.flatnonzero(table.padded)).size:
         firsts = rows[np.unique(table.block[rows], return_index=True)[1]]
         yield f"{counted(int(table.padded[firsts].sum()), 'padded position')} left out"

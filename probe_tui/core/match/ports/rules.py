@@ -35,7 +35,9 @@ def pair_by_rules(rules: Sequence[ViewRule], matches: Matches) -> list[UnfitRule
                 unfit.append(UnfitRule(f"{rule.where}: golden has no tensor {target}", None))
             elif not (ours.fits() and theirs.fits()) or ours.size != theirs.size:
                 shapes = list(ours.tensor.shape), list(test.tensor_of[slot].shape)
-                notice = "{}: its view does not fit golden's {} and the test's {}".format(rule.where, *shapes)
+                notice = "{}: its rearrangement does not fit golden's {} and the test's {}".format(
+                    rule.where, *shapes
+                )
                 unfit.append(UnfitRule(notice, ours.tensor))
             elif matches.is_open(ours):
                 matches.pair(ours, theirs, Ground.MAP, is_certain=True)
