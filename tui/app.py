@@ -104,7 +104,12 @@ class Explorer(App[None]):
         if self._has_scan_at_hand:
             await self._fill_in()
         else:
-            self.call_after_refresh(self._fill_in)
+            # As a message of the app's own, so that one which ends the app comes before or after it.
+            self.call_after_refresh(self.call_later, self._fill_in_unless_leaving)
+
+    async def _fill_in_unless_leaving(self) -> None:
+        if self.return_code is None:
+            await self._fill_in()
 
     async def _fill_in(self) -> None:
         """Makes the scan, and puts the widgets that show it in their stand-ins' places."""

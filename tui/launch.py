@@ -28,8 +28,11 @@ class Hosted(Explorer):
 
 
 class _Launched(Hosted):
+    def on_load(self) -> None:
+        """The terminal is about to be taken, and only an orderly exit gives it back."""
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.call_later, self.exit)
+
     async def _fill_in(self) -> None:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)  # restores the terminal
         # A key waits this long for the scan's threads, at each of its own reads and writes.
         sys.setswitchinterval(_SWITCH_SECONDS)
         await super()._fill_in()

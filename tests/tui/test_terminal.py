@@ -261,3 +261,33 @@ def test_a_script_explores_twice_and_goes_on_as_it_was(launch, tmp_path):
     terminal.expect("Starts at first", "\r")
     terminal.expect("as before: True False", "q")
     assert terminal.exit_status() == 0
+
+
+@pytest.mark.parametrize(
+    "moment, way",
+    [
+        ("app.Explorer.compose", "signal.raise_signal(signal.SIGTERM)"),
+        ("opening._scan", "signal.raise_signal(signal.SIGTERM)"),
+        ("opening._scan", "signal.raise_signal(signal.SIGINT)"),
+        ("opening._scan", "active_app.get().post_message(Key('ctrl+c', None))"),
+    ],
+)
+def test_leaving_before_the_first_screen_is_filled_in_restores_the_terminal(launch, moment, way):
+    script = f"""
+import signal
+from textual.app import active_app
+from textual.events import Key
+from probe_tui.tui import app, cli, opening
+
+def leave_first(*arguments, go_on={moment}):
+    {way}
+    return go_on(*arguments)
+
+{moment} = leave_first
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.main()
+"""
+    terminal = launch("-c", script, *SAMPLE_PAIR, "--jobs", "1", command=sys.executable)
+    assert terminal.exit_status() in (0, 130), terminal.received[-300:]
+    assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
+    assert terminal.received.rindex(b"\x1b[?1049l") > terminal.received.rindex(b"\x1b[?1049h")
