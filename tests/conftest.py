@@ -64,19 +64,6 @@ def cache_home(tmp_path_factory, monkeypatch) -> Path:
     return folder
 
 
-@pytest.fixture
-def no_time_for_memory(tmp_path_factory, monkeypatch):
-    """New workers count as stalled after the stated time, with nothing added for their peak memory.
-
-    On Linux that peak starts at their parent's, so it would depend on the tests that ran before.
-    """
-    folder = tmp_path_factory.mktemp("site")
-    (folder / "sitecustomize.py").write_text(
-        "from probe_tui.parsers.worker import watchdog\nwatchdog._SECONDS_PER_GB = 0"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
-
-
 @pytest.fixture(scope="session")
 def sample_pair() -> tuple[Path, Path]:
     """Two steps and two ranks, with a wrong LayerNorm eps on the test run's rank 1."""

@@ -8,7 +8,10 @@ waiting for slow storage does not use.
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+if sys.platform != "win32":
+    import resource
 
 STALL_SIGNAL = getattr(signal, "SIGVTALRM", None)  # Windows has no CPU timers
 _SECONDS_PER_GB = 10.0  # parsing or sorting all that the process holds is one call too
@@ -23,19 +26,25 @@ def start(stall_seconds: float) -> None:
     global _is_running
     if STALL_SIGNAL is None:
         return
-    import resource
-
     _is_running = True
 
     def put_off_deadline(*_: object) -> None:
-        gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _PEAK_MEMORY_PER_GB
-        signal.setitimer(signal.ITIMER_VIRTUAL, stall_seconds + _SECONDS_PER_GB * gigabytes)
+        signal.setitimer(signal.ITIMER_VIRTUAL, stall_seconds + _SECONDS_PER_GB * _peak_gigabytes())
 
     signal.signal(STALL_SIGNAL, signal.SIG_DFL)
     signal.signal(signal.SIGPROF, put_off_deadline)
     signal.siginterrupt(signal.SIGPROF, False)
     signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
     put_off_deadline()
+
+
+def _peak_gigabytes() -> float:
+    """On Linux, the peak that `getrusage` gives starts at the parent's, which may hold a large model."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:  # noqa: PTH123
+        for line in status:
+            if line.startswith(b"VmHWM:"):
+                return int(line.split()[1]) / _PEAK_MEMORY_PER_GB
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _PEAK_MEMORY_PER_GB
 
 
 @contextmanager

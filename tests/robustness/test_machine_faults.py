@@ -125,13 +125,25 @@ def test_a_crash_is_the_files_fault_and_a_kill_the_machines():
         outcome_of(signal.raise_signal, signal.SIGKILL)
 
 
-def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch, no_time_for_memory):
+def test_a_job_that_is_stuck_in_a_library_is_stopped(monkeypatch):
     monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     (reason,) = outcome_of(sum, range(1 << 60))
     assert "without progress" in reason
 
 
-def test_waiting_and_long_work_are_no_stall(monkeypatch, no_time_for_memory):
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is a parent's peak inherited")
+def test_a_worker_gets_time_for_its_own_memory_and_none_for_its_parents():
+    def seconds_allowed(after=""):
+        code = f"{after}\nimport signal; signal.raise_signal(signal.SIGPROF)"
+        pool.submit(exec, code, {}).result()
+        return pool.submit(signal.getitimer, signal.ITIMER_VIRTUAL).result()[0]
+
+    np.ones(1 << 29, np.uint8)
+    with local_pool(1) as pool:
+        assert seconds_allowed() < 15 + 4 < seconds_allowed(after="b'x' * (1 << 29)")
+
+
+def test_waiting_and_long_work_are_no_stall(monkeypatch):
     monkeypatch.setattr("probe_tui.core.engine.pool.STALL_SECONDS", 0.2)
     busy = "import time\nend = time.process_time() + 1\nwhile time.process_time() < end: sum(range(9999))"
     with local_pool(1) as pool:

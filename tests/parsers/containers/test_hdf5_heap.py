@@ -27,7 +27,7 @@ def write_pair(folder, fill):
 
 
 @pytest.fixture
-def impatient(monkeypatch, no_time_for_memory):
+def impatient(monkeypatch):
     hdf5_heap._close_worker()
     monkeypatch.setattr(hdf5_heap, "STALL_SECONDS", 0.5)
     yield
