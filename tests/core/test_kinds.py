@@ -68,6 +68,15 @@ def test_one_number_against_another_has_no_kind(tmp_path):
     assert row.failing and row.kind == ""
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_huge_token_does_not_make_one_wrong_token_an_offset_of_all(tmp_path, seed):
+    golden = np.random.default_rng(seed).normal(size=(2, 4, 8, 8)).astype(np.float32)
+    golden[0, 0, 0] *= 1e4
+    test = assigned(golden, (0, 0, 3), 3 * golden[0, 0, 3])
+    (row,) = compare_arrays(tmp_path, {"x": golden}, {"x": test}, precision="bf16").rows
+    assert "a factor for each row (1 to 3)" in row.note
+
+
 @pytest.mark.parametrize("mask", [-1e4, -1e9])
 def test_a_finite_mask_neither_hides_an_error_nor_explains_it(tmp_path, mask):
     scores, future = RANDOM.normal(size=(8, 8)).astype(np.float32) / 1000, np.tri(8) == 0

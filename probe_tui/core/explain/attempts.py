@@ -118,9 +118,9 @@ class _Pair:
 
     @cached_property
     def _sample(self) -> tuple[Array, Array]:
-        """The boxes around all centres, flat. Two centres may lie in one box."""
+        """The boxes around all centres, each once. They keep their axes, since `fits` also judges by row."""
         boxes = {str(box): self.read(box) for box in (_box(self.shape, centre) for centre in self.centres)}
-        golden, test = (np.concatenate([pair[side].ravel() for pair in boxes.values()]) for side in (0, 1))
+        golden, test = (np.concatenate([np.atleast_1d(it[side]) for it in boxes.values()]) for side in (0, 1))
         return golden, test
 
     def _patch(self, box: Window) -> Patch:
