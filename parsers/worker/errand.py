@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
@@ -39,7 +40,14 @@ class Errand(Generic[T]):
 
 
 def _send_result(call: Callable[[], object]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a plug-in that prints must not garble the result
     pipe.write(pickle.dumps(call(), pickle.HIGHEST_PROTOCOL))
     pipe.close()
+
+
+def _end_with_parent() -> None:
+    """Nothing is sent on stdin, so the read returns when the parent is gone, however it went."""
+    os.read(0, 1)
+    os._exit(1)

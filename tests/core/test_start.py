@@ -100,6 +100,24 @@ def test_an_errand_gives_a_result_or_nothing_and_leaves_no_process():
 
 
 @on_linux
+def test_an_errand_ends_with_a_killed_parent():
+    assert output_of("""
+        import ctypes
+        from probe_tui.parsers.worker.errand import Errand
+
+        def orphaned():
+            os.kill(os.getppid(), 9)
+            time.sleep(60)
+            os._exit(7)
+
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        if not os.fork():
+            Errand(orphaned).result()
+        print(sorted(os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(2)))
+    """) == ["[-9, 1]"]
+
+
+@on_linux
 def test_the_first_screen_takes_no_numpy_and_nothing_on_it_moves_afterwards(sample_pair):
     script = """
         import json
