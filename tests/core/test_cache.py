@@ -129,6 +129,14 @@ def test_only_options_that_affect_measuring_and_new_code_cause_a_reread(pair, ra
     assert ran[PairJob] == 4
 
 
+def test_figures_of_one_measuring_loop_do_not_stand_in_for_those_of_another(pair, ran, monkeypatch):
+    cached(*pair)
+    ran.clear()
+    monkeypatch.setattr(cached_jobs.native, "describe", lambda: "another loop")
+    cached(*pair)
+    assert ran[MeasureJob] == 2
+
+
 def test_files_that_were_just_written_are_not_trusted(pair, cache_home, monkeypatch):
     monkeypatch.setattr(pending, "SETTLE_SECONDS", 3600)
     assert cached(*pair).passed

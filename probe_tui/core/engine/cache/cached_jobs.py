@@ -14,6 +14,7 @@ from probe_tui.core.engine.cache.result_cache import ResultCache
 from probe_tui.core.engine.jobs import PairJob, PairResult
 from probe_tui.core.engine.scheduler import Job
 from probe_tui.core.engine.version import code_version, version_is_certain
+from probe_tui.core.measure import native
 from probe_tui.core.table.batch import Update
 from probe_tui.core.table.columns import State, UpdateBasis
 from probe_tui.core.table.schema import MeasuredColumns
@@ -155,5 +156,5 @@ def unpack(packed: bytes | None, kind: type[T]) -> T | None:
     return result if isinstance(result, kind) else None
 
 
-def _versions() -> tuple[int, str, str, str]:
-    return FORMAT_VERSION, code_version(), sys.version, np.__version__
+def _versions() -> tuple[int, str, str, str, str]:
+    return FORMAT_VERSION, code_version(), sys.version, np.__version__, native.describe()
