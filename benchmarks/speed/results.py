@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from probe_tui.core.measure import native
+
 _VERSIONS = """
 import sys
 from importlib.metadata import version
@@ -47,13 +49,15 @@ def faster(work: str, ours: float, peer: str, theirs: float | None, factor: floa
     if theirs is None:
         return Result(work, seconds(ours), f"{peer}: not run", "", target)
     beside, ratio = f"{peer}: {seconds(theirs)}", theirs / ours
-    return Result(work, seconds(ours), beside, f"{ratio:.1f}× faster", target, ratio >= factor)
+    return Result(
+        work, seconds(ours), beside, f"{ratio:.{1 if ratio >= 10 else 2}f}× faster", target, ratio >= factor
+    )
 
 
 def slower(work: str, ours: float, peer: str, theirs: float, limit: float | None) -> Result:
     target, is_met = (f"at most {limit:g}×", ours <= limit * theirs) if limit else ("", None)
     beside = f"{peer}: {seconds(theirs)}"
-    return Result(work, seconds(ours), beside, f"{ours / theirs:.2f}× the time", target, is_met)
+    return Result(work, seconds(ours), beside, f"{ours / theirs:#.3g}× the time", target, is_met)
 
 
 def leaner(ours: int, theirs: int | None, limit: float | None) -> Result:
@@ -90,5 +94,5 @@ def describe_machine(msprobe_python: Path | None, paddle_python: Path | None) ->
     return (
         f"{models[0]}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB; "
         f"{platform.system()} {platform.release()}; load {os.getloadavg()[0]:.1f} at the start.\n"
-        f"Python {platform.python_version()}; {'; '.join(versions)}."
+        f"Python {platform.python_version()}; {'; '.join(versions)}; {native.describe()}."
     )

@@ -1,6 +1,7 @@
 """Measures probe-tui beside its peers, and prints the table as Markdown. Needs Linux.
 
-The data is generated on first use and kept in FOLDER: about 11 GB, and 8 GB for each huge pair.
+The data is generated on first use and kept in FOLDER: about 20 GB, and 8 GB for each huge pair.
+msprobe and Paddle write their own dumps, so --no-peers finds them only in this interpreter.
 The exit status is 1 if a case could not be measured. A missed target only shows in the table.
 """
 
