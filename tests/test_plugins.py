@@ -129,6 +129,23 @@ def test_the_command_reads_an_installed_format_in_worker_processes(example, pair
     assert f"{pair[0]} (layers)" in result.stdout and "left out" not in result.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does another process recognise the dumps")
+def test_its_prints_show_only_without_workers(example, pair):
+    script = """
+import probe_tui_layers as layers
+from probe_tui.tui.cli import main
+run, read = layers.Run, layers.Layers.read
+layers.Run = lambda *arguments: print("found", flush=True) or run(*arguments)
+layers.Layers.read = lambda source: print("read", flush=True) or read(source)
+main()
+"""
+    path = os.pathsep.join(filter(None, [str(example), os.environ.get("PYTHONPATH")]))
+    for jobs, printed in (("1", ""), ("0", "found\nfound\nread\nread\n")):
+        command = [sys.executable, "-c", script, *pair, "--jobs", jobs, "--no-cache"]
+        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+        assert done.stdout.startswith(f"{printed}Starts at attention") and not done.stderr
+
+
 def test_only_files_that_it_does_not_list_are_left_out(example, use, pair):
     use(example)
     assert open_run(pair[0]).notices == []
