@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import probe_tui
 from probe_tui.api.scratch import Scratch
 from probe_tui.core.engine.scan import Scan
 from probe_tui.core.options import AnyPath, make_options
 from probe_tui.parsers.errors import ProbeError
 from probe_tui.parsers.layouts.memory import HeldRun
-
-if TYPE_CHECKING:
-    from probe_tui.api.comparison import Comparison
 
 
 def compare(
@@ -35,7 +33,7 @@ def compare(
     replicas: bool = False,
     raw_dtype: object = None,
     progress: Callable[[float], None] | None = None,
-) -> "Comparison":
+) -> "probe_tui.Comparison":
     """Compare two runs, or examine one. The keywords mean what the command line's flags do.
 
     A run is a path, a `Run`, an array, or dicts, lists, tuples and dataclasses of arrays.

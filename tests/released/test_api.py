@@ -1,6 +1,7 @@
 """The Python API of 0.1.0. The keywords of `compare` are in test_options.py."""
 
 import io
+import typing
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -99,3 +100,7 @@ def test_probe_error(comparison, pair, tmp_path):
     ):
         with pytest.raises(ProbeError):
             mistake()
+
+
+def test_the_hints_of_compare_can_be_resolved():
+    assert typing.get_type_hints(probe_tui.compare)["return"] is probe_tui.Comparison
