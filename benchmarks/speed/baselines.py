@@ -1,5 +1,6 @@
 """What a user would write in place of a tool. Each loop prints the number of pairs that it accepts."""
 
+import mmap
 import sys
 from pathlib import Path
 
@@ -11,7 +12,8 @@ def allclose(golden: Path, test: Path) -> int:
 
 
 def read(golden: Path, test: Path) -> int:
-    buffer = bytearray(2**20)
+    # It starts on a page. A large bytearray starts just after one, and some CPUs copy slowly to there.
+    buffer = mmap.mmap(-1, 2**20, access=mmap.ACCESS_COPY)
 
     def size(path: Path) -> int:
         with path.open("rb", buffering=0) as file:

@@ -99,7 +99,7 @@ RECIPES: dict[str, Recipe] = {
     "early-fault": write_early_fault,
     # A million rows in the first 20 steps, and 5 more steps to keep a scan running beyond them.
     "million": partial(_many_steps, steps=25),
-    "long": partial(_many_steps, steps=55),  # its first comparison takes over 30 s on two cores
+    "long": partial(_many_steps, steps=55),
     **{f"huge-{container}": partial(_huge, container=container) for container in WRITERS},
 }
 

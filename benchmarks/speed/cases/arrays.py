@@ -24,10 +24,9 @@ _AS_IN_A_WORKER = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOL
 def npy(setup: Setup) -> Iterator[Result]:
     dataset, ours = setup.warm_dataset("npy"), cached_report(setup, "npy", 1).seconds
     work = f"{dataset.facts['tensors']:,} fp32 .npy files, {megabytes(dataset.facts['bytes'])} a side"
-    yield slower(
-        work, ours, "`np.load` and `np.allclose`", programs.baseline(dataset, "allclose").seconds, 0.25
-    )
-    yield slower("The same", ours, "reading the bytes", programs.baseline(dataset, "read").seconds, None)
+    loop, read = (programs.baseline(setup.warm_dataset("npy"), it).seconds for it in ("allclose", "read"))
+    yield slower(work, ours, "`np.load` and `np.allclose`", loop, 0.25)
+    yield slower("The same", ours, "a script that only reads the bytes", read, None)
 
 
 def measuring(setup: Setup) -> Iterator[Result]:

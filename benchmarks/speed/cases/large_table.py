@@ -29,8 +29,9 @@ def reopen(setup: Setup) -> Iterator[Result]:
         again = best(lambda: programs.report_once(dataset, cache=Path(folder)))
     counts = json.loads(first.output)["counts"]
     require(json.loads(again.output)["counts"] == counts, "the stored result has other counts")
-    peer = "the first time" if first.seconds >= 30 else "the first time, short of the 30 s meant"
-    yield faster(f"Reopening {sum(counts.values()):,} rows", again.seconds, peer, first.seconds, 10)
+    yield faster(
+        f"Reopening {sum(counts.values()):,} rows", again.seconds, "the first time", first.seconds, 10
+    )
 
 
 def million_memory(setup: Setup) -> Iterator[Result]:
