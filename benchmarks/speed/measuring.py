@@ -11,6 +11,7 @@ from baselines import read
 from probe_tui.core.measure import native
 from probe_tui.core.measure.values import measure
 from probe_tui.parsers.containers.reading import StoredArray
+from probe_tui.parsers.worker.serve import keep_freed_memory
 
 _TURNS = 5
 
@@ -22,6 +23,7 @@ def measure_all(golden: Path, test: Path) -> int:
 
 def main(golden: Path, test: Path) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    keep_freed_memory()  # as a worker does
     reading, measuring = [], []
     for _ in range(_TURNS):
         start = time.perf_counter()

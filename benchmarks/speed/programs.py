@@ -86,11 +86,15 @@ def export(dataset: Dataset) -> Measured:
     return run
 
 
-def baseline(dataset: Dataset, loop: str) -> Measured:
+def baseline_once(dataset: Dataset, loop: str) -> Measured:
     command = [sys.executable, Path(__file__).with_name("baselines.py"), loop, *dataset.sides]
-    run = best(lambda: measure(command))
+    run = measure(command)
     require(int(run.output) == dataset.facts["tensors"], f"the {loop} loop did not accept every pair")
     return run
+
+
+def baseline(dataset: Dataset, loop: str) -> Measured:
+    return best(lambda: baseline_once(dataset, loop))
 
 
 def msprobe_compare(dataset: Dataset, python: Path) -> Measured:

@@ -112,7 +112,6 @@ def _checked(
     return tuple(s if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
 
 
-@lru_cache(maxsize=256)
 def _span(shape: Shape, strides: tuple[int, ...], itemsize: int) -> int:
     """The bytes from the first element to the end of the last."""
     return itemsize + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))

@@ -62,7 +62,7 @@ def serve(module: str, stall_seconds: float) -> None:
 
     def prepare() -> None:
         threading.Thread(target=_listen, args=(calls,), daemon=True).start()
-        _keep_freed_memory()
+        keep_freed_memory()
         gc.disable()  # importing makes many objects and no garbage
         import_module(module)
         gc.freeze()
@@ -74,7 +74,7 @@ def serve(module: str, stall_seconds: float) -> None:
         _answer(partial(make_call, calls.get()), outcomes)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Or glibc hands each chunk's temporaries back to the kernel, and faults them in again."""
     with contextlib.suppress(ImportError, AttributeError):  # another C library
         import ctypes

@@ -115,6 +115,10 @@ class Options:
         if self.loss_scale is not None and not 0 < self.loss_scale < math.inf:
             raise ProbeError(f"the loss scale must be a finite number above 0, not {self.loss_scale}")
 
+    def dumps(self, runs: Iterable[Run]) -> tuple[Run, ...]:
+        """All that are read: those runs, and any noise run."""
+        return (*runs,) if self.noise is None else (*runs, self.noise)
+
     def wants(self, step: int | None, rank: int | None) -> bool:
         """What has no step or rank survives a choice of them."""
         return (step is None or self.steps is None or step in self.steps) and (

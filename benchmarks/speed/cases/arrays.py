@@ -18,7 +18,6 @@ from results import Result, faster, megabytes, seconds, slower, within_memory
 _SPARE_PAIRS = 5
 _TURNS = 5
 _MEASURING = Path(__file__).parents[1] / "measuring.py"
-_AS_IN_A_WORKER = {"MALLOC_TRIM_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_THRESHOLD_": str(1 << 22)}
 
 
 def npy(setup: Setup) -> Iterator[Result]:
@@ -33,9 +32,7 @@ def measuring(setup: Setup) -> Iterator[Result]:
     for name, dtype, limit in (("npy", "fp32", 3), ("npy-bf16", "bf16", 5)):
         dataset = setup.warm_dataset(name)
         for loop in ("", "numpy"):
-            run = measure(
-                [sys.executable, _MEASURING, *dataset.sides], _AS_IN_A_WORKER | {"PROBE_TUI_LOOP": loop}
-            )
+            run = measure([sys.executable, _MEASURING, *dataset.sides], {"PROBE_TUI_LOOP": loop})
             found = json.loads(run.output)
             require(found["pairs"] == dataset.facts["tensors"], "not every pair has its figures by row")
             work = (

@@ -25,7 +25,7 @@ def small_files(setup: Setup) -> Iterator[Result]:
     dataset = setup.warm_dataset("npy-small")
     pairs = dataset.facts["tensors"]
     ours = _cpu_seconds(lambda: programs.report_once(dataset)) / pairs
-    theirs = _cpu_seconds(lambda: _allclose(dataset)) / pairs
+    theirs = _cpu_seconds(lambda: programs.baseline_once(dataset, "allclose")) / pairs
     yield Result(
         f"{pairs:,} small .npy files: the CPU for a pair, start-up included",
         f"{ours * 1e3:.2f} ms",
@@ -53,12 +53,6 @@ def slow_opens(setup: Setup) -> Iterator[Result]:
         with _delayed_opens(dataset):
             delayed = best(attempt).seconds
         yield slower(work, delayed, "without the delay", best(attempt).seconds, _MOST_SLOWDOWN)
-
-
-def _allclose(dataset: Dataset) -> Measured:
-    run = measure([sys.executable, Path(__file__).parents[1] / "baselines.py", "allclose", *dataset.sides])
-    require(int(run.output) == dataset.facts["tensors"], "the allclose loop did not accept every pair")
-    return run
 
 
 def _cpu_seconds(run: Callable[[], Measured]) -> float:

@@ -54,10 +54,6 @@ class Scan:
         return self._evaluate()
 
     @property
-    def _dumps(self) -> tuple[Run, ...]:
-        return self.runs if self.options.noise is None else (*self.runs, self.options.noise)
-
-    @property
     def categories(self) -> set[str]:
         return self._collected.categories
 
@@ -110,7 +106,7 @@ class Scan:
         if self.options.scheduler is not None:
             from probe_tui.core.engine.cluster.executor import ClusterExecutor
 
-            cluster = ClusterExecutor(self.options.scheduler, self._dumps)
+            cluster = ClusterExecutor(self.options.scheduler, self.options.dumps(self.runs))
             return cluster, cluster.capacity, 1
         if self.options.jobs == 0:
             return ThreadPoolExecutor(1), 1, 1
@@ -147,7 +143,8 @@ class Scan:
         from probe_tui.core.engine.update_jobs import plan_updates
 
         # A replay depends on the installed torch, of which the cache knows nothing.
-        cache = open_cache(not self.options.replay and self.options.cache, [run.path for run in self._dumps])
+        paths = [run.path for run in self.options.dumps(self.runs)]
+        cache = open_cache(not self.options.replay and self.options.cache, paths)
         pending = PendingJobs(self._collected, self.options, scheduler, cache)
         if not self._collected.sources_read:  # or an earlier scan has left its rows to this one
             if self._noise is not None:

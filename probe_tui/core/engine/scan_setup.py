@@ -41,7 +41,7 @@ def _make_setup(run_count: int, options: Options) -> Setup:
 
 def _with_curves(setup: Setup, runs: Sequence[Run], options: Options) -> Setup:
     """Raises if curves are to be compared with anything else."""
-    runs = [*runs, *filter(None, [options.noise])]
+    runs = options.dumps(runs)
     if not (curves := [run for run in runs if run.holds_curves]):
         return setup
     if other := next((run for run in runs if not run.holds_curves), None):

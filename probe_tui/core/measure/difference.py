@@ -72,7 +72,6 @@ class Difference:
         norms = later.golden_squares, later.test_squares, later.gap_squares, later.product
         places = later.worst, later.first_nonfinite
         self.take(0, *counts, *norms, later.max_abs, later.max_rel, *places, later.has_nonzero)
-        self.seen = later.seen
 
     def take(
         self,

@@ -42,7 +42,7 @@ class Results:
     @property
     def dumps(self) -> tuple[Run, ...]:
         """Everything that must not be written into."""
-        return self.runs if self.options.noise is None else (*self.runs, self.options.noise)
+        return self.options.dumps(self.runs)
 
     def with_explanations(self, later: Measurements) -> "Results":
         """From a later snapshot of the same rows, which need not be judged again."""
